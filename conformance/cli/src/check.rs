@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use indicatif::{HumanCount, ProgressBar};
 use serde_json::json;
-use tagring_check::{MODELS, Model, Options, Report, Tier, VARIANTS, Variant, Verdict};
+use tagring_check::{MODELS, Model, Options, Report, Tier, Variant, Verdict};
 
 use crate::output::{line, note, verdict};
 
@@ -39,6 +39,9 @@ pub(crate) struct Args {
     /// Check only the Ith of N parts of the tier, which have about as many states each
     #[arg(long, value_name = "I/N", value_parser = shard, conflicts_with_all = ["model", "variant"])]
     shard: Option<(usize, usize)>,
+    /// Also print each model's bounds, what it assumes and what it hides
+    #[arg(long)]
+    assumptions: bool,
     /// Print `models` as JSON
     #[arg(long)]
     json: bool,
@@ -119,7 +122,9 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
             report.hold_to_pinned_count();
         }
         if !args.json {
-            verdict(format_args!("{report}\n"))?;
+            let text = if args.assumptions { format!("{report:#}") } else { report.to_string() };
+            let gap = if text.contains('\n') { "\n" } else { "" };
+            verdict(format_args!("{text}{gap}"))?;
         }
         reports.push(report);
     }
@@ -128,7 +133,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
 
 /// The variant with this name, or an error that lists them.
 pub(crate) fn variant(name: &str) -> Result<&'static Variant> {
-    let known: Vec<&str> = VARIANTS.iter().map(|variant| variant.name).collect();
+    let known: Vec<&str> = Variant::all().map(|variant| variant.name).collect();
     Variant::named(name)
         .with_context(|| format!("there is no variant {name:?}; there are {}", known.join(", ")))
 }
@@ -187,7 +192,8 @@ fn conclude(args: &Args, reports: &[Report]) -> Result<ExitCode> {
     } else {
         let states = HumanCount(reports.iter().map(|report| report.states as u64).sum());
         verdict(format_args!(
-            "{passed} passed, {failed} failed, {capped} capped; {states} states. A bounded check is not a proof."
+            "{passed} passed, {failed} failed, {capped} capped; {states} states. \
+             A bounded check is not a proof; --assumptions says what it leaves out."
         ))?;
     }
     let write = |path: &PathBuf, text| {
@@ -216,8 +222,7 @@ fn list(json: bool) -> Result<()> {
         let models = MODELS.iter().map(
             |m| json!({ "name": m.name, "tier": tier(m), "about": m.about, "bounds": m.bounds }),
         );
-        let variants = VARIANTS
-            .iter()
+        let variants = Variant::all()
             .map(|v| json!({ "name": v.name, "about": v.about, "model": v.model().name }));
         return line(
             json!({ "models": models.collect::<Vec<_>>(), "variants": variants.collect::<Vec<_>>() }),
@@ -235,7 +240,6 @@ fn list(json: bool) -> Result<()> {
         ))?;
     }
     line("\nKnown-bad variants:")?;
-    VARIANTS
-        .iter()
-        .try_for_each(|variant| line(format_args!("  {:18} {}", variant.name, variant.about)))
+    Variant::all()
+        .try_for_each(|variant| line(format_args!("  {:22} {}", variant.name, variant.about)))
 }

@@ -21,7 +21,9 @@ fn each_crate_uses_only_what_it_may() {
             "tagring-machine" | "tagring-outbound" => &["spec"],
             "tagring-node" => &["spec", "machine", "outbound"],
             "tagring-bridge" => &["spec", "outbound"],
-            "tagring-check" | "tagring-sim" => &["spec", "machine"],
+            "tagring-rules" => &["spec"],
+            "tagring-watch" => &["spec", "machine", "rules"],
+            "tagring-check" | "tagring-sim" => &["spec", "machine", "watch"],
             "tagring-runner" | "tagring-bundle" => &["spec", "vectors"],
             other => panic!("give {other} its place in this test"),
         };

@@ -2,13 +2,18 @@
 
 use tagring_spec::Ring;
 
-use crate::models::{Act, Bounds, Change, Data, Faults, Grain, Model, Tier};
+use crate::fusion::{self, Fusion};
+use crate::hidden::Hidden;
+use crate::models::{Bounds, Change, Faults, Model, Tier};
+use crate::script::Act::{LookUp, Page, Publish, PublishEarlier, Retract, Subscribe, Unsubscribe};
+use crate::script::{Act, Data};
 
 pub(crate) const NONE: Faults =
     Faults { crashes: 0, restarts: 0, leaves: 0, timeouts: 0, duplicates: 0, partitions: 0 };
 pub(crate) const CRASH: Faults = Faults { crashes: 1, ..NONE };
 pub(crate) const TIMEOUT: Faults = Faults { timeouts: 1, ..NONE };
-const DUPLICATE: Faults = Faults { duplicates: 1, ..NONE };
+const RESTART: Faults = Faults { restarts: 1, ..NONE };
+pub(crate) const DUPLICATE: Faults = Faults { duplicates: 1, ..NONE };
 const LOSSY_CRASH: Faults = Faults { timeouts: 1, ..CRASH };
 const LEAVE: Faults = Faults { leaves: 1, ..NONE };
 const BAD_LINKS: Faults = Faults { timeouts: 1, duplicates: 1, ..CRASH };
@@ -30,29 +35,64 @@ const fn ring(
         about,
         tier: Tier::Ci,
         bounds: Bounds { members, joins, successors: 2, faults },
-        grain: Grain::Messages,
+        fusions: fusion::RING,
         rings: &[Ring::Storage],
-        remembers: false,
+        shows: &[],
         data: None,
         change: None,
     }
 }
 
-const fn data(
-    model: Model,
-    grain: Grain,
-    prelude: &'static [Act],
-    script: &'static [Act],
-) -> Model {
-    Model { grain, data: Some(Data { prelude, script, caches: false, reads: false }), ..model }
+const fn data(data: Data, model: Model) -> Model {
+    Model { fusions: fusion::DATA, data: Some(data), ..model }
 }
+
+/// One post under one tag.
+const fn plain(prelude: &'static [Act], script: &'static [Act]) -> Data {
+    Data { prelude, scripts: [script, &[]], ..Data::PLAIN }
+}
+
+const PUBLISH: Data = plain(&[], &[Publish(0)]);
+const RETRACT: Data = Data { reads: true, ..plain(&[Publish(0)], &[Retract(0)]) };
+const EVERYTHING: Data = plain(&[Subscribe], &[Publish(0), Retract(0)]);
+const TWO_POSTS: &[&[u8]] = &[&[0], &[0]];
+const THREE_POSTS: &[&[u8]] = &[&[0], &[0], &[0]];
+
+const PAGING: Data = Data {
+    posts: TWO_POSTS,
+    prelude: &[Publish(0), Publish(1)],
+    scripts: [&[Retract(0)], &[Page]],
+    page_size: 1,
+    ..Data::PLAIN
+};
 
 const fn publishing(model: Model) -> Model {
-    data(model, Grain::Exchanges, &[], &[Act::Publish])
+    data(PUBLISH, model)
 }
 
-const fn balancing(change: Change, model: Model) -> Model {
-    Model { change: Some(change), ..publishing(model) }
+const fn moving(host: u8, model: Model) -> Model {
+    Model { change: Some(Change::Move(host)), ..publishing(model) }
+}
+
+const fn splitting(change: Change, model: Model) -> Model {
+    let model = data(Data { reads: true, ..PUBLISH }, model);
+    Model { change: Some(change), ..fusing(fusion::SPLITS, model) }
+}
+
+const fn fusing(fusions: &'static [Fusion], model: Model) -> Model {
+    Model { fusions, ..model }
+}
+
+const fn showing(shows: &'static [Hidden], model: Model) -> Model {
+    Model { shows, ..model }
+}
+
+const fn relaying(model: Model) -> Model {
+    Model { rings: &[Ring::Relay], ..model }
+}
+
+const fn everything(model: Model) -> Model {
+    Model { rings: &Ring::ALL, ..data(EVERYTHING, model) }
 }
 
 const fn deep(model: Model) -> Model {
@@ -63,136 +103,161 @@ const fn long(model: Model) -> Model {
     deep(Model { bounds: Bounds { successors: 3, ..model.bounds }, ..model })
 }
 
-const fn everything(model: Model) -> Model {
-    let script = &[Act::Publish, Act::Retract];
-    Model { rings: &Ring::ALL, ..data(model, Grain::Exchanges, &[Act::Subscribe], script) }
-}
-
-const fn caching(mut model: Model) -> Model {
-    if let Some(data) = &mut model.data {
-        data.caches = true;
-    }
-    model
-}
-
-const fn reading(mut model: Model) -> Model {
-    if let Some(data) = &mut model.data {
-        data.reads = true;
-    }
-    model
-}
-
 /// Every model, in the order in which they run.
-pub const MODELS: &[Model] = {
-    use Act::{Publish, Retract, Subscribe};
-    use Grain::{Events, Exchanges};
-    &[
-        ring("joins", "two hosts join at once, and any host crashes", 3, 2, CRASH),
-        ring("crashes", "one host joins, and any two crash", 4, 1, crashes(2)),
+pub const MODELS: &[Model] = &[
+    ring("joins", "two hosts join at once, and any host crashes", 3, 2, CRASH),
+    ring("crashes", "one host joins, and any two crash", 4, 1, crashes(2)),
+    ring("false-timeout", "a live host is taken for dead, and any host crashes", 4, 0, LOSSY_CRASH),
+    ring("rejoin", "a host restarts while the ring still lists it", 3, 1, RESTART),
+    fusing(
+        fusion::COARSE_RING,
+        ring("founder", "four hosts join one founder, and any host crashes", 1, 4, CRASH),
+    ),
+    showing(
+        &[Hidden::Contacts],
         ring(
-            "false-timeout",
-            "a live host is taken for dead, and any host crashes",
-            4,
-            0,
-            LOSSY_CRASH,
-        ),
-        ring(
-            "rejoin",
-            "a host restarts while the ring still lists it",
-            3,
+            "lost-seed",
+            "the only seed crashes, and remembered peers hold the ring together",
             1,
-            Faults { restarts: 1, ..NONE },
+            2,
+            Faults { restarts: 1, ..CRASH },
         ),
-        Model {
-            grain: Exchanges,
-            ..ring("founder", "four hosts join one founder, and any host crashes", 1, 4, CRASH)
-        },
-        Model {
-            remembers: true,
-            ..ring(
-                "lost-seed",
-                "the only seed crashes, and remembered peers hold the ring together",
-                1,
-                2,
-                Faults { restarts: 1, ..CRASH },
-            )
-        },
-        caching(data(
-            ring("hand-over", "a joiner takes a stored post over", 2, 1, TIMEOUT),
-            Events,
-            &[Publish],
-            &[],
-        )),
-        publishing(ring("replicas", "a post is published while hosts join and crash", 3, 1, CRASH)),
-        publishing(ring(
-            "bad-links",
-            "a post is published while requests are lost, late or repeated",
-            3,
-            0,
-            BAD_LINKS,
-        )),
-        publishing(ring("leave", "a post is published while hosts join and leave", 2, 1, LEAVE)),
-        Model {
-            rings: &[Ring::Relay],
-            ..data(
-                ring("take-over", "a relay fails around a publish", 3, 0, LOSSY_CRASH),
-                Exchanges,
-                &[Subscribe],
-                &[Publish],
-            )
-        },
-        reading(data(
-            ring("retraction", "a post is retracted while a joiner takes it over", 2, 1, DUPLICATE),
-            Exchanges,
-            &[Publish],
-            &[Retract],
-        )),
-        publishing(ring(
-            "partition",
-            "the hosts split around a publish, and heal",
-            3,
-            0,
-            PARTITION,
-        )),
-        everything(ring(
-            "everything",
-            "both rings, with a subscriber, a post and its retraction",
-            3,
-            0,
-            CRASH,
-        )),
-        balancing(
-            Change::Move(0),
-            ring("move", "a full host swaps its ID around a publish", 3, 0, CRASH),
+    ),
+    fusing(
+        fusion::DATA_WITH_LOOKUPS,
+        data(
+            Data { posts: &[], scripts: [&[LookUp(2)], &[]], ..Data::PLAIN },
+            ring("lookup", "a lookup's steps interleave with a join and a crash", 4, 1, CRASH),
         ),
-        balancing(
-            Change::Move(1),
-            ring(
-                "two-ids",
-                "a host adds an ID around a publish, and then owns both keys",
-                3,
-                0,
-                CRASH,
+    ),
+    showing(
+        &[Hidden::Owners],
+        fusing(
+            fusion::DATA_WITH_REPLIES,
+            data(
+                plain(&[Publish(0)], &[]),
+                ring("hand-over", "a joiner takes a stored post over", 2, 1, TIMEOUT),
             ),
         ),
-        reading(balancing(
-            Change::Raise,
-            ring("split", "a tag splits around a publish", 3, 0, CRASH),
-        )),
-        reading(balancing(
-            Change::Lower,
-            ring("merge", "a tag's shards merge around a publish", 3, 0, CRASH),
-        )),
-        deep(ring("split-ring", "the hosts split in two, and heal", 4, 0, PARTITION)),
-        deep(ring("three-joins", "three hosts join at once, and any host crashes", 2, 3, CRASH)),
-        deep(ring("six-joins", "two hosts join four, and any host crashes", 4, 2, CRASH)),
-        deep(ring("six-crashes", "one host joins five, and any two crash", 5, 1, crashes(2))),
-        long(ring("long-joins", "six-joins with three successors", 4, 2, CRASH)),
-        long(ring("long-crashes", "six-crashes with three successors", 5, 1, crashes(2))),
-        long(ring("half-crash", "any three of six members crash", 6, 0, crashes(3))),
-        deep(publishing(ring("lossy-replicas", "replicas over a bad link", 3, 1, LOSSY_CRASH))),
-        deep(publishing(ring("four-leave", "leave with a third member", 3, 1, LEAVE))),
-        deep(publishing(ring("four-partition", "partition with a fourth member", 4, 0, PARTITION))),
-        deep(everything(ring("lossy-everything", "everything over a bad link", 3, 0, LOSSY_CRASH))),
-    ]
-};
+    ),
+    publishing(ring("replicas", "a post is published while hosts join and crash", 3, 1, CRASH)),
+    showing(
+        &[Hidden::Owners],
+        data(
+            // Reading fills the origin's cache.
+            plain(&[Page], &[Publish(0)]),
+            ring(
+                "stale-owners",
+                "a post is published through stale owners while a host joins",
+                2,
+                1,
+                NONE,
+            ),
+        ),
+    ),
+    data(
+        Data { posts: &[&[0, 1], &[0]], ..plain(&[], &[Publish(0), Publish(1)]) },
+        ring(
+            "batches",
+            "two posts and two tags travel in batches, over a bad link",
+            3,
+            0,
+            Faults { duplicates: 1, ..TIMEOUT },
+        ),
+    ),
+    publishing(ring(
+        "bad-links",
+        "a post is published while requests are lost, late or repeated",
+        3,
+        0,
+        BAD_LINKS,
+    )),
+    publishing(ring("leave", "a post is published while hosts join and leave", 2, 1, LEAVE)),
+    publishing(ring("partition", "the hosts split around a publish, and heal", 3, 0, PARTITION)),
+    data(
+        Data {
+            posts: THREE_POSTS,
+            prelude: &[Publish(0)],
+            scripts: [&[Publish(1), Publish(2)], &[Retract(0)]],
+            fills_disk: true,
+            ..Data::PLAIN
+        },
+        ring("full-disk", "a full holder is sent two posts and a retraction", 3, 0, NONE),
+    ),
+    relaying(data(
+        plain(&[Subscribe], &[Publish(0)]),
+        ring("take-over", "a relay fails around a publish", 3, 0, LOSSY_CRASH),
+    )),
+    relaying(data(
+        Data {
+            posts: TWO_POSTS,
+            prelude: &[Subscribe],
+            scripts: [&[Publish(0), Publish(1)], &[Unsubscribe]],
+            ..Data::PLAIN
+        },
+        ring(
+            "unsubscribe",
+            "a subscriber unsubscribes while two posts are delivered",
+            3,
+            0,
+            TIMEOUT,
+        ),
+    )),
+    showing(
+        &[Hidden::Cursors],
+        data(
+            Data {
+                posts: THREE_POSTS,
+                loses_deliveries: true,
+                ..plain(&[PublishEarlier(0), Subscribe, Publish(1)], &[Publish(2)])
+            },
+            ring("cursors", "a subscriber catches up by cursors while a host joins", 2, 1, NONE),
+        ),
+    ),
+    data(
+        RETRACT,
+        ring("retraction", "a post is retracted while a joiner takes it over", 2, 1, DUPLICATE),
+    ),
+    data(
+        RETRACT,
+        ring("retraction-crash", "a post is retracted while hosts join and crash", 2, 1, CRASH),
+    ),
+    data(PAGING, ring("paging", "a reader pages while a post is retracted", 3, 0, TIMEOUT)),
+    data(
+        Data { scripts: [&[], &[Page]], ..PAGING },
+        ring("paging-join", "a reader pages while the posts move to a joiner", 2, 1, NONE),
+    ),
+    everything(ring(
+        "everything",
+        "both rings, with a subscriber, a post and its retraction",
+        3,
+        0,
+        CRASH,
+    )),
+    moving(0, ring("move", "a full host swaps its ID around a publish", 3, 0, CRASH)),
+    moving(
+        1,
+        ring("two-ids", "a host adds an ID around a publish, and then owns both keys", 3, 0, CRASH),
+    ),
+    splitting(Change::Raise, ring("split", "a tag splits around a publish", 3, 0, CRASH)),
+    splitting(
+        Change::Raise,
+        ring("lossy-split", "a tag splits, and a request is lost", 3, 0, TIMEOUT),
+    ),
+    splitting(Change::Lower, ring("merge", "a tag's shards merge around a publish", 3, 0, CRASH)),
+    splitting(
+        Change::Lower,
+        ring("four-merge", "shards merge that have no holder in common", 4, 0, NONE),
+    ),
+    deep(ring("split-ring", "the hosts split in two, and heal", 4, 0, PARTITION)),
+    deep(ring("three-joins", "three hosts join at once, and any host crashes", 2, 3, CRASH)),
+    deep(ring("six-joins", "two hosts join four, and any host crashes", 4, 2, CRASH)),
+    deep(ring("six-crashes", "one host joins five, and any two crash", 5, 1, crashes(2))),
+    long(ring("long-joins", "six-joins with three successors", 4, 2, CRASH)),
+    long(ring("long-crashes", "six-crashes with three successors", 5, 1, crashes(2))),
+    long(ring("half-crash", "any three of six members crash", 6, 0, crashes(3))),
+    deep(publishing(ring("lossy-replicas", "replicas over a bad link", 3, 1, LOSSY_CRASH))),
+    deep(publishing(ring("four-leave", "leave with a third member", 3, 1, LEAVE))),
+    deep(publishing(ring("four-partition", "partition with a fourth member", 4, 0, PARTITION))),
+    deep(everything(ring("lossy-everything", "everything over a bad link", 3, 0, LOSSY_CRASH))),
+];

@@ -6,6 +6,8 @@
 //! possible, so those are removed and the rest is examined again. A state with nothing to do is a
 //! fair component of one. "The ideal state is reachable" would be weaker, and miss livelock.
 
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
 use crate::graph::{Duties, Edge, include};
 use crate::stepper::Duty;
 use crate::store::StateId;
@@ -62,6 +64,38 @@ pub(crate) fn fair_components(graph: &impl Steps, mut found: impl FnMut(&[StateI
             }
         });
     }
+}
+
+/// A walk from `start` back to it, inside a fair component, that does each duty which moves there.
+pub(crate) fn tour(graph: &impl Steps, component: &[StateId], start: StateId) -> Vec<StateId> {
+    let inside: BTreeSet<StateId> = component.iter().copied().collect();
+    let within = |state| graph.moves(state).iter().filter(|edge| inside.contains(&{ edge.to }));
+    let mut owed: BTreeSet<Duty> = inside.iter().flat_map(|&s| within(s)).map(|e| e.duty).collect();
+    let mut walk = vec![start];
+    while let Some(&from) = walk.last().filter(|&&at| at != start || !owed.is_empty()) {
+        let is_goal = |edge: &Edge| {
+            if owed.is_empty() { edge.to == start } else { owed.contains(&edge.duty) }
+        };
+        // Breadth first, to the nearest step that is still owed, or at last back to the start.
+        let (mut ways, mut queue) = (BTreeMap::from([(from, Vec::new())]), VecDeque::from([from]));
+        let way = loop {
+            let state = queue.pop_front().expect("a component is strongly connected");
+            if let Some(&edge) = within(state).find(|edge| is_goal(edge)) {
+                break [&ways[&state][..], &[edge]].concat();
+            }
+            for &edge in within(state) {
+                if !ways.contains_key(&{ edge.to }) {
+                    ways.insert(edge.to, [&ways[&state][..], &[edge]].concat());
+                    queue.push_back(edge.to);
+                }
+            }
+        };
+        for Edge { to, duty } in way {
+            owed.remove(&duty);
+            walk.push(to);
+        }
+    }
+    walk
 }
 
 const UNSEEN: u32 = u32::MAX - 1;
@@ -147,6 +181,19 @@ mod tests {
     #[test]
     fn a_livelock_is_fair_although_the_goal_is_always_reachable() {
         assert_eq!(fair(&[&[(1, 0), (2, 1)], &[(0, 1), (2, 0)], &[]]), [vec![0, 1], vec![2]]);
+    }
+
+    #[test]
+    fn a_tour_does_each_duty_and_comes_back() {
+        let edge = |to, duty| Edge { to, duty };
+        let graph = vec![
+            vec![edge(1, 0), edge(3, 0)],
+            vec![edge(0, 0), edge(2, 1)],
+            vec![edge(0, 0)],
+            vec![],
+        ];
+        assert_eq!(tour(&graph, &[0, 1, 2], 0), [0, 1, 2, 0]);
+        assert_eq!(tour(&graph, &[3], 3), [3]);
     }
 
     #[test]

@@ -3,13 +3,13 @@
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::{Mutex, MutexGuard};
 
-use stateright::{Checker, HasDiscoveries, Model as _, Property};
+use stateright::{Checker, HasDiscoveries, Model as _};
 
-use crate::properties::{INVARIANTS, Invariant};
-use crate::run::{Error, Subject};
+use crate::properties::{Property, violation};
+use crate::run::{Check, Error};
 use crate::shared::lock;
 use crate::world::{Action, State, World};
-use crate::{Model, Variant, trace};
+use crate::{Model, Variant, words};
 
 /// Serves stateright's Explorer on a loopback port, for ever. `ready` gets the address.
 pub fn explore(
@@ -18,20 +18,19 @@ pub fn explore(
     port: u16,
     ready: impl Fn(SocketAddr),
 ) -> Result<(), Error> {
-    let subject = Subject::new(model, variant)?;
+    let check = Check::new(model, variant)?;
     // stateright panics on a port that is taken.
     let probe =
         TcpListener::bind((Ipv4Addr::LOCALHOST, port)).and_then(|listener| listener.local_addr());
     let address = probe.map_err(|cause| Error::Listen(port, cause))?;
     ready(address);
-    Stateright::new(&subject, subject.world()).checker().serve(address);
+    Stateright::new(&check, check.world()).checker().serve(address);
     Ok(())
 }
 
 /// The number of states that stateright finds, and whether an invariant failed in one.
-pub(crate) fn run_stateright(subject: &Subject, world: World, cap: usize) -> (usize, bool) {
-    let checker =
-        Stateright::new(subject, world).checker().finish_when(HasDiscoveries::AnyFailures);
+pub(crate) fn run_stateright(check: &Check, world: World, cap: usize) -> (usize, bool) {
+    let checker = Stateright::new(check, world).checker().finish_when(HasDiscoveries::AnyFailures);
     // stateright's limit counts each state as often as it is reached.
     let checker = checker.target_state_count(cap.saturating_mul(32)).spawn_bfs().join();
     (checker.unique_state_count(), !checker.discoveries().is_empty())
@@ -39,21 +38,16 @@ pub(crate) fn run_stateright(subject: &Subject, world: World, cap: usize) -> (us
 
 struct Stateright {
     world: Mutex<World>,
-    invariants: Vec<&'static Invariant>,
+    invariants: Vec<Property>,
 }
 
 impl Stateright {
-    fn new(subject: &Subject, world: World) -> Self {
-        Self { world: Mutex::new(world), invariants: subject.invariants.clone() }
+    fn new(check: &Check, world: World) -> Self {
+        Self { world: Mutex::new(world), invariants: check.invariants() }
     }
 
     fn world(&self) -> MutexGuard<'_, World> {
         lock(&self.world)
-    }
-
-    /// stateright takes a plain function for each property.
-    fn holds<const N: usize>(&self, state: &State) -> bool {
-        (self.invariants[N].holds)(&mut self.world(), state)
     }
 }
 
@@ -73,29 +67,27 @@ impl stateright::Model for Stateright {
         Some(self.world().perform(state, action)).filter(|next| next != state)
     }
 
-    fn properties(&self) -> Vec<Property<Self>> {
-        let checks: [fn(&Self, &State) -> bool; INVARIANTS.len()] = [
-            Self::holds::<0>,
-            Self::holds::<1>,
-            Self::holds::<2>,
-            Self::holds::<3>,
-            Self::holds::<4>,
-            Self::holds::<5>,
-        ];
-        self.invariants
-            .iter()
-            .zip(checks)
-            .map(|(invariant, check)| Property::always(invariant.name, check))
-            .collect()
+    fn properties(&self) -> Vec<stateright::Property<Self>> {
+        let holds = |model: &Self, state: &State| {
+            violation(&mut model.world(), state, &model.invariants).is_none()
+        };
+        vec![stateright::Property::always(
+            "every invariant holds, and every step keeps the rules",
+            holds,
+        )]
     }
 
     fn format_action(&self, action: &Action) -> String {
-        trace::action(&self.world(), *action)
+        words::action(&self.world(), *action)
     }
 
     fn format_step(&self, state: &State, action: Action) -> Option<String> {
         let world = &mut self.world();
         let next = world.perform(state, action);
-        Some(trace::state(world, &next).join("\n"))
+        let mut lines = words::state(world, &next);
+        lines.extend(
+            violation(world, &next, &self.invariants).map(|v| format!("BROKEN: {}", v.property)),
+        );
+        Some(lines.join("\n"))
     }
 }

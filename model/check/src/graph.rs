@@ -5,7 +5,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::properties::Invariant;
+use crate::properties::{Property, Violation, violation};
 use crate::shared::Interner;
 use crate::stepper::{Duty, Overflow, Stepper};
 use crate::store::{Key, StateId, Store};
@@ -42,7 +42,7 @@ pub(crate) struct Edge {
 pub(crate) enum Ending {
     Exhausted,
     Capped,
-    Violated(&'static Invariant, StateId),
+    Violated(Violation, StateId),
 }
 
 /// How far a search may go, and with what.
@@ -71,14 +71,14 @@ struct Batch {
     states: Vec<(usize, u32)>,
     steps: Vec<(Key, Option<Duty>)>,
     /// The next state breaks this.
-    broken: Option<&'static Invariant>,
+    broken: Option<Violation>,
 }
 
 impl Graph {
     /// Explores until an invariant fails, the cap is passed, or there are no more states.
     pub(crate) fn explore(
         mut world: World,
-        invariants: &[&'static Invariant],
+        invariants: &[Property],
         effort: Effort,
     ) -> Result<(Self, Ending), Overflow> {
         let initial = world.initial_states();
@@ -176,7 +176,10 @@ impl Graph {
             self.ends.push(self.edges.len() as u32);
             self.idle.push(idle);
         }
-        batch.broken.map(|invariant| Ending::Violated(invariant, self.ends.len() as StateId))
+        batch
+            .broken
+            .clone()
+            .map(|violation| Ending::Violated(violation, self.ends.len() as StateId))
     }
 }
 
@@ -188,7 +191,7 @@ pub(crate) fn include(duties: &mut Duties, duty: Duty) {
 fn expand_all(
     workers: &mut [Worker],
     keys: &[Key],
-    invariants: &[&'static Invariant],
+    invariants: &[Property],
     first: impl FnOnce(),
 ) -> Result<Vec<Batch>, Overflow> {
     let next = AtomicUsize::new(0);
@@ -213,11 +216,7 @@ fn expand_all(
 }
 
 impl Worker {
-    fn expand(
-        &mut self,
-        keys: &[Key],
-        invariants: &[&'static Invariant],
-    ) -> Result<Batch, Overflow> {
+    fn expand(&mut self, keys: &[Key], invariants: &[Property]) -> Result<Batch, Overflow> {
         let (stepper, mut actions) = (&mut self.stepper, Vec::new());
         let mut batch = Batch {
             states: Vec::with_capacity(BATCH),
@@ -226,9 +225,7 @@ impl Worker {
         };
         for &key in keys {
             let from = stepper.unpack(key);
-            let fails =
-                |invariant: &&Invariant| !(invariant.holds)(&mut stepper.world, &from.state);
-            batch.broken = invariants.iter().copied().find(fails);
+            batch.broken = violation(&mut stepper.world, &from.state, invariants);
             if batch.broken.is_some() {
                 break;
             }

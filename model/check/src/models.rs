@@ -4,6 +4,9 @@ use serde::Serialize;
 use tagring_spec::Ring;
 
 use crate::MODELS;
+use crate::fusion::Fusion;
+use crate::hidden::Hidden;
+use crate::script::{Act, Data};
 
 /// One bounded world to explore.
 #[derive(Clone, Copy, Debug)]
@@ -12,11 +15,11 @@ pub struct Model {
     pub about: &'static str,
     pub tier: Tier,
     pub bounds: Bounds,
-    pub grain: Grain,
+    pub(crate) fusions: &'static [Fusion],
     /// The rings on which hosts join and fail.
     pub(crate) rings: &'static [Ring],
-    /// Whether hosts keep the peers that they remember. Otherwise a second seed stands in for them.
-    pub(crate) remembers: bool,
+    /// What it explores although most models hide it.
+    pub(crate) shows: &'static [Hidden],
     pub(crate) data: Option<Data>,
     pub(crate) change: Option<Change>,
 }
@@ -69,38 +72,6 @@ pub struct Faults {
     pub partitions: u8,
 }
 
-/// The size of a step.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Grain {
-    /// Every timer, request and reply is an event of its own.
-    Events,
-    /// Requests and replies are separate events, except where no other host could tell.
-    Messages,
-    /// A request and its reply are one event, and so is a whole lookup.
-    Exchanges,
-}
-
-/// What a data model adds to a ring model.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Data {
-    /// Done, and settled, before the exploration starts.
-    pub(crate) prelude: &'static [Act],
-    /// Done in this order, each at any time.
-    pub(crate) script: &'static [Act],
-    /// Whether hosts keep the owners that they have looked up until their next round.
-    pub(crate) caches: bool,
-    /// Whether every state is also asked for the tag's history.
-    pub(crate) reads: bool,
-}
-
-/// A call of the local API, about the model's one post and one tag.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Act {
-    Subscribe,
-    Publish,
-    Retract,
-}
-
 /// The number of copies in data models. With as many as hosts, everyone would hold everything.
 pub(crate) const COPIES: u8 = 2;
 
@@ -130,35 +101,49 @@ impl Model {
     /// How many of the hosts are everyone's seeds.
     pub(crate) fn seeds(&self) -> u8 {
         let Faults { crashes, restarts, leaves, .. } = self.bounds.faults;
-        match (self.data, self.remembers) {
+        match (self.data, self.remembers()) {
             (Some(_), _) => self.hosts() + self.bystanders(),
             (None, true) => 1,
             (None, false) => self.hosts().min(1 + crashes + restarts + leaves),
         }
     }
 
-    /// Whether a data model's faults can empty a list, so that it needs self-lookups to heal.
-    pub(crate) fn can_split(&self) -> bool {
-        let Faults { crashes, restarts, leaves, partitions, .. } = self.bounds.faults;
-        partitions > 0 || crashes + restarts + leaves >= self.bounds.successors
+    /// Whether hosts keep the peers that they remember. Otherwise a second seed stands in for them.
+    pub(crate) fn remembers(&self) -> bool {
+        !self.hides(Hidden::Contacts)
+    }
+
+    pub(crate) fn fuses(&self, fusion: Fusion) -> bool {
+        self.fusions.contains(&fusion)
     }
 
     pub(crate) fn moves(&self) -> bool {
         matches!(self.change, Some(Change::Move(_)))
     }
 
-    /// Whether a host gets turns to move or wish. The others would have no reason to.
-    pub(crate) fn deciding(&self, host: u8) -> bool {
-        self.change == Some(Change::Move(host)) || self.change == Some(Change::Raise) && host == 0
+    pub(crate) fn performs(&self, act: Act) -> bool {
+        self.data.is_some_and(|data| data.performs(|other| other == act))
     }
 
-    pub(crate) fn performs(&self, act: Act) -> bool {
-        self.data.is_some_and(|data| data.prelude.contains(&act) || data.script.contains(&act))
+    pub(crate) fn looks_up(&self) -> bool {
+        self.data.is_some_and(|data| data.performs(|act| matches!(act, Act::LookUp(_))))
+    }
+
+    /// Whether a script pages through history while the rest goes on.
+    pub(crate) fn pages(&self) -> bool {
+        self.data.is_some_and(|data| data.scripts.iter().any(|script| script.contains(&Act::Page)))
+    }
+
+    /// How many routes a lookup takes.
+    pub(crate) fn routes(&self) -> u8 {
+        if self.looks_up() { 2 } else { 1 }
     }
 
     /// The bounds, in words.
     pub fn describe_bounds(&self) -> String {
         let Bounds { members, joins, successors, faults } = self.bounds;
+        let (posts, tags) =
+            self.data.map_or((0, 0), |data| (data.posts.len() as u8, data.tags().end));
         let counts = [
             (members, "member", "members"),
             (joins, "join", "joins"),
@@ -168,19 +153,21 @@ impl Model {
             (faults.timeouts, "false timeout", "false timeouts"),
             (faults.duplicates, "duplicate", "duplicates"),
             (faults.partitions, "partition", "partitions"),
+            (posts, "post", "posts"),
+            (tags, "tag", "tags"),
         ];
         let counted = counts.into_iter().filter(|&(count, ..)| count > 0);
         let mut words: Vec<String> = counted
             .map(|(n, one, many)| format!("{n} {}", if n == 1 { one } else { many }))
             .collect();
         words.push(format!("r = {successors}"));
-        words.extend(self.data.map(|_| format!("one post, {COPIES} copies")));
+        words.extend(self.data.map(|_| format!("{COPIES} copies")));
         words.join(", ")
     }
 
     /// What the model takes for granted.
     pub fn assumptions(&self) -> Vec<String> {
-        let seeds = match (self.data, self.remembers) {
+        let seeds = match (self.data, self.remembers()) {
             (Some(_), _) => "every host is a seed, and one of them stays a member".to_owned(),
             (None, true) => "the seed fails only once all have joined, and while the others are connected by whom they remember".to_owned(),
             (None, false) => format!("{} hosts are everyone's seeds, and one of them stays a member", self.seeds()),
@@ -208,47 +195,34 @@ impl Model {
                 "hosts are an eighth of the ring apart; the level is 0 or 1, and a host wishes once"
             }
         };
-        assumptions.extend(self.data.map(|_| {
-            format!("{layout}; only requests that carry or offer records or splits time out")
-        }));
+        assumptions.extend(
+            self.data.map(|_| {
+                format!("{layout}; only a request that is an event of its own can time out")
+            }),
+        );
+        if self.data.is_some_and(|data| data.loses_deliveries) {
+            assumptions.push("every `deliver` fails".to_owned());
+        }
         assumptions
     }
 
     /// What the model leaves out.
     pub fn hidden(&self) -> Vec<&'static str> {
-        let ring = self.data.is_none();
-        let parts = [
-            (true, "clocks, signatures, fingers, hints, further routes, disk limits"),
-            (!self.moves(), "virtual nodes"),
-            (
-                self.change.is_some(),
-                "the rests between moves, so a host may move at any time; the steps inside a turn",
-            ),
-            (
-                self.change.is_some() && !self.moves(),
-                "the wait for a `split` that tells its receiver nothing new",
-            ),
-            (!self.remembers, "remembered peers"),
-            (self.remembers, "the order in which peers were met"),
-            (ring, "records and the second ring"),
-            (
-                ring && self.grain != Grain::Events,
-                "the wait between a timer and the arrival of its request",
-            ),
-            (self.grain == Grain::Messages, "the wait for a reply that changes no neighbour"),
-            (self.grain == Grain::Exchanges, "the wait for a reply"),
-            (self.grain == Grain::Exchanges || !ring, "the steps inside a lookup"),
-            (
-                !ring,
-                "the steps inside a round of ring maintenance, a compare or a catch-up; back-off, expiry and cursors",
-            ),
-            (
-                ring && self.grain == Grain::Exchanges,
-                "the wait between a self-lookup and its notify",
-            ),
-            (!ring && !self.can_split(), "self-lookups"),
-            (self.data.is_some_and(|data| !data.caches), "the cache of owners"),
-        ];
-        parts.into_iter().filter_map(|(hidden, what)| hidden.then_some(what)).collect()
+        let mut hidden = vec!["clocks, and so expiry and renewal", "signatures"];
+        if self.routes() == 1 {
+            hidden.push("further routes");
+        }
+        if !self.moves() {
+            hidden.push("virtual nodes");
+        }
+        if self.change.is_some() {
+            hidden.push("the rests between moves, so a host may move at any time");
+        }
+        if !self.data.is_some_and(|data| data.fills_disk) {
+            hidden.push("disk limits");
+        }
+        hidden.extend(Hidden::ALL.into_iter().filter(|&part| self.hides(part)).map(Hidden::text));
+        hidden.extend(self.fusions.iter().map(|fusion| fusion.hides()));
+        hidden
     }
 }

@@ -52,12 +52,18 @@ impl Report {
         let pinned = pinned_count(self.name);
         if standard && self.verdict == Verdict::Pass && pinned != Some(self.states) {
             self.verdict = Verdict::Fail;
-            self.failure = Some(format!(
-                "the pinned number of states is {}. Every property holds; if the change is meant, \
-                 run `tagring check {} --pin model/check/counts.txt`",
-                pinned.map_or("missing".to_owned(), |count| count.to_string()),
-                self.name
-            ));
+            let pinned = pinned.map_or("missing".to_owned(), |count| count.to_string());
+            self.failure = Some(format!("the pinned number of states is {pinned}"));
+            self.trace = vec![
+                "The machine or the model behaves differently now.".to_owned(),
+                "No property failed, but that does not show that the change is right:".to_owned(),
+                "a fault that no property covers also changes only this number, and so does one that hides states.".to_owned(),
+                "Find the cause first. `cargo test -p tagring-machine` shows the transcripts that changed.".to_owned(),
+                format!(
+                    "Only if the change is meant, run `tagring check {} --pin model/check/counts.txt`.",
+                    self.name
+                ),
+            ];
         }
     }
 
@@ -68,22 +74,35 @@ impl Report {
     }
 }
 
+/// A pass is one line. The alternate form, `{:#}`, adds what the model assumes and hides.
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (verdict, extent) = match (self.verdict, self.exhausted) {
             (Verdict::Pass, _) if self.recounted => ("pass", "exhausted"),
-            (Verdict::Pass, _) => ("pass", "exhausted (too many for stateright to recount)"),
+            (Verdict::Pass, _) => ("pass", "exhausted but not recounted"),
             (Verdict::Fail, true) => ("FAIL", "exhausted"),
             (Verdict::Fail, false) => ("FAIL", "stopped at the first failure"),
             (Verdict::Capped, _) => {
                 ("CAPPED", "not exhausted, so nothing is shown; raise --max-states")
             }
         };
-        writeln!(f, "{verdict} {}: {}", self.title(), self.about)?;
-        writeln!(f, "  states   {}, {extent}, in {:.1} s", self.states, self.seconds)?;
-        writeln!(f, "  bounds   {}", self.bounds_in_words)?;
-        writeln!(f, "  assumes  {}", self.assumptions.join("; "))?;
-        write!(f, "  hides    {}", self.hides.join("; "))?;
+        let (title, Self { about, states, seconds, .. }) = (self.title(), self);
+        if self.verdict == Verdict::Pass {
+            write!(
+                f,
+                "{verdict} {title:<16} {states:>9} states, {extent}, {seconds:>5.1} s: {about}"
+            )?;
+        } else {
+            writeln!(f, "{verdict} {title}: {about}")?;
+            write!(f, "  states   {states}, {extent}, in {seconds:.1} s")?;
+        }
+        if f.alternate() || self.verdict != Verdict::Pass {
+            write!(f, "\n  bounds   {}", self.bounds_in_words)?;
+        }
+        if f.alternate() {
+            write!(f, "\n  assumes  {}", self.assumptions.join("\n           "))?;
+            write!(f, "\n  hides    {}", self.hides.join("\n           "))?;
+        }
         if let Some(failure) = &self.failure {
             write!(f, "\n  failed   {failure}")?;
         }
@@ -106,7 +125,7 @@ pub fn junit(reports: &[Report]) -> String {
         let mut case = TestCase::new(report.title(), status);
         case.set_classname("model")
             .set_time(Duration::from_secs_f64(report.seconds))
-            .set_system_out(report.to_string());
+            .set_system_out(format!("{report:#}"));
         suite.add_test_case(case);
     }
     let mut document = quick_junit::Report::new("tagring check");

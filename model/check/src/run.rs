@@ -5,11 +5,13 @@ use std::time::Instant;
 
 use tagring_machine::{PRODUCTION, Step};
 
-use crate::convergence::fair_components;
+use crate::convergence::{fair_components, tour};
 use crate::explorer::run_stateright;
 use crate::graph::{Effort, Ending, Graph};
-use crate::properties::{CONVERGENCE, INVARIANTS, Invariant, imperfection, witnesses};
+use crate::ideal::Imperfection;
+use crate::properties::{Property, Violation};
 use crate::store::StateId;
+use crate::witnesses::witnesses;
 use crate::world::{MAX_HOSTS, State, World};
 use crate::{Model, Report, Variant, Verdict, trace};
 
@@ -55,18 +57,18 @@ pub enum Error {
     Disagreement { model: &'static str, detail: String },
 }
 
-/// A model, the machine that its hosts run, and the invariants that it is held to.
-pub(crate) struct Subject {
+/// A model, the machine that its hosts run, and the properties that it is held to.
+pub(crate) struct Check {
     model: Model,
     step: Step,
-    pub(crate) invariants: Vec<&'static Invariant>,
+    pub(crate) properties: Vec<Property>,
 }
 
 /// The result of the exact search.
 pub(crate) struct Search {
     states: usize,
     store_bytes: usize,
-    ending: Ending,
+    pub(crate) ending: Ending,
     seconds: f64,
     pub(crate) world: World,
     /// The nearest one.
@@ -75,24 +77,39 @@ pub(crate) struct Search {
 
 /// A property that does not hold, and a shortest run that shows it.
 pub(crate) struct Failure {
-    pub(crate) property: &'static str,
     pub(crate) path: Vec<State>,
-    conclusion: String,
+    pub(crate) kind: Kind,
+}
+
+pub(crate) enum Kind {
+    /// The last state, or the step to it, breaks a property.
+    Unsafe(Violation),
+    /// The last state is not ideal, and a fair run can go round this loop from it for ever.
+    Divergent(Imperfection, Vec<State>),
+}
+
+impl Failure {
+    pub(crate) fn property(&self) -> Property {
+        match &self.kind {
+            Kind::Unsafe(violation) => violation.property,
+            Kind::Divergent(..) => Property::Convergence,
+        }
+    }
 }
 
 /// Explores a model for safety, decides convergence, and has stateright confirm the count.
 pub fn check(model: Model, options: Options) -> Result<Report, Error> {
-    let (subject, started) = (Subject::new(model, options.variant)?, Instant::now());
+    let (check, started) = (Check::new(model, options.variant)?, Instant::now());
     let threads = options.threads.or_else(|| std::thread::available_parallelism().ok());
     let effort = Effort {
         cap: options.max_states.min(MAX_CAP),
         threads: threads.map_or(1, usize::from).min(MAX_THREADS),
         progress: options.progress,
     };
-    let (_, mut search) = subject.search(effort)?;
+    let (_, mut search) = check.search(effort)?;
     // Of several shortest traces, one thread always finds the same.
     if search.failure.is_some() && effort.threads > 1 {
-        let (_, alone) = subject.search(Effort { threads: 1, ..effort })?;
+        let (_, alone) = check.search(Effort { threads: 1, ..effort })?;
         search = if alone.failure.is_some() { alone } else { search };
     }
     let Search { states, store_bytes, ending, seconds: search_seconds, mut world, failure } =
@@ -100,7 +117,7 @@ pub fn check(model: Model, options: Options) -> Result<Report, Error> {
 
     let recounted = states <= MAX_RECOUNT && !matches!(ending, Ending::Capped);
     if recounted {
-        let (counted, failed) = run_stateright(&subject, world.clone(), effort.cap);
+        let (counted, failed) = run_stateright(&check, world.clone(), effort.cap);
         let is_violated = matches!(ending, Ending::Violated(..));
         if failed != is_violated || !is_violated && counted != states {
             let detail =
@@ -114,15 +131,13 @@ pub fn check(model: Model, options: Options) -> Result<Report, Error> {
         .into_iter()
         .find(|&(witness, _)| exhausted && !world.has_witnessed(witness));
     let (failure, trace) = match (failure, unseen) {
-        (Some(Failure { property, path, conclusion }), _) => {
-            let mut steps = trace::run(&mut world, &path);
-            steps.push(conclusion);
-            (Some(property.to_owned()), steps)
+        (Some(failure), _) => {
+            (Some(failure.property().to_string()), trace::failure(&mut world, &failure))
         }
         (None, Some((_, name))) => (Some(format!("sometimes {name}")), Vec::new()),
         (None, None) => (None, Vec::new()),
     };
-    let properties = subject.invariants.iter().map(|invariant| invariant.name.to_owned());
+    let properties = check.properties.iter().map(Property::to_string);
     let sometimes = witnesses(&model).into_iter().map(|(_, name)| format!("sometimes {name}"));
     Ok(Report {
         name: model.name,
@@ -143,13 +158,13 @@ pub fn check(model: Model, options: Options) -> Result<Report, Error> {
         bounds_in_words: model.describe_bounds(),
         assumptions: model.assumptions(),
         hides: model.hidden(),
-        properties: properties.chain([CONVERGENCE.to_owned()]).chain(sometimes).collect(),
+        properties: properties.chain(sometimes).collect(),
         failure,
         trace,
     })
 }
 
-impl Subject {
+impl Check {
     pub(crate) fn new(model: Model, variant: Option<&Variant>) -> Result<Self, Error> {
         let room = MAX_HOSTS as u8 - model.bystanders();
         let faults = model.bounds.faults;
@@ -168,38 +183,37 @@ impl Subject {
         } else if most.into_iter().any(|count| count > 9) {
             "each fault may happen at most 9 times".to_owned()
         } else {
-            let excused = |invariant: &&Invariant| {
-                variant.is_some_and(|variant| variant.excused.contains(&invariant.name))
-            };
-            let invariants = INVARIANTS
-                .iter()
-                .filter(|invariant| (invariant.applies)(&model) && !excused(invariant));
+            let mut properties = Property::of(&model);
+            properties
+                .retain(|&property| variant.is_none_or(|variant| !variant.is_excused(property)));
             let step = variant.map_or(PRODUCTION, |variant| variant.step);
-            return Ok(Self { model, step, invariants: invariants.collect() });
+            return Ok(Self { model, step, properties });
         };
         Err(Error::Bounds(fault))
     }
 
     pub(crate) fn world(&self) -> World {
-        World::new(self.model, self.step)
+        let rules = self.properties.iter().filter_map(|property| property.rule());
+        World::new(self.model, self.step, rules.collect())
+    }
+
+    pub(crate) fn invariants(&self) -> Vec<Property> {
+        self.properties.iter().copied().filter(|property| property.is_invariant()).collect()
     }
 
     pub(crate) fn search(&self, effort: Effort) -> Result<(Graph, Search), Error> {
         let started = Instant::now();
-        let (graph, ending) = Graph::explore(self.world(), &self.invariants, effort)
+        let (graph, ending) = Graph::explore(self.world(), &self.invariants(), effort)
             .map_err(|_| Error::TooWide(self.model.name))?;
         let (seconds, mut world) = (started.elapsed().as_secs_f64(), graph.world());
-        let failure = match ending {
-            Ending::Violated(invariant, state) => Some(Failure {
-                property: invariant.name,
-                path: graph.path_to(state),
-                conclusion: format!(
-                    "This state breaks the property ({}).",
-                    invariant.requirements.join(", ")
-                ),
-            }),
-            Ending::Exhausted => divergence(&graph, &mut world),
-            Ending::Capped => None,
+        let failure = match &ending {
+            Ending::Violated(violation, state) => {
+                Some(Failure { path: graph.path_to(*state), kind: Kind::Unsafe(violation.clone()) })
+            }
+            Ending::Exhausted if self.properties.contains(&Property::Convergence) => {
+                divergence(&graph, &mut world)
+            }
+            Ending::Exhausted | Ending::Capped => None,
         };
         let (states, store_bytes) = (graph.len(), graph.store_bytes());
         Ok((graph, Search { states, store_bytes, ending, seconds, world, failure }))
@@ -208,82 +222,17 @@ impl Subject {
 
 /// The nearest state that is not ideal and that a fair run can visit for ever.
 fn divergence(graph: &Graph, world: &mut World) -> Option<Failure> {
-    let mut nearest: Option<(StateId, &str, usize)> = None;
+    let mut nearest: Option<(StateId, Imperfection, Vec<StateId>)> = None;
     fair_components(graph, |component| {
-        for &state in component {
-            if nearest.is_none_or(|(known, ..)| state < known)
-                && let Some(why) = imperfection(world, &graph.state(state))
-            {
-                nearest = Some((state, why, component.len()));
-            }
+        let mut states = component.to_vec();
+        states.sort_unstable();
+        let nearer = states.iter().take_while(|&&id| nearest.as_ref().is_none_or(|n| id < n.0));
+        let mut judged = nearer.map(|&id| (id, world.check_ideal(&graph.state(id))));
+        if let Some((id, Err(imperfection))) = judged.find(|(_, outcome)| outcome.is_err()) {
+            nearest = Some((id, imperfection, states));
         }
     });
-    let (state, why, size) = nearest?;
-    let conclusion = format!(
-        "Here {why}. With no further fault, every host can do all of its maintenance for ever \
-         and keep coming back to this state (in a loop of {size})."
-    );
-    Some(Failure { property: CONVERGENCE, path: graph.path_to(state), conclusion })
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::HashSet;
-
-    use super::*;
-    use crate::catalogue::CRASH;
-    use crate::{Bounds, Grain};
-
-    fn search(model: Model, threads: usize) -> (Graph, Search) {
-        let effort = Effort { threads, ..Effort::ALONE };
-        Subject::new(model, None).unwrap().search(effort).unwrap()
-    }
-
-    fn small(grain: Grain) -> Model {
-        let model = Model::named("joins").unwrap();
-        Model {
-            grain,
-            bounds: Bounds { members: 2, joins: 1, faults: CRASH, ..model.bounds },
-            ..model
-        }
-    }
-
-    #[test]
-    fn fusing_events_hides_no_ring() {
-        let rings = |grain| {
-            let model = Model {
-                bounds: Bounds { faults: Default::default(), joins: 2, ..small(grain).bounds },
-                ..small(grain)
-            };
-            let (graph, Search { world, .. }) = search(model, 2);
-            let views = |id| {
-                (0..4)
-                    .map(|host| world.facts(&graph.state(id), host).views.clone())
-                    .collect::<Vec<_>>()
-            };
-            (graph.len(), (0..graph.len() as StateId).map(views).collect::<HashSet<_>>())
-        };
-        let (apart, fused) = (rings(Grain::Events), rings(Grain::Messages));
-        assert!(apart.0 > 10 * fused.0);
-        assert_eq!(apart.1, fused.1);
-    }
-
-    #[test]
-    fn a_fault_is_witnessed_only_if_it_happens() {
-        let (model, crash) = (small(Grain::Messages), witnesses(&small(Grain::Messages))[0].0);
-        for (faults, expected) in [(CRASH, true), (Default::default(), false)] {
-            let model = Model { bounds: Bounds { faults, ..model.bounds }, ..model };
-            assert_eq!(search(model, 2).1.world.has_witnessed(crash), expected);
-        }
-    }
-
-    #[test]
-    fn threads_find_the_same_graph() {
-        let size = |threads| {
-            let graph = search(Model::named("rejoin").unwrap(), threads).0;
-            let edges = (0..graph.len() as StateId).map(|id| graph.edges(id).len());
-            (graph.len(), edges.sum::<usize>())
-        };
-        assert_eq!(size(1), size(3));
-    }
+    let (id, imperfection, component) = nearest?;
+    let cycle = tour(graph, &component, id).into_iter().map(|id| graph.state(id)).collect();
+    Some(Failure { path: graph.path_to(id), kind: Kind::Divergent(imperfection, cycle) })
 }

@@ -5,11 +5,11 @@ use tagring_spec::SPEC_VERSION;
 use tagring_spec::scenario::{SCHEMA, Scenario, ScenarioHost, Step};
 
 use crate::graph::Effort;
-use crate::models::{Act, COPIES};
-use crate::run::{Failure, Search, Subject};
-use crate::world::cast::tag;
+use crate::models::COPIES;
+use crate::run::{Check, Search};
+use crate::script::Act;
 use crate::world::{Action, HostId, State, World, contains, members_of};
-use crate::{VARIANTS, Variant, trace};
+use crate::{Variant, trace};
 
 /// A join is one step of a trace, and a node may take this long over it (RING-7).
 const JOIN_ROUNDS: usize = 3;
@@ -21,15 +21,14 @@ pub fn scenarios() -> Vec<(String, String)> {
             .expect("a scenario has string keys only");
         (format!("scenarios/{}.json", variant.name), text + "\n")
     };
-    // A scenario cannot make a node move or split, since that is the node's own choice.
-    VARIANTS.iter().filter(|variant| variant.model().change.is_none()).map(file).collect()
+    Variant::all().filter(|variant| variant.is_scenario).map(file).collect()
 }
 
 fn record(variant: &Variant) -> Scenario {
-    let subject = Subject::new(variant.model(), Some(variant)).expect("a test runs each variant");
-    let (_, Search { mut world, failure, .. }) =
-        subject.search(Effort::ALONE).expect("it is small");
-    let Failure { property, path, .. } = failure.expect("a test shows that each variant fails");
+    let check = Check::new(variant.model(), Some(variant)).expect("a test runs each variant");
+    let (_, Search { mut world, failure, .. }) = check.search(Effort::ALONE).expect("it is small");
+    let failure = failure.expect("a test shows that each variant fails");
+    let property = failure.property();
     let hosts = world
         .tables
         .cast
@@ -47,7 +46,7 @@ fn record(variant: &Variant) -> Scenario {
         ),
         copies: COPIES,
         hosts: hosts.collect(),
-        steps: steps(&mut world, &path),
+        steps: steps(&mut world, &failure.path),
     }
 }
 
@@ -63,10 +62,17 @@ fn steps(world: &mut World, path: &[State]) -> Vec<Step> {
             members_of(cast.seeds | 1 << founder).filter(|&seed| seed != host && host != founder);
         Step::Start { host: host.into(), seeds: seeds.map(usize::from).collect() }
     };
-    let perform = |act: Act| match (act, cast.actor(act).into()) {
-        (Act::Subscribe, host) => Step::Subscribe { host, tag: tag() },
-        (Act::Publish, host) => Step::Publish { host, tag: tag(), post: 1 },
-        (Act::Retract, host) => Step::Retract { host, post: 1 },
+    let perform = |act: Act| {
+        let (host, tag) = (cast.actor(act).into(), cast.tag(0).clone());
+        match act {
+            Act::Subscribe => Some(Step::Subscribe { host, tag }),
+            Act::Publish(n) | Act::PublishEarlier(n) => {
+                Some(Step::Publish { host, tag, post: (n + 1).into() })
+            }
+            Act::Retract(n) => Some(Step::Retract { host, post: (n + 1).into() }),
+            // A scenario has no step for these.
+            Act::Unsubscribe | Act::Page | Act::LookUp(_) => None,
+        }
     };
 
     let mut steps: Vec<Step> = members_of(members).map(start).chain([Step::Settle]).collect();
@@ -75,7 +81,7 @@ fn steps(world: &mut World, path: &[State]) -> Vec<Step> {
             .data
             .iter()
             .flat_map(|data| data.prelude)
-            .flat_map(|&act| [perform(act), Step::Settle]),
+            .flat_map(|&act| perform(act).into_iter().chain([Step::Settle])),
     );
     for (pair, action) in path.windows(2).zip(actions) {
         if let Action::Fire(host, Timer::Stabilise(_)) | Action::RingRound(host) = action
@@ -99,7 +105,7 @@ fn steps(world: &mut World, path: &[State]) -> Vec<Step> {
                 Some(Step::Partition { hosts: members_of(side).map(usize::from).collect() })
             }
             Action::Heal => Some(Step::Heal),
-            Action::Act => world.next_act(&pair[0]).map(perform),
+            Action::Act(script) => world.next_act(&pair[0], script).and_then(perform),
             _ => None,
         });
         let joined = members_at(&pair[1]) & !members_at(&pair[0]);

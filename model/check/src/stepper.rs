@@ -7,7 +7,7 @@
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tagring_machine::Timer;
+use tagring_machine::{Purpose, Timer};
 
 use crate::shared::Interner;
 use crate::store::Key;
@@ -69,7 +69,12 @@ enum Next {
 enum Kind {
     Timer(HostId, Timer),
     RingRound(HostId),
-    Exchange { asker: HostId, asked: HostId, purpose: &'static str },
+    /// A request that nobody waits for has no purpose.
+    Exchange {
+        asker: HostId,
+        asked: HostId,
+        purpose: Option<Purpose>,
+    },
     Restart,
     Heal,
 }
@@ -194,7 +199,7 @@ impl Stepper {
             Action::RingRound(host) => Kind::RingRound(host),
             Action::Deliver(id) => {
                 let message = self.world.tables.message(id);
-                let purpose = if message.wanted { message.ticket.purpose() } else { "late" };
+                let purpose = message.wanted.then_some(message.purpose);
                 Kind::Exchange { asker: message.asker, asked: message.asked, purpose }
             }
             Action::Restart(_) => Kind::Restart,

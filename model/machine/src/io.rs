@@ -120,22 +120,41 @@ impl Ticket {
         &self.to
     }
 
-    /// The kind of work that the request belongs to, for logs and traces.
-    pub fn purpose(&self) -> &'static str {
+    /// Whether the request is a step of a lookup.
+    pub fn is_lookup(&self) -> bool {
+        self.lookup.is_some()
+    }
+
+    pub fn purpose(&self) -> Purpose {
         match self.job {
-            JobId::Maintenance(..) => "maintenance",
-            JobId::Fingers(..) | JobId::Hints(..) => "fingers",
-            JobId::Balance(_) => "balance",
-            JobId::Splits(_) => "splits",
-            JobId::Outbox(_) => "outbox",
-            JobId::Repair(Ring::Relay) => "repair of subscriptions",
-            JobId::Repair(Ring::Storage) => "repair",
-            JobId::Leave(_) => "leaving",
-            JobId::CatchUp => "catching up",
-            JobId::Delivery => "delivery",
-            JobId::Serving(_) => "serving",
+            JobId::Maintenance(..) => Purpose::Maintenance,
+            JobId::Fingers(..) | JobId::Hints(..) => Purpose::Fingers,
+            JobId::Balance(_) => Purpose::Balance,
+            JobId::Splits(_) => Purpose::Splits,
+            JobId::Outbox(_) => Purpose::Outbox,
+            JobId::Repair(ring) => Purpose::Repair(ring),
+            JobId::Leave(_) => Purpose::Leaving,
+            JobId::CatchUp => Purpose::CatchingUp,
+            JobId::Delivery => Purpose::Delivery,
+            JobId::Serving(_) => Purpose::Serving,
         }
     }
+}
+
+/// The kind of work that a request belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Purpose {
+    Balance,
+    CatchingUp,
+    Delivery,
+    Fingers,
+    Leaving,
+    Maintenance,
+    Outbox,
+    Repair(Ring),
+    /// A request or call that the node has yet to answer.
+    Serving,
+    Splits,
 }
 
 /// What the driver found when it verified a record and tried to confirm its key.

@@ -23,7 +23,7 @@ mod ring;
 
 pub use config::{Balance, Config, Pace};
 pub use disk::Disk;
-pub use io::{Caller, Input, Output, Ticket, Timer, Trust, Vetted};
+pub use io::{Caller, Input, Output, Purpose, Ticket, Timer, Trust, Vetted};
 pub use machine::Machine;
 pub use ring::Position;
 

@@ -7,10 +7,13 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use tagring_machine::disk::MemoryDisk;
-use tagring_machine::{Caller, Config, Input, Machine, Output, Step, Ticket, Timer, Vetted};
+use tagring_machine::{
+    Caller, Config, Input, Machine, Output, Purpose, Step, Ticket, Timer, Vetted,
+};
 use tagring_spec::local::{Answer, Call};
 use tagring_spec::message::{Operation, Reply, Request};
 use tagring_spec::{BaseUrl, Millis, Problem};
+use tagring_watch::{Breach, Judge, Watch};
 
 use crate::Dice;
 
@@ -28,6 +31,10 @@ pub struct Network {
     pub links: Links,
     /// Whether each message is validated as its receiver would. An invalid one is a panic.
     pub strict: bool,
+    /// Whether each step is held to the rules for single steps.
+    pub judged: bool,
+    /// The first rule that was broken, and by which host.
+    pub breach: Option<(usize, Breach)>,
     pub lie: Option<Lie>,
     pub tally: Tally,
     /// While this is `Some`, the body of each request and reply between hosts adds its bytes.
@@ -57,6 +64,8 @@ pub struct Host {
     pub lies: bool,
     /// Counts its starts, so that nothing meant for an earlier life reaches it.
     life: u32,
+    /// From its first judged step in this life.
+    watch: Option<Box<(Watch, Judge)>>,
 }
 
 /// What happens to messages. Chances are per thousand.
@@ -126,6 +135,8 @@ impl Network {
             hosts,
             links,
             strict: false,
+            judged: false,
+            breach: None,
             lie: None,
             weighed: None,
             tally,
@@ -155,6 +166,7 @@ impl Network {
             side: 0,
             lies: false,
             life: 0,
+            watch: None,
         });
         self.hosts.len() - 1
     }
@@ -164,6 +176,7 @@ impl Network {
         let started = &mut self.hosts[host];
         (started.machine, started.life) =
             (Some(Machine::new(started.config.clone())), started.life + 1);
+        started.watch = None;
         let life = started.life;
         self.plan(after, Event::Round { host, life, number: 0 });
     }
@@ -230,8 +243,20 @@ impl Network {
 
     /// Gives an input to a host, if it is up, and carries out what it asks.
     pub fn input(&mut self, host: usize, input: Input) {
-        let Host { machine: Some(machine), disk, skew, .. } = &mut self.hosts[host] else { return };
-        for output in (self.step)(machine, input, self.now + *skew, disk) {
+        let Host { machine: Some(machine), disk, skew, watch, .. } = &mut self.hosts[host] else {
+            return;
+        };
+        let now = self.now + *skew;
+        let outputs = if self.judged && self.breach.is_none() {
+            let new = || (Watch::new(machine, disk), Judge::default()).into();
+            let (watch, judge) = &mut **watch.get_or_insert_with(new);
+            let (outputs, breaches) = watch.step(judge, self.step, machine, input, now, disk);
+            self.breach = breaches.into_iter().next().map(|breach| (host, breach));
+            outputs
+        } else {
+            (self.step)(machine, input, now, disk)
+        };
+        for output in outputs {
             match output {
                 Output::Send { ticket, to, request } => self.send(host, ticket, &to.url, request),
                 Output::Reply { caller, reply } => self.reply(host, caller, reply.ok()),
@@ -288,7 +313,7 @@ impl Network {
                     let request = request.to_body(&self.hosts[host].config.node);
                     *bytes += (request.len() + reply.len()) as u64;
                 }
-                if ticket.purpose() == "serving" && asked != host {
+                if ticket.purpose() == Purpose::Serving && asked != host {
                     self.tally.hops +=
                         u64::from(reply.is_some() && request.operation() == Operation::Lookup);
                     self.tally.failed_hops += u64::from(reply.is_none());

@@ -1,5 +1,6 @@
-use tagring_machine::PRODUCTION;
+use tagring_machine::{Input, Output, PRODUCTION, Vetted};
 use tagring_sim::faults::run;
+use tagring_spec::message::{Outcome, Reply, Request};
 
 #[test]
 fn nothing_is_lost_and_everything_converges() {
@@ -14,6 +15,24 @@ fn nothing_is_lost_and_everything_converges() {
     }
     assert!(outcomes.iter().any(|outcome| outcome.faults.budget_reached > 0));
     assert!(outcomes.iter().any(|outcome| outcome.faults.moves > 0 && outcome.faults.raises > 0));
+}
+
+/// Repair would heal this before the end, so only a rule for steps can see it.
+#[test]
+fn a_relay_that_stores_nothing_breaks_a_rule() {
+    let outcome = run(8, 1, |machine, input, now, disk| match input {
+        Input::Request {
+            caller,
+            request: Vetted { message: Request::Publish(publish), .. },
+            ..
+        } => {
+            let reply = Reply::Results(vec![Outcome::Ok; publish.records.len()].into());
+            vec![Output::Reply { caller, reply: Ok(reply) }]
+        }
+        input => machine.handle(input, now, disk),
+    });
+    assert!(outcome.converged && outcome.lost == 0, "{outcome:?}");
+    assert!(outcome.failure.unwrap().contains("(RELAY-"));
 }
 
 #[test]

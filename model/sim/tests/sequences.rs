@@ -54,7 +54,7 @@ impl Rig {
         };
         let mut network =
             Network::new(PRODUCTION, Links::sound(Some(ROUND..ROUND)), Dice::new(seed));
-        network.strict = true;
+        (network.strict, network.judged) = (true, true);
         let mut rig = Self { network, ledger: Ledger::default(), population };
         (0..4).for_each(|_| rig.perform(0, &Operation::Join { positions: 1 }));
         rig
@@ -98,6 +98,7 @@ impl Rig {
                 break;
             }
         }
+        assert_eq!(self.network.breach, None);
         self.ledger.breach.take().map_or(Ok(()), Err).and(audit(&mut self.network, &self.ledger))
     }
 }
@@ -119,6 +120,7 @@ fn cost_of_repair(posts: u32, missing: usize) -> u64 {
     let shelf = tagring_machine::disk::Shelf::Held(Ring::Storage);
     let mut rig = Rig::new(1);
     rig.settle().unwrap();
+    rig.network.judged = false;
     for post in 0..posts {
         let uri = format!("https://h0.example/{post}");
         rig.network.call(0, Call::Publish(PublishCall { uri, tags: vec!["big".to_owned()] }));

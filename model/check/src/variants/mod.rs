@@ -1,132 +1,90 @@
-//! Known-bad variants. Each wraps the production machine and makes one mistake, to show that the
-//! checks can fail and that the rule it breaks is needed.
+//! Known-bad variants. Each wraps the production machine and makes one mistake, to show that a
+//! check can fail and that the requirement it breaks is needed.
 
 mod balance;
+mod history;
+mod lookup;
+mod placement;
+mod publishing;
+mod repair;
+mod ring;
+mod subscriptions;
+mod wrap;
 
-use tagring_machine::disk::{MemoryDisk, Shelf};
-use tagring_machine::{Disk, Input, Machine, Output, Step, Timer, Vetted};
-use tagring_spec::message::{Neighbourhood, Outcome, Reply, Request};
-use tagring_spec::{Code, Millis, Peer, Ring, Statement};
+use tagring_machine::Step;
+use tagring_watch::Rule;
 
-use crate::catalogue::{CRASH, NONE, TIMEOUT};
-use crate::properties::{ENOUGH_COPIES, ORDERED_LISTS};
-use crate::{Bounds, Faults, Model};
+use crate::properties::Property;
+use crate::{Bounds, Faults, MODELS, Model};
+
+/// A model, with the members, joins and faults that are enough there.
+type Stage = (&'static str, u8, u8, Faults);
 
 pub struct Variant {
     pub name: &'static str,
     pub about: &'static str,
-    /// The requirements that it breaks.
-    pub requirements: &'static [&'static str],
     pub step: Step,
-    /// The model that shows it up, and the members, joins and faults that are enough there.
-    shown_by: (&'static str, u8, u8, Faults),
-    /// Invariants that only restate the mistake; without them the check shows the harm that it does.
-    pub(crate) excused: &'static [&'static str],
+    shown_by: Stage,
+    /// The property that fails, and the requirements that the mistake breaks unless that is a rule.
+    pub(crate) fails: Property,
+    pub(crate) requirements: &'static [&'static str],
+    /// Properties that would fail too, and sooner. They are switched off, and tested one by one.
+    pub(crate) also_fails: &'static [Property],
+    /// Whether its trace is recorded as a scenario.
+    pub(crate) is_scenario: bool,
 }
 
-pub const VARIANTS: &[Variant] = &[
+/// A mistake that a rule for single steps catches.
+const fn breach(
+    name: &'static str,
+    about: &'static str,
+    rule: Rule,
+    shown_by: Stage,
+    step: Step,
+) -> Variant {
+    harm(name, about, &[], Property::Rule(rule), shown_by, step)
+}
+
+/// A mistake that is checked without the rules, so that its trace runs on to the harm that it does.
+const fn harm(
+    name: &'static str,
+    about: &'static str,
+    requirements: &'static [&'static str],
+    fails: Property,
+    shown_by: Stage,
+    step: Step,
+) -> Variant {
     Variant {
-        name: "original-chord",
-        about: "Chord as first published: successors are adopted unseen and without their lists",
-        requirements: &["RING-3"],
-        step: original_chord,
-        shown_by: ("joins", 3, 1, CRASH),
-        excused: &[],
-    },
-    Variant {
-        name: "no-cut-at-self",
-        about: "a successor list runs on past its owner",
-        requirements: &["RING-2"],
-        step: no_cut_at_self,
-        shown_by: ("crashes", 3, 0, CRASH),
-        excused: &[ORDERED_LISTS],
-    },
-    Variant {
-        name: "no-fall-back",
-        about: "a position whose list is empty does not turn to its predecessor",
-        requirements: &["RING-12"],
-        step: no_fall_back,
-        shown_by: ("false-timeout", 3, 0, Faults { timeouts: 1, ..CRASH }),
-        excused: &[],
-    },
-    Variant {
-        name: "no-self-lookup",
-        about: "no position looks up its own ID",
-        requirements: &["RING-15"],
-        step: no_self_lookup,
-        shown_by: ("founder", 1, 2, CRASH),
-        excused: &[],
-    },
-    Variant {
-        name: "move-once",
-        about: "records are moved only when the predecessor changes",
-        requirements: &["REPAIR-2"],
-        step: move_once,
-        shown_by: ("hand-over", 2, 1, NONE),
-        excused: &[],
-    },
-    Variant {
-        name: "drop-before-ack",
-        about: "a record is dropped as its hand-over starts",
-        requirements: &["REPAIR-4"],
-        step: drop_before_ack,
-        shown_by: ("hand-over", 2, 1, NONE),
-        excused: &[],
-    },
-    Variant {
-        name: "ack-by-non-holder",
-        about: "a host that is not a holder acknowledges all the same",
-        requirements: &["STORE-4"],
-        step: ack_by_non_holder,
-        shown_by: ("replicas", 2, 1, TIMEOUT),
-        excused: &[],
-    },
-    Variant {
-        name: "no-tombstones",
-        about: "a retraction deletes its post and is not kept",
-        requirements: &["REC-8"],
-        step: no_tombstones,
-        shown_by: ("retraction", 2, 1, NONE),
-        excused: &[ENOUGH_COPIES],
-    },
-    Variant {
-        name: "drop-with-position",
-        about: "a host that gives up a position drops its records with it",
-        requirements: &["BAL-4"],
-        step: balance::drop_with_position,
-        shown_by: ("move", 3, 0, NONE),
-        excused: &[],
-    },
-    Variant {
-        name: "restless",
-        about: "a loaded host moves at every turn, whether or not that helps",
-        requirements: &["BAL-5"],
-        step: balance::restless,
-        shown_by: ("move", 2, 0, NONE),
-        excused: &[],
-    },
-    Variant {
-        name: "private-level",
-        about: "a host takes no split from another",
-        requirements: &["SPLIT-1", "SPLIT-2"],
-        step: balance::private_level,
-        shown_by: ("split", 3, 0, NONE),
-        excused: &[],
-    },
-    Variant {
-        name: "hasty-reach",
-        about: "readers are told of a lower level before the posts have moved",
-        requirements: &["SPLIT-4"],
-        step: balance::hasty_reach,
-        shown_by: ("merge", 4, 0, NONE),
-        excused: &[],
-    },
-];
+        name,
+        about,
+        step,
+        shown_by,
+        fails,
+        requirements,
+        also_fails: &[],
+        is_scenario: false,
+    }
+}
 
 impl Variant {
+    /// Every variant, by chapter.
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        let chapters = [
+            ring::VARIANTS,
+            lookup::VARIANTS,
+            placement::VARIANTS,
+            publishing::VARIANTS,
+            subscriptions::VARIANTS,
+            history::VARIANTS,
+            repair::VARIANTS,
+            balance::VARIANTS,
+        ];
+        chapters.into_iter().flatten()
+    }
+
     /// The variant with this name, in any letter case.
     pub fn named(name: &str) -> Option<&'static Self> {
-        VARIANTS.iter().find(|variant| variant.name.eq_ignore_ascii_case(name.trim()))
+        Self::all().find(|variant| variant.name.eq_ignore_ascii_case(name.trim()))
     }
 
     /// A small model that the production machine passes and this variant fails.
@@ -139,184 +97,51 @@ impl Variant {
             ..model
         }
     }
-}
 
-fn original_chord(
-    machine: &mut Machine,
-    input: Input,
-    now: Millis,
-    disk: &mut MemoryDisk,
-) -> Vec<Output> {
-    if matches!(input, Input::Timer(Timer::SelfLookup { .. })) {
-        return Vec::new();
+    pub(crate) fn is_excused(&self, property: Property) -> bool {
+        self.also_fails.contains(&property)
+            || property.rule().is_some() && self.fails.rule().is_none()
     }
-    let joined = Ring::ALL.map(|ring| machine.positions(ring).all(|member| member.is_joined()));
-    let heard = heard(&input);
-    let outputs = machine.handle(input, now, disk);
-    rewrite_lists(machine, heard, |ring, own, list, view| {
-        match view.predecessor.as_ref().filter(|closer| closer.id.between(own.id, list[0].id)) {
-            _ if !joined[ring as usize] => list.truncate(1),
-            Some(closer) => list[0] = closer.clone(),
-            None => {}
-        }
-    });
-    outputs
-}
 
-fn no_cut_at_self(
-    machine: &mut Machine,
-    input: Input,
-    now: Millis,
-    disk: &mut MemoryDisk,
-) -> Vec<Output> {
-    let (heard, length) = (heard(&input), machine.config().parameters.successors.into());
-    let outputs = machine.handle(input, now, disk);
-    rewrite_lists(machine, heard, |_, own, list, view| {
-        for peer in view.successors.iter().filter(|peer| *peer != own) {
-            if list.len() < length && !list.contains(peer) {
-                list.push(peer.clone());
-            }
-        }
-    });
-    outputs
-}
+    /// The properties that it fails.
+    pub(crate) fn failures(&self) -> impl Iterator<Item = Property> {
+        [self.fails].into_iter().chain(self.also_fails.iter().copied())
+    }
 
-fn no_fall_back(
-    machine: &mut Machine,
-    input: Input,
-    now: Millis,
-    disk: &mut MemoryDisk,
-) -> Vec<Output> {
-    let alone = |ring| {
-        machine.positions(ring).all(|member| member.is_joined() && member.successors().is_empty())
-    };
-    match input {
-        Input::Timer(Timer::Stabilise(ring)) if alone(ring) => Vec::new(),
-        input => machine.handle(input, now, disk),
+    const fn also(self, also_fails: &'static [Property]) -> Self {
+        Self { also_fails, ..self }
+    }
+
+    const fn recorded(self) -> Self {
+        Self { is_scenario: true, ..self }
     }
 }
 
-fn no_self_lookup(
-    machine: &mut Machine,
-    input: Input,
-    now: Millis,
-    disk: &mut MemoryDisk,
-) -> Vec<Output> {
-    match input {
-        Input::Timer(Timer::SelfLookup { .. }) => Vec::new(),
-        input => machine.handle(input, now, disk),
-    }
-}
-
-fn move_once(
-    machine: &mut Machine,
-    input: Input,
-    now: Millis,
-    disk: &mut MemoryDisk,
-) -> Vec<Output> {
-    if matches!(input, Input::Timer(Timer::Repair(_))) {
-        return Vec::new();
-    }
-    let predecessors = |machine: &Machine, ring| {
-        machine.positions(ring).map(|m| m.predecessor().cloned()).collect::<Vec<_>>()
-    };
-    let before = Ring::ALL.map(|ring| predecessors(machine, ring));
-    let mut outputs = machine.handle(input, now, disk);
-    for ring in Ring::ALL {
-        if predecessors(machine, ring) != before[ring as usize] {
-            outputs.extend(machine.handle(Input::Timer(Timer::Repair(ring)), now, disk));
-        }
-    }
-    outputs
-}
-
-fn drop_before_ack(
-    machine: &mut Machine,
-    input: Input,
-    now: Millis,
-    disk: &mut MemoryDisk,
-) -> Vec<Output> {
-    // Repair offers after comparing if the host is a holder, and at once if it is handing over.
-    let compared = matches!(
-        &input,
-        Input::Reply {
-            reply: Some(Vetted { message: Reply::Digests(_) | Reply::Results(_), .. }),
-            ..
-        }
-    );
-    let outputs = machine.handle(input, now, disk);
-    for output in outputs.iter().filter(|_| !compared) {
-        if let Output::Send { ticket, request: Request::Offer(offer), .. } = output
-            && ticket.purpose() == "repair"
-        {
-            offer.entries.iter().for_each(|entry| disk.remove(Shelf::Held(offer.ring), entry.id));
-        }
-    }
-    outputs
-}
-
-fn ack_by_non_holder(
-    machine: &mut Machine,
-    input: Input,
-    now: Millis,
-    disk: &mut MemoryDisk,
-) -> Vec<Output> {
-    let mut outputs = machine.handle(input, now, disk);
-    for output in &mut outputs {
-        if let Output::Reply { reply: Ok(Reply::Results(reply)), .. } = output {
-            let refusals = reply
-                .results
-                .iter_mut()
-                .filter(|result| **result == Outcome::Refused(Code::NotHolder));
-            refusals.for_each(|result| *result = Outcome::Ok);
-        }
-    }
-    outputs
-}
-
-fn no_tombstones(
-    machine: &mut Machine,
-    input: Input,
-    now: Millis,
-    disk: &mut MemoryDisk,
-) -> Vec<Output> {
-    let (outputs, shelf) = (machine.handle(input, now, disk), Shelf::Held(Ring::Storage));
-    let retractions = disk
-        .records(shelf)
-        .filter(|record| matches!(record.statement, Statement::Retraction { .. }));
-    retractions
-        .map(|record| record.id())
-        .collect::<Vec<_>>()
-        .into_iter()
-        .for_each(|id| disk.remove(shelf, id));
-    outputs
-}
-
-/// The neighbourhood that an input brings to a position, and whose it is.
-fn heard(input: &Input) -> Option<(tagring_spec::BaseUrl, Neighbourhood)> {
-    match input {
-        Input::Reply {
-            ticket,
-            reply: Some(Vetted { message: Reply::Neighbourhood(view), .. }),
-        } if ticket.purpose() == "maintenance" => Some((ticket.to().clone(), view.clone())),
-        _ => None,
-    }
-}
-
-/// Edits the list of each position whose first successor has just given its neighbourhood.
-fn rewrite_lists(
-    machine: &mut Machine,
-    heard: Option<(tagring_spec::BaseUrl, Neighbourhood)>,
-    edit: impl Fn(Ring, &Peer, &mut Vec<Peer>, &Neighbourhood),
-) {
-    let Some((from, view)) = heard else { return };
-    for ring in Ring::ALL {
-        for member in machine.positions(ring).cloned().collect::<Vec<_>>() {
-            let mut list = member.successors().to_vec();
-            if list.first().is_some_and(|first| first.url == from) {
-                edit(ring, member.own(), &mut list, &view);
-                machine.place(ring, member.own().index, member.predecessor().cloned(), list);
+/// The properties that some variant fails by breaking this requirement, each with where it is
+/// checked and the variants that show it.
+pub fn properties_for(id: &str) -> Vec<String> {
+    let mut shown: Vec<(Property, Vec<&str>)> = Vec::new();
+    for variant in Variant::all() {
+        let is_about = |property: &Property| match property.rule() {
+            Some(rule) => rule.requirement() == id,
+            None => variant.requirements.contains(&id),
+        };
+        for property in variant.failures().filter(is_about) {
+            match shown.iter_mut().find(|(known, _)| *known == property) {
+                Some((_, variants)) => variants.push(variant.name),
+                None => shown.push((property, vec![variant.name])),
             }
         }
     }
+    let describe = |(property, variants): (Property, Vec<&str>)| {
+        let models = MODELS.iter().filter(|model| Property::of(model).contains(&property));
+        let models: Vec<&str> = models.map(|model| model.name).collect();
+        let places = match property {
+            Property::Rule(_) => "each step of every model, and of `sim faults`".to_owned(),
+            _ if models.len() == MODELS.len() => "every model".to_owned(),
+            _ => models.join(", "),
+        };
+        format!("{} ({places}); fails for {}", property.text(), variants.join(", "))
+    };
+    shown.into_iter().map(describe).collect()
 }

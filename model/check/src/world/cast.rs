@@ -3,20 +3,20 @@
 use std::net::Ipv6Addr;
 use std::sync::Arc;
 
-use tagring_machine::{Balance, Config, Machine, Pace};
-use tagring_spec::local::{Call, HistoryQuery, PublishCall, RetractCall, TagsCall};
-use tagring_spec::placement::{holders, successor_list};
+use tagring_machine::{Balance, Config, Machine, Pace, Timer};
+use tagring_spec::local::{Call, HistoryQuery, LookupQuery, PublishCall, RetractCall, TagsCall};
 use tagring_spec::{
     BaseUrl, Id, Millis, Network, NodeRef, Parameters, Peer, PostUri, Record, Ring, SecretKey,
     Statement, Tag,
 };
 
 use super::{HostId, HostSet, members_of};
-use crate::models::{Act, COPIES, Change, Model};
+use crate::ideal;
+use crate::models::{COPIES, Change, Model};
+use crate::script::{Act, Data, Subject, Word};
 
-/// The frozen clock. A post has this version, and its retraction the next.
+/// The frozen clock.
 pub(crate) const NOW: Millis = 1_800_000_000_000;
-pub(crate) const TAG: &str = "cafe";
 
 /// Hosts are numbered clockwise from the tag's key, with the bystanders last.
 #[derive(Clone)]
@@ -26,8 +26,11 @@ pub(crate) struct Cast {
     pub(crate) seeds: HostSet,
     pub(crate) origin: HostId,
     pub(crate) subscriber: HostId,
-    /// The model's one post.
-    pub(crate) uri: PostUri,
+    pub(crate) uris: Vec<PostUri>,
+    pub(crate) tags: [Tag; 2],
+    /// By host: the timers that the model explores.
+    pub(crate) timers: Vec<Vec<Timer>>,
+    data: Data,
 }
 
 impl Cast {
@@ -35,7 +38,8 @@ impl Cast {
         let (hosts, all) = (model.hosts(), model.hosts() + model.bystanders());
         let kappa = if model.moves() { 2 } else { 1 };
         let network = Network { copies: COPIES, kappa, ..Network::local("model") };
-        let key = key(model.rings[0]);
+        let (data, tags) = (model.data.unwrap_or(Data::PLAIN), tags(model.rings[0]));
+        let key = model.rings[0].key(&tags[0]);
         let near = |host| {
             let targets = places(host, model).into_iter();
             let targets =
@@ -46,10 +50,12 @@ impl Cast {
         let seeds: Vec<HostId> =
             (0..model.seeds()).map(|seed| seed * all / model.seeds()).collect();
         let origin = if all > hosts { hosts } else { 0 };
-        let uri = post_of(&peers[usize::from(origin)], model);
+        let uris = posts_of(&peers[usize::from(origin)], model);
         let (post, node) =
-            (Statement::Post { uri: uri.clone() }, peers[usize::from(origin)].node());
-        let size = Record::sign(post, tag(), NOW, node, "", &SecretKey::from_seed([0; 32])).size();
+            (Statement::Post { uri: uris[0].clone() }, peers[usize::from(origin)].node());
+        let size =
+            Record::sign(post, tags[0].clone(), NOW, node, "", &SecretKey::from_seed([0; 32]))
+                .size();
         let config = |host: HostId| {
             let own = &peers[usize::from(host)];
             let rings =
@@ -60,15 +66,12 @@ impl Cast {
                 network: network.clone(),
                 parameters: Parameters {
                     successors: model.bounds.successors,
-                    routes: 1,
+                    routes: model.routes(),
                     ..Parameters::default()
                 },
                 positions: rings.map(|ring| (ring, own.clone())).collect(),
                 seeds: seeds.iter().map(|&seed| peers[usize::from(seed)].url.clone()).collect(),
-                balance: model
-                    .change
-                    .filter(|_| host < hosts)
-                    .map(|change| balance(change, host, size)),
+                balance: balance(model, host, size),
                 blocks: Default::default(),
             })
         };
@@ -76,7 +79,10 @@ impl Cast {
             configs: (0..all).map(config).collect(),
             seeds: seeds.iter().fold(0, |set, seed| set | 1 << seed),
             origin,
-            uri,
+            uris,
+            tags,
+            timers: (0..all).map(|host| model.timers(host)).collect(),
+            data,
             subscriber: all - 1,
             peers,
         }
@@ -84,10 +90,6 @@ impl Cast {
 
     pub(crate) fn len(&self) -> HostId {
         self.peers.len() as HostId
-    }
-
-    pub(crate) fn network(&self) -> &Network {
-        &self.configs[0].network
     }
 
     pub(crate) fn host_at(&self, url: &BaseUrl) -> HostId {
@@ -126,48 +128,68 @@ impl Cast {
         host: HostId,
         members: HostSet,
     ) -> (Option<Peer>, Vec<Peer>) {
-        let (own, config) = (self.peer(host), &self.configs[0]);
-        let mut others: Vec<&Peer> =
-            members_of(members & !(1 << host)).map(|other| self.peer(other)).collect();
-        others.sort_by_key(|other| own.id.distance_to(other.id));
-        let successors = successor_list(
-            own,
-            others.iter().copied(),
-            config.parameters.successors,
-            config.network.prefix_bits,
-        );
-        (others.last().copied().cloned(), successors)
-    }
-
-    /// The tag's holders on an ideal `ring` of these hosts.
-    pub(crate) fn holders(&self, ring: Ring, hosts: HostSet) -> HostSet {
-        let peers: Vec<Peer> =
-            members_of(hosts & self.on(ring)).map(|host| self.peer(host).clone()).collect();
-        let holders = holders(key(ring), &peers, &[], COPIES, self.configs[0].network.prefix_bits);
-        holders.iter().fold(0, |set, holder| set | 1 << self.host_at(&holder.url))
+        let ring: Vec<&Peer> = members_of(members).map(|other| self.peer(other)).collect();
+        ideal::neighbours(self.peer(host), &ring, self.configs[0].parameters.successors)
     }
 
     /// Who performs an act.
     pub(crate) fn actor(&self, act: Act) -> HostId {
-        if act == Act::Subscribe { self.subscriber } else { self.origin }
-    }
-
-    pub(crate) fn call(&self, act: Act) -> Call {
-        let (uri, tags) = (self.uri.to_string(), vec![TAG.to_owned()]);
         match act {
-            Act::Subscribe => Call::Subscribe(TagsCall { tags }),
-            Act::Publish => Call::Publish(PublishCall { uri, tags }),
-            Act::Retract => Call::Retract(RetractCall { uri, tags: None }),
+            Act::Subscribe | Act::Unsubscribe => self.subscriber,
+            Act::Publish(_) | Act::PublishEarlier(_) | Act::Retract(_) | Act::Page => self.origin,
+            Act::LookUp(host) => host.min(self.len() - 1),
         }
     }
-}
 
-pub(crate) fn history_call() -> Call {
-    Call::History(HistoryQuery { tag: TAG.to_owned(), ..HistoryQuery::default() })
-}
+    /// The call for an act, or for the first page.
+    pub(crate) fn call(&self, act: Act) -> Call {
+        let uri = |post: u8| self.uris[usize::from(post)].to_string();
+        let tags = |tags: &[u8]| tags.iter().map(|&tag| self.tag(tag).to_string()).collect();
+        match act {
+            Act::Subscribe => Call::Subscribe(TagsCall { tags: tags(&[0]) }),
+            Act::Unsubscribe => Call::Unsubscribe(TagsCall { tags: tags(&[0]) }),
+            Act::Publish(post) | Act::PublishEarlier(post) => {
+                let tags = tags(self.data.posts[usize::from(post)]);
+                Call::Publish(PublishCall { uri: uri(post), tags })
+            }
+            Act::Retract(post) => Call::Retract(RetractCall { uri: uri(post), tags: None }),
+            Act::Page => self.page(0, None),
+            Act::LookUp(_) => Call::Lookup(LookupQuery {
+                ring: Ring::Storage,
+                key: Ring::Storage.key(self.tag(0)),
+            }),
+        }
+    }
 
-pub(crate) fn tag() -> Tag {
-    TAG.parse().expect("a valid tag")
+    pub(crate) fn page(&self, tag: u8, cursor: Option<String>) -> Call {
+        let (tag, limit) = (self.tag(tag).to_string(), Some(self.data.page_size));
+        Call::History(HistoryQuery { tag, cursor, limit, ..HistoryQuery::default() })
+    }
+
+    pub(crate) fn tag(&self, tag: u8) -> &Tag {
+        &self.tags[usize::from(tag)]
+    }
+
+    /// What a record says, and about what, unless no application of the model could have asked for it.
+    pub(crate) fn reading(&self, record: &Record) -> Option<(Subject, Word)> {
+        let tag = self.tags.iter().position(|tag| *tag == record.tag)? as u8;
+        let subject = match record.statement.uri_hash() {
+            Some(hash) => {
+                let post = self.uris.iter().position(|uri| uri.digest() == hash)? as u8;
+                self.data.listings().find(|&listing| listing == Subject::Listing { post, tag })?
+            }
+            None => (tag == 0).then_some(Subject::Lease)?,
+        };
+        let word = match record.statement {
+            Statement::Post { .. } | Statement::Subscription => Word::Said,
+            Statement::Retraction { .. } | Statement::Unsubscription => Word::Withdrawn,
+        };
+        (record.origin == self.peer(self.author(subject)).node()).then_some((subject, word))
+    }
+
+    pub(crate) fn author(&self, subject: Subject) -> HostId {
+        if subject == Subject::Lease { self.subscriber } else { self.origin }
+    }
 }
 
 /// A host's name in traces.
@@ -175,8 +197,12 @@ pub(crate) fn name(host: HostId) -> char {
     char::from(b'A' + host)
 }
 
-fn key(ring: Ring) -> Id {
-    ring.key(&tag())
+/// The second tag's key lies so that, among three hosts, the two have one holder in common.
+fn tags(ring: Ring) -> [Tag; 2] {
+    let first: Tag = "cafe".parse().expect("a valid tag");
+    let fits = |tag: &Tag| ring.key(&first).distance_to(ring.key(tag)).slot() >> 59 == 12;
+    let second = (1..).filter_map(|n| format!("tea{n}").parse().ok()).find(fits);
+    [first, second.expect("one tag in 32 fits")]
 }
 
 /// For each of a host's IDs: from where and for how far it may lie, in 256ths from the tag's key.
@@ -191,7 +217,12 @@ fn places(host: HostId, model: &Model) -> Vec<(u64, u64)> {
 }
 
 /// What a host offers, when the post has this size. It may decide at any time.
-fn balance(change: Change, host: HostId, size: u64) -> Balance {
+fn balance(model: &Model, host: HostId, size: u64) -> Option<Balance> {
+    if host == 0 && model.data?.fills_disk {
+        // Seven sixteenths of a limit can be filled at once.
+        return Some(Balance { disk_limit: Some(size * 5 / 2), ..Balance::default() });
+    }
+    let change = model.change.filter(|_| host < model.hosts())?;
     let storage = match (change, host) {
         (Change::Move(_), 0) => size * 16 / 15,
         (Change::Raise, 0) => size / 2,
@@ -201,15 +232,14 @@ fn balance(change: Change, host: HostId, size: u64) -> Balance {
         _ => 8 * size,
     };
     let pace = Pace { period: 1, rest: 0, wishes: 1, max_level: 1 };
-    Balance { relay: None, storage: Some(storage), disk_limit: Some(u64::MAX), pace }
+    Some(Balance { relay: None, storage: Some(storage), disk_limit: Some(u64::MAX), pace })
 }
 
-/// Where levels change, a post of the half that moves.
-fn post_of(origin: &Peer, model: &Model) -> PostUri {
+/// Where levels change, posts of the half that moves.
+fn posts_of(origin: &Peer, model: &Model) -> Vec<PostUri> {
     let uris = (1..).filter_map(|n| format!("https://{}/posts/{n}", origin.domain).parse().ok());
-    let mut fitting =
-        uris.filter(|uri: &PostUri| model.change.is_none() || uri.digest().slot() >> 63 == 1);
-    fitting.next().expect("half of all URIs fit")
+    let fits = |uri: &PostUri| model.change.is_none() || uri.digest().slot() >> 63 == 1;
+    uris.filter(fits).take(3).collect()
 }
 
 /// A host whose real IDs each lie within a span after a target.

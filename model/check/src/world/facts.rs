@@ -4,32 +4,34 @@ use smallvec::SmallVec;
 use tagring_machine::disk::{MemoryDisk, Shelf};
 use tagring_machine::{Disk, Machine, Position};
 use tagring_spec::{BaseUrl, Id, Peer, Record, Ring, Split};
+use tagring_watch::Breach;
 
-use super::cast::{Cast, NOW};
+use super::cast::Cast;
 use super::{HostId, HostSet};
-
-/// A version of the model's post, or of its subscription: 0 none, 1 the first, 2 the retraction.
-pub(crate) type Version = u8;
-pub(crate) const POST: Version = 1;
-pub(crate) const RETRACTION: Version = 2;
+use crate::script::{BySubject, Subject, Word};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Facts {
     pub(crate) up: bool,
     /// By ring; `None` where the host is not a member.
     pub(crate) views: [Option<View>; 2],
-    /// By ring.
-    pub(crate) held: [Version; 2],
-    /// The version of its own post that it knows to be stored.
-    pub(crate) stored: Version,
+    pub(crate) held: BySubject<Word>,
+    /// What it calls stored of its own records.
+    pub(crate) stored: BySubject<Word>,
+    /// Whether it has a record that no application could have asked for, or one on the wrong ring.
+    pub(crate) has_stranger: bool,
     pub(crate) outbox: bool,
-    pub(crate) events: SmallVec<[Version; 4]>,
+    /// Whether it calls a subscription in force.
+    pub(crate) in_force: bool,
+    pub(crate) events: SmallVec<[(Subject, Word); 4]>,
     pub(crate) remembered: HostSet,
     /// For a host that balances: its positions on the storage ring, the indices that it wants, and
     /// its split.
     pub(crate) positions: Vec<Position>,
     pub(crate) indices: Vec<u8>,
     pub(crate) split: Option<Split>,
+    /// The first rule that it has broken.
+    pub(crate) breach: Option<Breach>,
 }
 
 /// What a member tells others of its neighbours.
@@ -55,10 +57,8 @@ impl Facts {
             let member = machine?.positions(ring).find(|member| member.is_joined())?;
             Some(View::new(member.predecessor(), member.successors(), cast))
         };
-        let stored =
-            |record: &&Record| record.ring() == Ring::Storage && disk.retry(record.id()).is_none();
         let bit = |url: &BaseUrl| 1 << cast.host_at(url);
-        Self {
+        let mut facts = Self {
             up: machine.is_some(),
             positions: (machine.filter(|machine| machine.config().balance.is_some()).into_iter())
                 .flat_map(|machine| machine.positions(Ring::Storage).cloned())
@@ -66,30 +66,43 @@ impl Facts {
             indices: disk.indices(Ring::Storage),
             split: disk.next_split(Ring::Storage, Id::ZERO).map(|(_, kept)| kept.split),
             views: Ring::ALL.map(view),
-            held: Ring::ALL.map(|ring| disk.records(Shelf::Held(ring)).next().map_or(0, version)),
-            stored: disk.records(Shelf::Own).find(stored).map_or(0, version),
             outbox: disk.outbox_len() > 0,
-            events: disk
-                .announcements(0, usize::MAX)
-                .iter()
-                .map(|(_, event)| version(&event.record))
-                .collect(),
+            in_force: disk.follows.values().any(|follow| follow.acknowledged.is_some()),
             remembered: disk
                 .contacts(Ring::Storage)
                 .iter()
                 .fold(0, |set, host| set | bit(&host.url)),
+            ..Self::default()
+        };
+        for (&(shelf, _), (_, record)) in &disk.records {
+            facts.note(shelf, record, disk, cast);
         }
+        let events = disk.announcements.values();
+        facts.events = events.filter_map(|event| cast.reading(&event.record)).collect();
+        facts.has_stranger |= facts.events.len() < disk.announcements.len();
+        facts
     }
 
     pub(crate) fn view(&self, ring: Ring) -> Option<&View> {
         self.views[ring as usize].as_ref()
     }
 
-    pub(crate) fn holds(&self, ring: Ring) -> Version {
-        self.held[ring as usize]
+    /// What its events about a subject say, in order.
+    pub(crate) fn events_of(&self, subject: Subject) -> impl Iterator<Item = Word> {
+        self.events.iter().filter(move |(about, _)| *about == subject).map(|(_, word)| *word)
     }
-}
 
-fn version(record: &Record) -> Version {
-    (record.version - NOW + 1) as Version
+    fn note(&mut self, shelf: Shelf, record: &Record, disk: &MemoryDisk, cast: &Cast) {
+        match (cast.reading(record), shelf) {
+            (None, _) => self.has_stranger = true,
+            (Some(_), Shelf::Held(ring)) if ring != record.ring() => self.has_stranger = true,
+            (Some((subject, word)), Shelf::Held(_)) => self.held[subject] = word,
+            (Some((listing @ Subject::Listing { .. }, word)), Shelf::Own)
+                if disk.retry(record.id()).is_none() =>
+            {
+                self.stored[listing] = word;
+            }
+            (Some(_), Shelf::Own | Shelf::Inbox) => {}
+        }
+    }
 }

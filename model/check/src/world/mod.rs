@@ -2,18 +2,23 @@
 
 pub(crate) mod cast;
 pub(crate) mod facts;
+mod fuse;
 mod offer;
 mod perform;
-mod positions;
+pub(crate) mod reading;
 pub(crate) mod tables;
 
 use smallvec::SmallVec;
 use tagring_machine::{Step, Timer};
 use tagring_spec::Ring;
+use tagring_watch::Rule;
 
-use self::facts::{Facts, Version};
+use self::facts::Facts;
+use self::reading::Pass;
 use self::tables::{LocalId, MessageId, Tables};
 use crate::models::{Faults, Model};
+use crate::script::{Act, BySubject, Subject, Word};
+use crate::witnesses::Witness;
 
 pub(crate) const MAX_HOSTS: usize = 7;
 
@@ -38,11 +43,19 @@ pub(crate) struct Past {
     pub(crate) restarting: HostSet,
     /// The hosts on one side of the partition, while there is one.
     pub(crate) cut_off: HostSet,
-    pub(crate) acts: u8,
-    /// The highest version that the origin has known to be stored.
-    pub(crate) stored: Version,
-    /// Disks that went for good with the post on them.
-    pub(crate) lost: u8,
+    /// How many acts of each script are done.
+    pub(crate) acts: [u8; 2],
+    /// The last word that the origin has called stored.
+    pub(crate) stored: BySubject<Word>,
+    /// Disks that went for good with the record on them.
+    pub(crate) lost: BySubject<u8>,
+    /// The host whose application waits for a page or an owner.
+    pub(crate) calling: Option<HostId>,
+    /// How far a script has paged.
+    pub(crate) pass: Option<Pass>,
+    /// Where a script looks a key up: the first members, and the owner that it was given.
+    pub(crate) founders: HostSet,
+    pub(crate) found: Option<HostId>,
     /// A fault has broken an assumption of Zave's proof, so her invariants need not hold.
     pub(crate) beyond_zave: bool,
 }
@@ -66,39 +79,37 @@ pub(crate) enum Action {
     Leave(HostId),
     Split(HostSet),
     Heal,
-    /// The next act of the script.
-    Act,
-}
-
-/// Something that a model must show at least once, or it would check less than it claims.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Witness {
-    Crash,
-    Restart,
-    Leave,
-    TimeOut,
-    Duplicate,
-    Partition,
-    Stored,
-    Dropped,
-    Event,
-    SecondPosition,
-    PositionGivenUp,
-    LevelChanged,
+    /// The next act of this script.
+    Act(u8),
 }
 
 /// Clones number states and messages alike.
 #[derive(Clone)]
 pub(crate) struct World {
     pub(crate) tables: Tables,
-    witnessed: u16,
-    /// While this is `Some`, each message that is delivered is added to it.
-    pub(crate) log: Option<Vec<MessageId>>,
+    witnessed: u32,
+    /// While this is `Some`, each message that is delivered is added to it, with the state then.
+    pub(crate) log: Option<Vec<(MessageId, State)>>,
 }
 
 impl World {
-    pub(crate) fn new(model: Model, step: Step) -> Self {
-        Self { tables: Tables::new(model, step), witnessed: 0, log: None }
+    /// Each step of a host is held to `rules`.
+    pub(crate) fn new(model: Model, step: Step, rules: Vec<Rule>) -> Self {
+        Self { tables: Tables::new(model, step, rules), witnessed: 0, log: None }
+    }
+
+    pub(crate) fn next_act(&self, state: &State, script: u8) -> Option<Act> {
+        let script = usize::from(script);
+        self.tables.model.data?.scripts[script].get(usize::from(state.past.acts[script])).copied()
+    }
+
+    /// The last word of the applications on a subject.
+    pub(crate) fn wanted(&self, state: &State, subject: Subject) -> Word {
+        self.tables.model.data.map_or(Word::None, |data| data.wanted(subject, state.past.acts))
+    }
+
+    pub(crate) fn subjects(&self) -> impl Iterator<Item = Subject> + use<> {
+        self.tables.model.data.into_iter().flat_map(|data| data.subjects())
     }
 
     pub(crate) fn facts(&self, state: &State, host: HostId) -> &Facts {
@@ -122,7 +133,7 @@ impl World {
         self.witnessed |= other.witnessed;
     }
 
-    fn witness(&mut self, witness: Witness) {
+    pub(crate) fn witness(&mut self, witness: Witness) {
         self.witnessed |= 1 << witness as u8;
     }
 }

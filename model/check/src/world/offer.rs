@@ -1,13 +1,15 @@
 //! Where a model starts, and what can happen in each state.
 
 use smallvec::SmallVec;
-use tagring_machine::Timer;
+use tagring_machine::{Purpose, Timer};
 use tagring_spec::Ring;
 use tagring_spec::message::Operation;
 
-use super::tables::{Message, Stage, Turn};
+use super::tables::{Message, MessageId, Stage};
 use super::{Action, HostId, HostSet, State, World, contains, members_of};
-use crate::models::{Act, Data, JOBS_AT_ONCE};
+use crate::fusion::Fusion;
+use crate::models::JOBS_AT_ONCE;
+use crate::script::Act;
 
 impl World {
     /// One state for each choice of members. In a ring model, rotations of a choice count as one.
@@ -22,7 +24,11 @@ impl World {
         });
         let choices: Vec<HostSet> = choices.collect();
         let start = |members: HostSet| {
-            let (mut state, members) = (State::default(), members | !hosts);
+            let mut state = State::default();
+            if model.looks_up() {
+                state.past.founders = members;
+            }
+            let members = members | !hosts;
             for host in 0..all {
                 let cast = &self.tables.cast;
                 let machine = if contains(members, host) {
@@ -42,76 +48,66 @@ impl World {
         choices.into_iter().map(start).collect()
     }
 
-    pub(crate) fn actions(&mut self, state: &State, actions: &mut Vec<Action>) {
-        match self.tables.model.data {
-            Some(data) => self.offer_data_timers(state, data, actions),
-            None => self.offer_ring_timers(state, actions),
-        }
+    pub(crate) fn actions(&self, state: &State, actions: &mut Vec<Action>) {
+        self.offer_timers(state, actions);
         self.offer_messages(state, actions);
         self.offer_faults(state, actions);
         actions.extend(members_of(state.past.restarting).map(Action::Restart));
         actions.extend((state.past.cut_off != 0).then_some(Action::Heal));
-        actions.extend(
-            self.next_act(state)
-                .filter(|&act| self.facts(state, self.tables.cast.actor(act)).up)
-                .map(|_| Action::Act),
-        );
-    }
-
-    pub(crate) fn next_act(&self, state: &State) -> Option<Act> {
-        self.tables.model.data?.script.get(usize::from(state.past.acts)).copied()
-    }
-
-    fn offer_ring_timers(&self, state: &State, actions: &mut Vec<Action>) {
-        let ring = self.tables.model.rings[0];
-        let (mut waiting, mut self_lookup): (HostSet, bool) = (0, false);
-        for message in self.awaited(state) {
-            waiting |= 1 << message.asker;
-            self_lookup |= message.operation == Operation::Lookup
-                && self.facts(state, message.asker).view(ring).is_some();
-        }
-        // A timer that fires while a request is outstanding is queued, which is the same as firing later.
-        for host in members_of(self.hosts_where(state, |facts| facts.up) & !waiting) {
-            let mut fire = |timer| actions.push(Action::Fire(host, timer));
-            fire(Timer::Stabilise(ring));
-            if self.facts(state, host).view(ring).is_some() {
-                fire(Timer::CheckPredecessor(ring));
-                self.turns(state, host)
-                    .filter(|_| !self_lookup)
-                    .for_each(|turn| fire(Timer::SelfLookup { ring, turn }));
+        for script in 0..2 {
+            let Some(act) = self.next_act(state, script) else { continue };
+            let waits = state.past.calling.is_some() && matches!(act, Act::Page | Act::LookUp(_));
+            if !waits && self.facts(state, self.tables.cast.actor(act)).up {
+                actions.push(Action::Act(script));
             }
         }
     }
 
-    fn offer_data_timers(&self, state: &State, data: Data, actions: &mut Vec<Action>) {
-        let (model, cast) = (&self.tables.model, &self.tables.cast);
-        let mut jobs: SmallVec<[_; 8]> =
-            self.awaited(state).map(|m| (m.asker, m.ticket.purpose())).collect();
-        jobs.retain(|(_, purpose)| {
-            matches!(*purpose, "outbox" | "splits") || purpose.starts_with("repair")
-        });
-        jobs.sort_unstable();
-        jobs.dedup();
-        let room = jobs.len() < JOBS_AT_ONCE;
+    fn offer_timers(&self, state: &State, actions: &mut Vec<Action>) {
+        let (mut maintaining, mut self_lookup): (HostSet, bool) = (0, false);
+        let mut jobs: SmallVec<[(HostId, Purpose); 8]> = SmallVec::new();
+        for message in self.awaited(state) {
+            let job = (message.asker, message.purpose);
+            match message.purpose {
+                Purpose::Maintenance => {
+                    maintaining |= 1 << message.asker;
+                    self_lookup |= message.operation == Operation::Lookup
+                        && self.facts(state, message.asker).views.iter().any(Option::is_some);
+                }
+                Purpose::Outbox | Purpose::Splits | Purpose::Repair(_) if !jobs.contains(&job) => {
+                    jobs.push(job);
+                }
+                _ => {}
+            }
+        }
+        let (model, has_room) = (&self.tables.model, jobs.len() < JOBS_AT_ONCE);
+        let has_rounds = model.fuses(Fusion::RingRounds);
         for host in members_of(self.hosts_where(state, |facts| facts.up)) {
-            let facts = self.facts(state, host);
-            actions.extend((host < model.hosts()).then_some(Action::RingRound(host)));
-            let balances = model.change.is_some() && host < model.hosts();
-            let timers = [
-                (room && facts.holds(Ring::Relay) > 0, Timer::Repair(Ring::Relay)),
-                (room && facts.holds(Ring::Storage) > 0, Timer::Repair(Ring::Storage)),
-                (room && facts.outbox, Timer::Outbox),
-                (host == cast.subscriber && model.performs(Act::Subscribe), Timer::CatchUp),
-                (data.caches, Timer::ForgetOwners),
-                (balances && model.deciding(host), Timer::Balance { ring: Ring::Storage, turn: 1 }),
-                (room && balances && !model.moves(), Timer::Splits(Ring::Storage)),
-            ];
-            actions.extend(
-                timers
-                    .into_iter()
-                    .filter(|&(offered, _)| offered)
-                    .map(|(_, timer)| Action::Fire(host, timer)),
-            );
+            if has_rounds && host < model.hosts() {
+                actions.push(Action::RingRound(host));
+            }
+            // A ring timer that fires while a request is outstanding is queued, which is the same
+            // as firing later.
+            let maintains = !has_rounds && !contains(maintaining, host);
+            let is_member = |ring| self.facts(state, host).view(ring).is_some();
+            for &timer in &self.tables.cast.timers[usize::from(host)] {
+                let fires = match timer {
+                    Timer::Stabilise(_) => maintains,
+                    Timer::CheckPredecessor(ring) => maintains && is_member(ring),
+                    Timer::SelfLookup { ring, .. } => {
+                        if maintains && !self_lookup && is_member(ring) {
+                            let fire = |turn| Action::Fire(host, Timer::SelfLookup { ring, turn });
+                            actions.extend(self.turns(state, host).map(fire));
+                        }
+                        false
+                    }
+                    Timer::Outbox | Timer::Splits(_) | Timer::Repair(_) => has_room,
+                    _ => true,
+                };
+                if fires {
+                    actions.push(Action::Fire(host, timer));
+                }
+            }
         }
     }
 
@@ -125,24 +121,23 @@ impl World {
         state.messages.iter().map(|&id| self.tables.message(id)).filter(|message| message.wanted)
     }
 
-    fn offer_messages(&mut self, state: &State, actions: &mut Vec<Action>) {
+    fn offer_messages(&self, state: &State, actions: &mut Vec<Action>) {
         let (budget, used) = (self.tables.model.bounds.faults, state.past.faults);
         for (place, &id) in state.messages.iter().enumerate() {
             let message = self.tables.message(id);
             let (is_request, wanted, writes) =
                 (matches!(message.stage, Stage::Request(_)), message.wanted, writes(message));
-            let reachable = self.reaches(state, message.asker, message.asked);
+            let reachable = self.arrives(state, id);
             if matches!(message.stage, Stage::Serving(_))
                 || state.messages[..place].last() == Some(&id)
             {
                 continue;
             }
             // The machine tells callers apart by the request, so its twin waits until it is served.
-            if is_request && message.operation == Operation::Publish {
-                let serving = self.tables.turn(id, Turn::Serving);
-                if state.messages.contains(&self.tables.turn(serving, Turn::Unwanted)) {
-                    continue;
-                }
+            let is_twin =
+                |&other: &MessageId| self.tables.message(other).stage == Stage::Serving(id);
+            if is_request && writes && state.messages.iter().any(is_twin) {
+                continue;
             }
             actions.push(Action::Deliver(id));
             if is_request && wanted && reachable {
@@ -210,12 +205,17 @@ impl World {
             }
         }
         let were_members = members_of(survivors).all(|other| knows(other, HostSet::MAX));
-        model.remembers && survivors != 0 && were_members && connected == survivors
+        model.remembers() && survivors != 0 && were_members && connected == survivors
     }
 
-    pub(super) fn reaches(&self, state: &State, from: HostId, to: HostId) -> bool {
-        self.facts(state, to).up
-            && contains(state.past.cut_off, from) == contains(state.past.cut_off, to)
+    /// Whether a request would reach its receiver.
+    pub(crate) fn arrives(&self, state: &State, request: MessageId) -> bool {
+        let (message, cut_off) = (self.tables.message(request), state.past.cut_off);
+        let is_lost = message.operation == Operation::Deliver
+            && self.tables.model.data.is_some_and(|data| data.loses_deliveries);
+        self.facts(state, message.asked).up
+            && contains(cut_off, message.asker) == contains(cut_off, message.asked)
+            && !is_lost
     }
 }
 

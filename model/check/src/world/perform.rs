@@ -2,23 +2,24 @@
 
 use smallvec::SmallVec;
 use tagring_machine::Timer;
-use tagring_spec::Ring;
-use tagring_spec::message::{Operation, Request};
 
-use super::facts::Facts;
 use super::offer::writes;
-use super::tables::{Message, MessageId, Page, Stage, Stimulus, Turn};
-use super::{Action, HostId, State, Witness, World, contains, members_of};
-use crate::models::{Act, Grain};
+use super::reading::Pass;
+use super::tables::{Asker, Message, MessageId, Stage, Stimulus, Told, Turn};
+use super::{Action, HostId, State, World, contains, members_of};
+use crate::fusion::Fusion;
+use crate::script::{Act, Subject, Word};
+use crate::witnesses::Witness;
 
 /// One step in the making.
-struct Moment {
-    state: State,
+pub(super) struct Moment {
+    pub(super) state: State,
     /// Messages that arrive within this step.
     arriving: SmallVec<[MessageId; 8]>,
     /// Whether every message does.
-    at_once: bool,
-    page: Option<Page>,
+    pub(super) at_once: bool,
+    /// The answer to a property's own call.
+    told: Option<Told>,
     read: Reads,
 }
 
@@ -28,11 +29,11 @@ type Reads = SmallVec<[HostId; 8]>;
 impl Moment {
     fn new(state: &State, at_once: bool) -> Self {
         let (arriving, read) = Default::default();
-        Self { state: state.clone(), arriving, at_once, page: None, read }
+        Self { state: state.clone(), arriving, at_once, told: None, read }
     }
 
     /// To be called before any use of a host's state, or of a message in flight that it asked.
-    fn reads(&mut self, host: HostId) {
+    pub(super) fn reads(&mut self, host: HostId) {
         if self.read.iter().all(|&known| known != host) {
             self.read.push(host);
         }
@@ -106,11 +107,7 @@ impl World {
                 self.witness(Witness::Partition);
             }
             Action::Heal => past.cut_off = 0,
-            Action::Act => {
-                past.acts += 1;
-                let act = self.next_act(state).expect("offered only while there is one");
-                self.stimulate(&mut now, self.tables.cast.actor(act), Stimulus::Act(act));
-            }
+            Action::Act(script) => self.act(&mut now, script),
         }
         self.finish(&mut now);
         (now.state, now.read)
@@ -124,51 +121,81 @@ impl World {
         *state = now.state;
     }
 
-    /// What `host` would get if it asked for the tag's history while all else stood still.
-    pub(crate) fn read(&mut self, state: &State, host: HostId) -> Option<Page> {
+    /// What `host` would answer if all else stood still, and the state after that.
+    pub(super) fn ask(&mut self, state: &State, host: HostId, call: Stimulus) -> (Told, State) {
         let mut now = Moment::new(state, true);
-        self.stimulate(&mut now, host, Stimulus::Read);
+        self.stimulate(&mut now, host, call);
         self.finish(&mut now);
-        now.page
+        (now.told.unwrap_or(Told::Nothing), now.state)
+    }
+
+    fn act(&mut self, now: &mut Moment, script: u8) {
+        let act = self.next_act(&now.state, script).expect("offered only while there is one");
+        let (host, past) = (self.tables.cast.actor(act), &mut now.state.past);
+        let mut stimulus = Stimulus::Act(act);
+        match act {
+            // It is done with its last page.
+            Act::Page => {
+                let pass =
+                    past.pass.unwrap_or_else(|| Pass::start(0, past.stored)).asking(past.stored);
+                (past.pass, past.calling) = (Some(pass), Some(host));
+                stimulus = Stimulus::Page { asker: Asker::Script, tag: 0, cursor: pass.cursor };
+            }
+            Act::LookUp(_) => {
+                past.acts[usize::from(script)] += 1;
+                past.calling = Some(host);
+            }
+            _ => past.acts[usize::from(script)] += 1,
+        }
+        self.stimulate(now, host, stimulus);
+    }
+
+    fn on_told(&mut self, now: &mut Moment, told: Told) {
+        let script = (0..2).find(|&script| self.next_act(&now.state, script) == Some(Act::Page));
+        let past = &mut now.state.past;
+        past.calling = None;
+        if let Told::Owner(host) = told {
+            past.found = Some(host);
+            self.witness(Witness::Found);
+        }
+        if let (Some(pass), Some(script)) = (&mut past.pass, script) {
+            pass.take(told);
+            past.acts[usize::from(script)] += u8::from(pass.has_ended);
+            if pass.cursor.is_some() {
+                self.witness(Witness::SecondPage);
+            }
+            if pass.is_complete {
+                self.witness(Witness::CompletePage);
+            }
+        }
     }
 
     fn fire(&mut self, now: &mut Moment, host: HostId, timer: Timer) {
-        let model = self.tables.model;
-        // What an idle member sends depends only on state that no peer can change, so its timer may
-        // as well fire as the request arrives. The exception is one alone: it notifies its predecessor.
-        // A model with false timeouts needs the request in flight, to lose it.
-        let alone = self
-            .facts(&now.state, host)
-            .view(model.rings[0])
-            .is_some_and(|view| view.successors.is_empty());
-        let fused = model.data.is_none()
-            && model.grain != Grain::Events
-            && now.state.past.faults.timeouts == model.bounds.faults.timeouts
-            && now.state.past.faults.duplicates == model.bounds.faults.duplicates
-            && !(alone && matches!(timer, Timer::Stabilise(_)));
-        now.at_once =
-            fused && model.grain == Grain::Exchanges && matches!(timer, Timer::SelfLookup { .. });
+        let is_fused = self.fuses_timer(&now.state, host, timer);
+        now.at_once = is_fused
+            && self.tables.model.fuses(Fusion::SelfLookups)
+            && matches!(timer, Timer::SelfLookup { .. });
         let before = now.state.messages.len();
         self.stimulate(now, host, Stimulus::Timer(timer));
-        if fused {
+        if is_fused {
             now.arriving.extend(now.state.messages.drain(before..));
         }
     }
 
     fn ring_round(&mut self, now: &mut Moment, host: HostId) {
-        let (model, turns) = (self.tables.model, self.turns(&now.state, host));
-        for &ring in model.rings {
-            let self_lookups = turns
-                .clone()
-                .filter(|_| model.can_split())
-                .map(|turn| Timer::SelfLookup { ring, turn });
-            for timer in [Timer::CheckPredecessor(ring), Timer::Stabilise(ring)]
-                .into_iter()
-                .chain(self_lookups)
-            {
-                self.stimulate(now, host, Stimulus::Timer(timer));
-                self.finish(now);
+        let mut round: SmallVec<[Timer; 16]> = SmallVec::new();
+        for &timer in &self.tables.cast.timers[usize::from(host)] {
+            match timer {
+                Timer::CheckPredecessor(_) | Timer::Stabilise(_) => round.push(timer),
+                Timer::SelfLookup { ring, .. } => round.extend(
+                    self.turns(&now.state, host).map(|turn| Timer::SelfLookup { ring, turn }),
+                ),
+                _ => {}
             }
+        }
+        for timer in round {
+            self.stimulate(now, host, Stimulus::Timer(timer));
+            self.finish(now);
         }
     }
 
@@ -176,14 +203,14 @@ impl World {
         while !now.arriving.is_empty() {
             let id = now.arriving.remove(0);
             if let Some(log) = &mut self.log {
-                log.push(id);
+                log.push((id, now.state.clone()));
             }
             let message = self.tables.message(id);
             let (asker, asked) = (message.asker, message.asked);
             let is_reply = matches!(message.stage, Stage::Reply(_));
             let receiver = if is_reply { asker } else { asked };
             now.reads(receiver);
-            if is_reply || self.reaches(&now.state, asker, asked) {
+            if is_reply || self.arrives(&now.state, id) {
                 self.stimulate(now, receiver, Stimulus::Message(id));
             } else {
                 self.fail(now, id);
@@ -197,8 +224,12 @@ impl World {
         let before = now.state.hosts[usize::from(host)];
         let effect = self.tables.effect(host, before, stimulus);
         now.state.hosts[usize::from(host)] = effect.local;
-        now.page = now.page.or(effect.page);
-        if self.tables.model.data.is_some() {
+        match effect.told {
+            Some((Asker::Property, told)) => now.told = Some(told),
+            Some((Asker::Script, told)) => self.on_told(now, told),
+            None => {}
+        }
+        if self.tables.model.data.is_some() && before != effect.local {
             self.note_records(now, before, effect.local);
         }
 
@@ -232,20 +263,11 @@ impl World {
     }
 
     fn note_records(&mut self, now: &mut Moment, before: u32, after: u32) {
-        let (before, after) = (self.tables.facts(before), self.tables.facts(after));
-        now.state.past.stored = now.state.past.stored.max(after.stored);
-        let dropped = after.up
-            && Ring::ALL.into_iter().any(|ring| before.holds(ring) > 0 && after.holds(ring) == 0);
-        let level = |facts: &Facts| facts.split.map_or(0, |split| split.level);
-        let seen = [
-            (dropped, Witness::Dropped),
-            (after.stored > 0, Witness::Stored),
-            (after.indices.len() > 1, Witness::SecondPosition),
-            (after.up && after.positions.len() < before.positions.len(), Witness::PositionGivenUp),
-            (after.up && level(before) != level(after), Witness::LevelChanged),
-            (!after.events.is_empty(), Witness::Event),
-        ];
-        seen.into_iter().filter(|&(seen, _)| seen).for_each(|(_, witness)| self.witness(witness));
+        if let Some(data) = self.tables.model.data {
+            let (stored, facts) = (&mut now.state.past.stored, self.tables.facts(after));
+            data.listings().for_each(|of| stored[of] = stored[of].max(facts.stored[of]));
+        }
+        self.witness_change(before, after);
     }
 
     fn fail(&mut self, now: &mut Moment, message: MessageId) {
@@ -255,57 +277,27 @@ impl World {
         }
     }
 
-    /// Puts a message in flight, or lets it arrive in this step if the model's grain says so.
+    /// Puts a message in flight, or lets it arrive in this step if a fusion says so.
     fn post(&mut self, now: &mut Moment, id: MessageId) {
         now.reads(self.tables.message(id).asker);
-        let is_no_news = self.changes_no_split(now, id);
-        let (model, message) = (&self.tables.model, self.tables.message(id));
-        let (asker, is_reply) = (message.asker, matches!(message.stage, Stage::Reply(_)));
-        let is_coarse = match message.operation {
-            Operation::Lookup => model.data.is_some() || model.grain == Grain::Exchanges,
-            Operation::Neighbours | Operation::Notify => model.data.is_some(),
-            // These only read, and each can as well be asked later as be answered late.
-            Operation::Compare | Operation::Changes | Operation::Probe => true,
-            _ => is_no_news,
-        };
-        let at_once = now.at_once || asker == message.asked || is_coarse;
-        let arrives = at_once
-            || match model.grain {
-                Grain::Events => false,
-                Grain::Messages => is_reply && self.changes_no_neighbour(&now.state, asker, id),
-                Grain::Exchanges => is_reply,
-            };
-        if arrives { now.arriving.push(id) } else { now.state.messages.push(id) }
-    }
-
-    /// Whether this is a `split` that would only read its receiver, as most do.
-    fn changes_no_split(&mut self, now: &mut Moment, id: MessageId) -> bool {
-        let message = self.tables.message(id);
-        let (asked, is_share) =
-            (message.asked, matches!(message.stage, Stage::Request(Request::Share(_))));
-        is_share && {
-            now.reads(asked);
-            let state = &now.state;
-            let after =
-                self.tables.effect(asked, state.hosts[usize::from(asked)], Stimulus::Message(id));
-            self.tables.facts(after.local).split == self.facts(state, asked).split
+        self.witness_message(id);
+        if self.arrives_at_once(now, id) {
+            now.arriving.push(id);
+        } else {
+            now.state.messages.push(id);
         }
-    }
-
-    /// Nobody can tell when such a reply arrives: the list changes only by the asker's own exchange.
-    fn changes_no_neighbour(&mut self, state: &State, asker: HostId, reply: MessageId) -> bool {
-        let after = self
-            .tables
-            .effect(asker, state.hosts[usize::from(asker)], Stimulus::Message(reply))
-            .local;
-        let (before, after) = (self.facts(state, asker), self.tables.facts(after));
-        before.views == after.views && before.remembered == after.remembered
     }
 
     fn crash(&mut self, now: &mut Moment, host: HostId, keeps_disk: bool) {
         (0..self.tables.cast.len()).for_each(|other| now.reads(other));
-        now.state.past.lost +=
-            u8::from(!keeps_disk && self.facts(&now.state, host).holds(Ring::Storage) > 0);
+        let held = self.facts(&now.state, host).held;
+        for listing in self.subjects().filter(|&of| !keeps_disk && of != Subject::Lease) {
+            now.state.past.lost[listing] += u8::from(held[listing] != Word::None);
+        }
+        now.state.past.calling.take_if(|calling| *calling == host);
+        if !keeps_disk && contains(self.tables.cast.seeds, host) {
+            self.witness(Witness::SeedLost);
+        }
         self.stimulate(now, host, Stimulus::Crash { keeps_disk });
         now.arriving.retain(|id| {
             let message = self.tables.message(*id);
@@ -314,7 +306,7 @@ impl World {
         let mut messages = std::mem::take(&mut now.state.messages);
         // The order of failures must not follow the messages' numbers, which depend on the threads.
         if self.tables.model.data.is_some() {
-            let order = |message: &Message| (message.asker, message.ticket.purpose());
+            let order = |m: &Message| (m.asker, m.purpose, m.operation, m.ticket.clone());
             messages.sort_by_key(|&id| order(self.tables.message(id)));
         }
         for id in messages {

@@ -7,16 +7,20 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tagring_machine::disk::{Follow, Kept, MemoryDisk, Retry, Shelf};
-use tagring_machine::{Caller, Disk, Input, Machine, Output, Step, Ticket, Timer, Vetted};
-use tagring_spec::local::{Answer, Call};
+use tagring_machine::disk::{Kept, MemoryDisk};
+use tagring_machine::{Caller, Disk, Input, Machine, Output, Purpose, Step, Ticket, Timer, Vetted};
+use tagring_spec::local::{Answer, Call, LookupQuery};
 use tagring_spec::message::{Operation, Reply, Request};
-use tagring_spec::{Id, Ring, Split};
+use tagring_spec::{Millis, Problem, Ring, Split};
+use tagring_watch::{Breach, Judge, Rule, Watch};
 
 use super::HostId;
-use super::cast::{Cast, NOW, history_call, tag};
+use super::cast::{Cast, NOW};
 use super::facts::Facts;
-use crate::models::{Act, Change, Model};
+use super::reading::{CursorId, Page};
+use crate::hidden::Hidden;
+use crate::models::{Change, Model};
+use crate::script::Act;
 use crate::shared::{Interner, Memo};
 
 pub(crate) type LocalId = u32;
@@ -29,7 +33,16 @@ struct Local {
     machine: Option<Arc<Machine>>,
     /// Its number among the disks; far fewer differ than machines do.
     disk: u32,
+    judge: u32,
     facts: u32,
+}
+
+/// One host's whole state, while it takes a step.
+struct Host {
+    machine: Option<Machine>,
+    disk: MemoryDisk,
+    judge: Judge,
+    breach: Option<Breach>,
 }
 
 /// One exchange, at one of its stages.
@@ -38,6 +51,7 @@ pub(crate) struct Message {
     pub(crate) asker: HostId,
     pub(crate) asked: HostId,
     pub(crate) ticket: Ticket,
+    pub(crate) purpose: Purpose,
     pub(crate) operation: Operation,
     /// False once the asker has crashed or given up.
     pub(crate) wanted: bool,
@@ -65,7 +79,13 @@ pub(super) enum Stimulus {
     Timer(Timer),
     Message(MessageId),
     Act(Act),
-    Read,
+    Page {
+        asker: Asker,
+        tag: u8,
+        cursor: Option<CursorId>,
+    },
+    /// A property looks up the ID of this host.
+    LookUp(Ring, HostId),
     Leave,
     /// Stops the machine, and keeps the disk or not.
     Crash {
@@ -80,24 +100,40 @@ pub(super) struct Effect {
     pub(super) requests: SmallVec<[MessageId; 4]>,
     /// Each with the request that it answers.
     pub(super) replies: SmallVec<[(MessageId, MessageId); 1]>,
-    pub(super) page: Option<Page>,
+    pub(super) told: Option<(Asker, Told)>,
     pub(super) left: bool,
 }
 
-/// What the model's one tag looks like in history.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Page {
-    pub(crate) shows_post: bool,
-    pub(crate) complete: bool,
+/// Who has made a call that takes a while.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Asker {
+    Script,
+    Property,
 }
+
+/// The answer to such a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Told {
+    Page(Page),
+    Owner(HostId),
+    Nothing,
+}
+
+/// A request's caller is its message's number, so calls take the highest.
+const ACTOR: Caller = Caller(u64::MAX);
+const SCRIPT: Caller = Caller(u64::MAX - 1);
+const PROPERTY: Caller = Caller(u64::MAX - 2);
 
 #[derive(Clone)]
 pub(crate) struct Tables {
     pub(crate) model: Model,
     pub(crate) cast: Cast,
     step: Step,
+    rules: Vec<Rule>,
     locals: Interner<Local>,
-    disks: Interner<Arc<MemoryDisk>>,
+    disks: Interner<MemoryDisk>,
+    judges: Interner<Arc<Judge>>,
+    cursors: Interner<String>,
     facts: Interner<Facts>,
     messages: Interner<Arc<Message>>,
     effects: Memo<(LocalId, HostId, Stimulus), Effect>,
@@ -105,18 +141,20 @@ pub(crate) struct Tables {
 }
 
 impl Tables {
-    pub(super) fn new(model: Model, step: Step) -> Self {
-        let (locals, disks, facts, messages, effects, turns) = Default::default();
+    pub(super) fn new(model: Model, step: Step, rules: Vec<Rule>) -> Self {
         Self {
             cast: Cast::new(&model),
             model,
             step,
-            locals,
-            disks,
-            facts,
-            messages,
-            effects,
-            turns,
+            rules,
+            locals: Interner::default(),
+            disks: Interner::default(),
+            judges: Interner::default(),
+            cursors: Interner::default(),
+            facts: Interner::default(),
+            messages: Interner::default(),
+            effects: Memo::default(),
+            turns: FxHashMap::default(),
         }
     }
 
@@ -125,6 +163,8 @@ impl Tables {
         self.effects.catch_up();
         self.locals.catch_up();
         self.disks.catch_up();
+        self.judges.catch_up();
+        self.cursors.catch_up();
         self.facts.catch_up();
         self.messages.catch_up();
     }
@@ -149,13 +189,13 @@ impl Tables {
             // As after its first round, in which it also works out its capacity.
             let ring = Ring::Storage;
             disk.set_indices(ring, vec![0]);
-            machine.handle(Input::Call { caller: Caller(0), call: Call::Status }, NOW, &mut disk);
+            machine.handle(Input::Call { caller: ACTOR, call: Call::Status }, NOW, &mut disk);
             let split = Split { level: 1, version: NOW - 1, load: 1 << 20, reach: 1 };
             let kept =
                 (self.model.change == Some(Change::Lower)).then_some(Kept { split, heard: NOW });
-            disk.set_split(ring, ring.key(&tag()), kept);
+            disk.set_split(ring, ring.key(self.cast.tag(0)), kept);
         }
-        self.intern(Some(machine), &disk)
+        self.intern(Host { machine: Some(machine), disk, judge: Judge::default(), breach: None })
     }
 
     pub(super) fn turn(&mut self, id: MessageId, turn: Turn) -> MessageId {
@@ -190,28 +230,34 @@ impl Tables {
     }
 
     fn run(&mut self, host: HostId, local: LocalId, stimulus: Stimulus) -> Effect {
-        let Local { machine, disk, .. } = &self.locals[local];
-        let (mut machine, mut disk) =
-            (machine.as_deref().cloned(), MemoryDisk::clone(&self.disks[*disk]));
-        let outputs = match (self.input(stimulus), &mut machine) {
-            (Some(input), Some(machine)) => (self.step)(machine, input, NOW, &mut disk),
-            _ => Vec::new(),
+        let Local { machine, disk, judge, facts } = &self.locals[local];
+        let mut own = Host {
+            machine: machine.as_deref().cloned(),
+            disk: self.disks[*disk].clone(),
+            judge: Judge::clone(&self.judges[*judge]),
+            breach: self.facts[*facts].breach.clone(),
         };
+        let is_earlier = matches!(stimulus, Stimulus::Act(Act::PublishEarlier(_)));
+        let now = if is_earlier { NOW - 1000 } else { NOW };
+        let outputs = self.input(stimulus).map_or(Vec::new(), |i| self.step(&mut own, i, now));
         match stimulus {
-            Stimulus::Crash { keeps_disk: true } => machine = None,
-            Stimulus::Crash { keeps_disk: false } => {
-                (machine, disk) = (None, MemoryDisk::default())
+            Stimulus::Crash { keeps_disk } => {
+                (own.machine, own.judge) = (None, Judge::default());
+                if !keeps_disk {
+                    own.disk = MemoryDisk::default();
+                }
             }
-            Stimulus::Restart => machine = Some(self.cast.fresh(host)),
+            Stimulus::Restart => own.machine = Some(self.cast.fresh(host)),
             _ => {}
         }
-        let mut effect = Effect { local: self.intern(machine, &disk), ..Effect::default() };
+        let mut effect = Effect { local: self.intern(own), ..Effect::default() };
         for output in outputs {
             match output {
                 Output::Send { ticket, to, request } => {
                     effect.requests.push(self.number(Message {
                         asker: host,
                         asked: self.cast.host_at(&to.url),
+                        purpose: ticket.purpose(),
                         ticket,
                         operation: request.operation(),
                         wanted: true,
@@ -226,9 +272,11 @@ impl Tables {
                     };
                     effect.replies.push((request, self.number(reply)));
                 }
-                Output::Answer { answer: Ok(Answer::History(page)), .. } => {
-                    effect.page =
-                        Some(Page { shows_post: !page.posts.is_empty(), complete: page.complete });
+                Output::Answer { caller: SCRIPT, answer } => {
+                    effect.told = Some((Asker::Script, self.told(answer)));
+                }
+                Output::Answer { caller: PROPERTY, answer } => {
+                    effect.told = Some((Asker::Property, self.told(answer)));
                 }
                 Output::Answer { .. } => {}
                 Output::Left => effect.left = true,
@@ -237,8 +285,31 @@ impl Tables {
         effect
     }
 
+    fn step(&self, own: &mut Host, input: Input, now: Millis) -> Vec<Output> {
+        let Host { machine: Some(machine), disk, judge, breach } = own else { return Vec::new() };
+        if self.rules.is_empty() {
+            return (self.step)(machine, input, now, disk);
+        }
+        let mut watch = Watch::new(machine, disk);
+        let (outputs, breaches) = watch.step(judge, self.step, machine, input, now, disk);
+        if breach.is_none() {
+            *breach = breaches.into_iter().find(|breach| self.rules.contains(&breach.rule));
+        }
+        outputs
+    }
+
+    fn told(&mut self, answer: Result<Answer, Problem>) -> Told {
+        match answer {
+            Ok(Answer::History(page)) => {
+                let next = page.next.clone().map(|cursor| self.cursors.intern(cursor) as CursorId);
+                Told::Page(Page::new(&page, next, &self.cast))
+            }
+            Ok(Answer::Owner(found)) => Told::Owner(self.cast.host_at(&found.owner.url)),
+            _ => Told::Nothing,
+        }
+    }
+
     fn input(&self, stimulus: Stimulus) -> Option<Input> {
-        let application = Caller(u64::MAX);
         Some(match stimulus {
             Stimulus::Timer(timer) => Input::Timer(timer),
             Stimulus::Message(id) => match self.message(id).clone() {
@@ -252,52 +323,38 @@ impl Tables {
                 }
                 Message { stage: Stage::Serving(_), .. } => return None,
             },
-            Stimulus::Act(act) => Input::Call { caller: application, call: self.cast.call(act) },
-            Stimulus::Read => Input::Call { caller: application, call: history_call() },
+            Stimulus::Act(act) => {
+                let caller = if matches!(act, Act::LookUp(_)) { SCRIPT } else { ACTOR };
+                Input::Call { caller, call: self.cast.call(act) }
+            }
+            Stimulus::Page { asker, tag, cursor } => {
+                let caller = if asker == Asker::Script { SCRIPT } else { PROPERTY };
+                let cursor = cursor.map(|cursor| self.cursors[cursor.into()].clone());
+                Input::Call { caller, call: self.cast.page(tag, cursor) }
+            }
+            Stimulus::LookUp(ring, host) => {
+                let call = Call::Lookup(LookupQuery { ring, key: self.cast.peer(host).id });
+                Input::Call { caller: PROPERTY, call }
+            }
             Stimulus::Leave => Input::Leave,
             Stimulus::Crash { .. } | Stimulus::Restart => return None,
         })
     }
 
     /// Interns a state, less what the model hides.
-    fn intern(&mut self, mut machine: Option<Machine>, disk: &MemoryDisk) -> LocalId {
-        let mut disk = without_history(disk, self.model.remembers);
-        if let Some(machine) =
-            machine.as_mut().filter(|_| self.model.data.is_some_and(|data| !data.caches))
-        {
-            machine.handle(Input::Timer(Timer::ForgetOwners), NOW, &mut disk);
+    fn intern(&mut self, mut own: Host) -> LocalId {
+        if self.model.hides(Hidden::Owners) {
+            self.step(&mut own, Input::Timer(Timer::ForgetOwners), NOW);
         }
-        let facts = self.facts.intern(Facts::of(machine.as_ref(), &disk, &self.cast));
-        let disk = self.disks.intern(disk.into());
-        self.locals.intern(Local { machine: machine.map(Arc::new), disk, facts })
+        let Host { machine, mut disk, judge, breach } = own;
+        self.model.hide(&mut disk);
+        let facts = Facts { breach, ..Facts::of(machine.as_ref(), &disk, &self.cast) };
+        let local = Local {
+            machine: machine.map(Arc::new),
+            disk: self.disks.intern(disk),
+            judge: self.judges.intern(judge.into()),
+            facts: self.facts.intern(facts),
+        };
+        self.locals.intern(local)
     }
-}
-
-/// The same records and events, without counters that would grow for ever under a frozen clock.
-fn without_history(disk: &MemoryDisk, keeps_contacts: bool) -> MemoryDisk {
-    let mut plain = MemoryDisk::default();
-    for shelf in Shelf::ALL {
-        for record in disk.records(shelf) {
-            plain.put(shelf, record.clone(), 1);
-            plain.schedule(record.id(), disk.retry(record.id()).map(|_| Retry::default()));
-        }
-    }
-    for follow in disk.follows(None, usize::MAX) {
-        plain.set_follow(
-            &follow.tag.clone(),
-            Some(Follow { cursors: Default::default(), ..follow }),
-        );
-    }
-    plain.set_indices(Ring::Storage, disk.indices(Ring::Storage));
-    if let Some((tag, kept)) = disk.next_split(Ring::Storage, Id::ZERO) {
-        plain.set_split(Ring::Storage, tag, Some(kept));
-    }
-    disk.announcements(0, usize::MAX).into_iter().for_each(|(_, event)| plain.announce(event));
-    for ring in Ring::ALL.into_iter().filter(|_| keeps_contacts) {
-        let mut contacts = disk.contacts(ring);
-        contacts.sort();
-        contacts.dedup();
-        plain.set_contacts(ring, contacts);
-    }
-    plain
 }

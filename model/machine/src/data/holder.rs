@@ -143,7 +143,12 @@ pub(super) fn in_doubt(
 }
 
 /// The owner of any of a shard's keys is among its holders, whoever the others are.
-fn owned(ring: Ring, shard: Shard, without: &[IpAddr], cx: &Context) -> Option<(usize, Peer)> {
+pub(super) fn owned(
+    ring: Ring,
+    shard: Shard,
+    without: &[IpAddr],
+    cx: &Context,
+) -> Option<(usize, Peer)> {
     let keys = replica_keys(shard.key()).into_iter().take(cx.copies());
     let mut owners = keys
         .enumerate()

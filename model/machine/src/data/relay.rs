@@ -131,7 +131,15 @@ fn relay(
 
 /// A `deliver` has ended. What waits for a subscriber that failed is left to its catching up.
 pub(crate) fn on_delivered(subscriber: &BaseUrl, succeeded: bool, cx: &mut Context) {
-    let queued = cx.shared.deliveries.remove(subscriber).unwrap_or_default();
+    let mut queued = cx.shared.deliveries.remove(subscriber).unwrap_or_default();
+    // The subscription may have ended while they waited (RELAY-5).
+    let lease = |record: &Record| Ring::Relay.key(&record.tag);
+    let mut follows = BTreeMap::new();
+    queued.retain(|record| {
+        *follows
+            .entry(lease(record))
+            .or_insert_with_key(|&tag| subscribed(tag, cx).contains(subscriber))
+    });
     if succeeded && !queued.is_empty() {
         deliver(subscriber.clone(), queued, cx);
     }

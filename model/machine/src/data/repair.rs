@@ -185,9 +185,14 @@ impl Repair {
 
     /// REPAIR-4, REPAIR-5.
     fn drop_acknowledged(&self, spread: &Spread, cx: &mut Context) {
+        let ring = self.pass.ring;
         for record in spread.records() {
+            // A predecessor may have failed meanwhile, and made the node a holder again.
+            let Place { key, id } = record.place();
+            let level = if ring == Ring::Storage { level_in_force(ring, key, cx) } else { 0 };
+            let is_owner = super::holder::owned(ring, Shard::of(key, level, id), &[], cx).is_some();
             // A newer version on disk was acknowledged by us, which also took it off this list.
-            if cx.shared.handing_over.remove(&record.id()) && spread.is_stored(record, cx) {
+            if cx.shared.handing_over.remove(&id) && spread.is_stored(record, cx) && !is_owner {
                 cx.disk.remove(Shelf::Held(self.pass.ring), record.id());
             }
         }

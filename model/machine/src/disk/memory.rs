@@ -2,6 +2,8 @@
 //! node's SQLite one.
 
 use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
 use tagring_spec::digest::{Digest, Place, Range};
 use tagring_spec::limits::MAX_LEVEL;
@@ -10,18 +12,37 @@ use tagring_spec::{Endpoint, Id, Millis, Record, Ring, Shard, Tag};
 
 use super::{Announcement, Disk, Follow, Kept, Retry, Shelf, era};
 
-/// A [`Disk`] that can be cloned, compared and hashed.
+/// A [`Disk`] that can be cloned, compared and hashed. Clones share their contents until a write.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct MemoryDisk {
-    records: BTreeMap<(Shelf, Id), (u64, Record)>,
-    last_arrival: u64,
-    outbox: BTreeMap<Id, Retry>,
-    follows: BTreeMap<Tag, Follow>,
-    announcements: BTreeMap<u64, Announcement>,
-    last_announcement: u64,
-    contacts: BTreeMap<Ring, Vec<Endpoint>>,
-    splits: BTreeMap<(Ring, Id), Kept>,
-    indices: [Vec<u8>; 2],
+pub struct MemoryDisk(Arc<Contents>);
+
+/// The fields are public so that a model can hide one by name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Contents {
+    /// Each with its arrival.
+    pub records: BTreeMap<(Shelf, Id), (u64, Record)>,
+    pub last_arrival: u64,
+    pub outbox: BTreeMap<Id, Retry>,
+    pub follows: BTreeMap<Tag, Follow>,
+    pub announcements: BTreeMap<u64, Announcement>,
+    pub last_announcement: u64,
+    pub contacts: BTreeMap<Ring, Vec<Endpoint>>,
+    pub splits: BTreeMap<(Ring, Id), Kept>,
+    pub indices: [Vec<u8>; 2],
+}
+
+impl Deref for MemoryDisk {
+    type Target = Contents;
+
+    fn deref(&self) -> &Contents {
+        &self.0
+    }
+}
+
+impl DerefMut for MemoryDisk {
+    fn deref_mut(&mut self) -> &mut Contents {
+        Arc::make_mut(&mut self.0)
+    }
 }
 
 impl MemoryDisk {
@@ -87,8 +108,9 @@ impl Disk for MemoryDisk {
     }
 
     fn expire(&mut self, ring: Ring, since: Millis) {
-        self.records.retain(|_, (_, record)| record.ring() != ring || record.version >= since);
-        self.outbox.retain(|&id, _| self.records.contains_key(&(Shelf::Own, id)));
+        let Contents { records, outbox, .. } = &mut **self;
+        records.retain(|_, (_, record)| record.ring() != ring || record.version >= since);
+        outbox.retain(|&id, _| records.contains_key(&(Shelf::Own, id)));
     }
 
     fn in_range(&self, ring: Ring, range: Range, since: Millis, limit: usize) -> Vec<Record> {
@@ -200,8 +222,9 @@ impl Disk for MemoryDisk {
     }
 
     fn announce(&mut self, announcement: Announcement) {
-        self.last_announcement += 1;
-        self.announcements.insert(self.last_announcement, announcement);
+        let number = self.last_announcement + 1;
+        self.last_announcement = number;
+        self.announcements.insert(number, announcement);
     }
 
     fn announcements(&self, after: u64, limit: usize) -> Vec<(u64, Announcement)> {

@@ -6,7 +6,7 @@ mod memory;
 
 use std::collections::BTreeMap;
 
-pub use memory::MemoryDisk;
+pub use memory::{Contents, MemoryDisk};
 use tagring_spec::digest::{Digest, Place, Range};
 use tagring_spec::message::Mark;
 use tagring_spec::record::lifetime;

@@ -10,6 +10,7 @@ use tagring_spec::message::Mark;
 use tagring_spec::{Id, PostUri, Record, Ring, Shard, Statement, Tag};
 
 use super::Ledger;
+use super::ledger::covers;
 use crate::network::Network;
 use crate::population::Truth;
 
@@ -38,9 +39,7 @@ pub fn audit(network: &mut Network, ledger: &Ledger) -> Result<(), String> {
     }
     on_exactly_its_holders(network, Ring::Relay, &truths[0])?;
     let records = on_exactly_its_holders(network, Ring::Storage, &truths[1])?;
-    if let Some(record) =
-        ledger.stored().find(|r| records.get(&r.id()).is_none_or(|held| held.version < r.version))
-    {
+    if let Some(record) = ledger.stored().find(|r| !covers(records.get(&r.id()), r)) {
         return Err(format!("the stored {record:?} is not held"));
     }
     network.up().into_iter().try_for_each(|host| events_are_right(network, host, &records))?;

@@ -152,9 +152,11 @@ impl Ledger {
 
     fn has(&self, network: &Network, host: usize, record: &Record) -> bool {
         !self.gone.contains(&host)
-            && network.hosts[host]
-                .disk
-                .get(HELD, record.id())
-                .is_some_and(|held| held.version >= record.version)
+            && covers(network.hosts[host].disk.get(HELD, record.id()).as_ref(), record)
     }
+}
+
+/// Whether `held` is this record or a later one. An equal version alone could be another statement.
+pub(super) fn covers(held: Option<&Record>, record: &Record) -> bool {
+    held.is_some_and(|held| held == record || held.version > record.version)
 }

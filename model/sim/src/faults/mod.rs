@@ -7,6 +7,7 @@ mod storm;
 
 use serde::Serialize;
 use tagring_machine::Step;
+use tagring_watch::Breach;
 
 pub use self::audit::audit;
 use self::changes::Changes;
@@ -37,7 +38,7 @@ pub struct Outcome {
     pub calm_rounds: u64,
     pub faults: Faults,
     pub messages: Tally,
-    /// The first promise that was broken.
+    /// The first rule or promise that was broken.
     pub failure: Option<String>,
 }
 
@@ -74,6 +75,9 @@ pub fn run(hosts: usize, seed: u64, step: Step) -> Outcome {
         unsettled = audit(&mut network, &ledger).err();
     }
     let Changes { moves, raises, lowerings, .. } = ledger.changes;
+    let broken = network.breach.map(|(host, Breach { rule, how })| {
+        format!("host {host} {how}. That breaks the rule: {rule}")
+    });
     Outcome {
         seed,
         hosts,
@@ -90,8 +94,8 @@ pub fn run(hosts: usize, seed: u64, step: Step) -> Outcome {
             ..faults
         },
         messages: network.tally,
-        failure: ledger
-            .breach
+        failure: broken
+            .or(ledger.breach)
             .or(unsettled.map(|why| format!("after {CALM_ROUNDS} calm rounds, {why}"))),
     }
 }

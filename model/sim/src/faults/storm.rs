@@ -67,6 +67,7 @@ impl Storm {
             heals_at: None,
             posts: Vec::new(),
         };
+        storm.network.judged = true;
         (0..hosts).for_each(|_| storm.add_host());
         Ring::ALL
             .into_iter()

@@ -1,0 +1,169 @@
+//! The timers and the parts of a disk that a model may leave out. Any other is explored.
+
+use std::mem::discriminant;
+
+use tagring_machine::Timer;
+use tagring_machine::disk::{MemoryDisk, Retry};
+use tagring_spec::Ring;
+
+use crate::Model;
+use crate::models::Change;
+use crate::world::HostId;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Hidden {
+    Records,
+    SteadyRings,
+    Fingers,
+    SelfLookups,
+    Turns,
+    Contacts,
+    ContactOrder,
+    Cursors,
+    BackOff,
+    /// Each step begins a new round, so a host forgets the owners that it has looked up.
+    Owners,
+}
+
+impl Hidden {
+    pub(crate) const ALL: [Self; 10] = [
+        Self::Records,
+        Self::SteadyRings,
+        Self::Fingers,
+        Self::SelfLookups,
+        Self::Turns,
+        Self::Contacts,
+        Self::ContactOrder,
+        Self::Cursors,
+        Self::BackOff,
+        Self::Owners,
+    ];
+
+    pub(crate) fn text(self) -> &'static str {
+        match self {
+            Self::Records => "records",
+            Self::SteadyRings => "the maintenance of a ring on which nobody joins or fails",
+            Self::Fingers => "fingers and hints",
+            Self::SelfLookups => "self-lookups",
+            Self::Turns => "the turns of hosts that have no reason to move or wish",
+            Self::Contacts => "remembered peers",
+            Self::ContactOrder => "the order in which peers were met",
+            Self::Cursors => "cursors, and the order of arrival",
+            Self::BackOff => "back-off",
+            Self::Owners => "the cache of owners",
+        }
+    }
+
+    fn covers(self, timer: Timer, host: HostId, model: &Model) -> bool {
+        use Timer::*;
+        match (self, timer) {
+            (Self::Records, Expire | Renew | Outbox | Splits(_) | Repair(_) | CatchUp) => true,
+            (Self::Records | Self::Owners, ForgetOwners) => true,
+            (
+                Self::SteadyRings,
+                CheckPredecessor(ring) | Stabilise(ring) | SelfLookup { ring, .. },
+            ) => host >= model.hosts() || !model.rings.contains(&ring),
+            (Self::Fingers, Fingers { .. }) | (Self::SelfLookups, SelfLookup { .. }) => true,
+            (Self::Turns, Balance { ring, .. }) => ring == Ring::Relay || !model.deciding(host),
+            _ => false,
+        }
+    }
+}
+
+impl Model {
+    pub(crate) fn hides(&self, part: Hidden) -> bool {
+        !self.shows.contains(&part)
+            && match part {
+                Hidden::Records => self.data.is_none(),
+                Hidden::SelfLookups => self.data.is_some() && !self.can_split(),
+                Hidden::ContactOrder => !self.hides(Hidden::Contacts),
+                Hidden::Cursors | Hidden::BackOff | Hidden::Owners => self.data.is_some(),
+                Hidden::SteadyRings | Hidden::Fingers | Hidden::Turns | Hidden::Contacts => true,
+            }
+    }
+
+    /// One timer of each kind that a node ever fires, but for those that the model hides.
+    pub(crate) fn timers(&self, host: HostId) -> Vec<Timer> {
+        // Round 0 is special to some timers, so it comes last.
+        let mut timers = Timer::round(1);
+        for round in (2..=LONGEST_PERIOD).chain([0]) {
+            let mut rarer = Timer::round(round);
+            rarer.retain(|new| timers.iter().all(|known| discriminant(known) != discriminant(new)));
+            timers.extend(rarer);
+        }
+        let hidden: Vec<Hidden> =
+            Hidden::ALL.into_iter().filter(|&part| self.hides(part)).collect();
+        timers.retain(|&timer| !hidden.iter().any(|part| part.covers(timer, host, self)));
+        timers
+    }
+
+    /// Erases what the model hides of a disk: mostly counters, which would grow for ever.
+    pub(crate) fn hide(&self, disk: &mut MemoryDisk) {
+        if self.hides(Hidden::Contacts) {
+            disk.contacts.clear();
+        }
+        if self.hides(Hidden::ContactOrder) {
+            for contacts in disk.contacts.values_mut() {
+                contacts.sort();
+                contacts.dedup();
+            }
+        }
+        if self.hides(Hidden::Cursors) {
+            disk.records.values_mut().for_each(|(arrival, _)| *arrival = 1);
+            disk.last_arrival = 1;
+            disk.follows.values_mut().for_each(|follow| follow.cursors.clear());
+        }
+        if self.hides(Hidden::BackOff) {
+            for retry in disk.outbox.values_mut() {
+                let Retry { due, failures } = retry;
+                (*due, *failures) = (0, 0);
+            }
+        }
+    }
+
+    /// Whether a host gets turns to move or wish.
+    pub(crate) fn deciding(&self, host: HostId) -> bool {
+        self.change == Some(Change::Move(host)) || self.change == Some(Change::Raise) && host == 0
+    }
+
+    /// Whether a data model's faults can empty a list, so that it needs self-lookups to heal.
+    fn can_split(&self) -> bool {
+        let faults = self.bounds.faults;
+        faults.partitions > 0
+            || faults.crashes + faults.restarts + faults.leaves >= self.bounds.successors
+    }
+}
+
+/// A timer that fires less often than once in this many rounds would be missed.
+const LONGEST_PERIOD: u64 = 4096;
+
+#[cfg(test)]
+mod tests {
+    use tagring_machine::Disk;
+    use tagring_machine::disk::Kept;
+    use tagring_spec::{Id, Split};
+
+    use super::*;
+    use crate::MODELS;
+
+    #[test]
+    fn some_model_explores_each_timer_but_that_of_the_fingers() {
+        let explored: Vec<Timer> = MODELS.iter().flat_map(|model| model.timers(0)).collect();
+        for timer in Timer::round(0) {
+            let is_explored = explored.iter().any(|t| discriminant(t) == discriminant(&timer));
+            assert_eq!(is_explored, !matches!(timer, Timer::Fingers { .. }), "{timer:?}");
+        }
+    }
+
+    #[test]
+    fn what_no_model_names_stays_on_the_disk() {
+        let mut disk = MemoryDisk::default();
+        disk.set_indices(Ring::Relay, vec![3]);
+        disk.set_split(Ring::Relay, Id::ONE, Some(Kept { split: Split::default(), heard: 7 }));
+        for model in MODELS {
+            let mut hidden = disk.clone();
+            model.hide(&mut hidden);
+            assert_eq!((&hidden.indices, &hidden.splits), (&disk.indices, &disk.splits));
+        }
+    }
+}

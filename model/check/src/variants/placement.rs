@@ -1,0 +1,96 @@
+//! Mistakes in taking and acknowledging records.
+
+use tagring_machine::disk::Shelf;
+use tagring_machine::{Disk, Output, Timer};
+use tagring_spec::message::{Outcome, Request};
+use tagring_spec::{Code, Ring, Statement};
+use tagring_watch::Rule;
+
+use super::wrap::{Run, replace, step};
+use super::{Variant, breach, harm};
+use crate::catalogue::{DUPLICATE, NONE, TIMEOUT};
+use crate::properties::Property::{self, Convergence, EnoughCopies, History};
+
+const NOT_HOLDER: Outcome = Outcome::Refused(Code::NotHolder);
+
+pub(super) const VARIANTS: &[Variant] = &[
+    harm(
+        "ack-by-non-holder",
+        "a host that is not a holder acknowledges all the same",
+        &["STORE-4"],
+        EnoughCopies,
+        ("replicas", 2, 1, TIMEOUT),
+        step!(|run| run.misreplying(|reply| replace(reply, NOT_HOLDER, Outcome::Ok))),
+    )
+    .also(&[Property::Rule(Rule::OnDisk), Property::Rule(Rule::OnlyHolders)])
+    .recorded(),
+    breach(
+        "trusting-holder",
+        "a holder acknowledges on a lookup from an earlier round",
+        Rule::OnlyHolders,
+        ("stale-owners", 2, 0, NONE),
+        step!(|run| run.ignoring(|timer| timer == Timer::ForgetOwners)),
+    ),
+    breach(
+        "shy-owner",
+        "the owner of a key refuses a `store`",
+        Rule::Merging,
+        ("replicas", 2, 0, NONE),
+        step!(|mut run| match run.request() {
+            Some(Request::Store(_)) => run.replying(NOT_HOLDER),
+            _ => run.handle(),
+        }),
+    ),
+    breach(
+        "always-missing",
+        "a holder answers each offer with `missing`",
+        Rule::Offers,
+        ("replicas", 2, 0, NONE),
+        step!(|mut run| match run.request() {
+            Some(Request::Offer(_)) => run.replying(Outcome::Missing),
+            _ => run.handle(),
+        }),
+    ),
+    harm(
+        "no-tombstones",
+        "a retraction deletes its post and is not kept",
+        &["REC-8"],
+        History,
+        ("retraction", 2, 1, NONE),
+        step!(no_tombstones),
+    )
+    .also(&[EnoughCopies, Convergence])
+    .recorded(),
+    breach(
+        "last-write-wins",
+        "a holder keeps whichever version comes last",
+        Rule::Superseding,
+        ("everything", 3, 0, DUPLICATE),
+        step!(last_write_wins),
+    ),
+];
+
+fn no_tombstones(Run { machine, input, now, disk }: Run) -> Vec<Output> {
+    let (outputs, shelf) = (machine.handle(input, now, disk), Shelf::Held(Ring::Storage));
+    let retractions = disk
+        .records(shelf)
+        .filter(|record| matches!(record.statement, Statement::Retraction { .. }));
+    retractions
+        .map(|record| record.id())
+        .collect::<Vec<_>>()
+        .into_iter()
+        .for_each(|id| disk.remove(shelf, id));
+    outputs
+}
+
+fn last_write_wins(mut run: Run) -> Vec<Output> {
+    if let Some(Request::Store(store)) = run.request().cloned() {
+        let shelf = Shelf::Held(store.ring);
+        for record in store.records {
+            if run.disk.get(shelf, record.id()).is_some_and(|held| held.version > record.version) {
+                run.disk.put(shelf, record, 1);
+            }
+        }
+    }
+    run.handle()
+}

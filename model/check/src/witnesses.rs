@@ -1,0 +1,115 @@
+//! What a model must show at least once. Otherwise a guard could empty it unnoticed.
+
+use tagring_spec::Code;
+use tagring_spec::message::{Outcome, Reply, Request};
+
+use crate::Model;
+use crate::hidden::Hidden;
+use crate::models::COPIES;
+use crate::script::{Act, Word};
+use crate::world::World;
+use crate::world::facts::Facts;
+use crate::world::tables::{LocalId, MessageId, Stage};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Witness {
+    Crash,
+    SeedLost,
+    Restart,
+    Leave,
+    TimeOut,
+    Duplicate,
+    Partition,
+    Found,
+    Stored,
+    Dropped,
+    Event,
+    Batch,
+    Full,
+    Cursor,
+    CompletePage,
+    SecondPage,
+    SecondPosition,
+    PositionGivenUp,
+    LevelChanged,
+}
+
+/// What the model must show, each with its name.
+pub(crate) fn witnesses(model: &Model) -> Vec<(Witness, &'static str)> {
+    let faults = model.bounds.faults;
+    let (posts, tags) = model.data.map_or((0, 0), |data| (data.posts.len(), data.tags().len()));
+    let displaces = model.hosts() > COPIES
+        && (model.bounds.joins + faults.partitions > 0 || model.change.is_some());
+    let (moves, splits) = (model.moves(), model.change.is_some() && !model.moves());
+    let wanted = [
+        (faults.crashes > 0, Witness::Crash, "a host crashes"),
+        (faults.crashes > 0 && model.remembers(), Witness::SeedLost, "the seed crashes"),
+        (faults.restarts > 0, Witness::Restart, "a host restarts"),
+        (faults.leaves > 0, Witness::Leave, "a host leaves"),
+        (faults.timeouts > 0, Witness::TimeOut, "a request to a live host fails"),
+        (faults.duplicates > 0, Witness::Duplicate, "a request arrives twice"),
+        (faults.partitions > 0, Witness::Partition, "the hosts are split"),
+        (model.looks_up(), Witness::Found, "a lookup finds an owner"),
+        (posts > 0, Witness::Stored, "a post is stored"),
+        (posts > 0 && displaces, Witness::Dropped, "a host hands a record over and drops it"),
+        (model.performs(Act::Subscribe), Witness::Event, "the subscriber has an event"),
+        (tags > 1, Witness::Batch, "one `store` has two tags' records"),
+        (model.data.is_some_and(|data| data.fills_disk), Witness::Full, "a holder is full"),
+        (posts > 0 && !model.hides(Hidden::Cursors), Witness::Cursor, "a cursor is sent back"),
+        (
+            model.pages() || model.data.is_some_and(|data| data.reads),
+            Witness::CompletePage,
+            "a page is complete",
+        ),
+        (model.pages(), Witness::SecondPage, "the reader needs a second page"),
+        (moves && model.deciding(1), Witness::SecondPosition, "a host keeps two positions"),
+        (moves && model.deciding(0), Witness::PositionGivenUp, "a host gives a position up"),
+        (splits, Witness::LevelChanged, "the level changes"),
+    ];
+    wanted
+        .into_iter()
+        .filter(|(wanted, ..)| *wanted)
+        .map(|(_, witness, name)| (witness, name))
+        .collect()
+}
+
+impl World {
+    /// Notes what a host's step shows.
+    pub(crate) fn witness_change(&mut self, before: LocalId, after: LocalId) {
+        let (before, after) = (self.tables.facts(before), self.tables.facts(after));
+        let level = |facts: &Facts| facts.split.map_or(0, |split| split.level);
+        let is_dropped = |of| before.held[of] != Word::None && after.held[of] == Word::None;
+        let seen = [
+            (
+                after.up && before.held != after.held && self.subjects().any(is_dropped),
+                Witness::Dropped,
+            ),
+            (after.stored != Default::default(), Witness::Stored),
+            (after.indices.len() > 1, Witness::SecondPosition),
+            (after.up && after.positions.len() < before.positions.len(), Witness::PositionGivenUp),
+            (after.up && level(before) != level(after), Witness::LevelChanged),
+            (!after.events.is_empty(), Witness::Event),
+        ];
+        seen.into_iter().filter(|&(seen, _)| seen).for_each(|(_, witness)| self.witness(witness));
+    }
+
+    /// Notes what a message shows.
+    pub(crate) fn witness_message(&mut self, id: MessageId) {
+        match &self.tables.message(id).stage {
+            Stage::Request(Request::Store(store))
+                if store.records.iter().any(|record| record.tag != store.records[0].tag) =>
+            {
+                self.witness(Witness::Batch);
+            }
+            Stage::Request(Request::Changes(changes)) if changes.cursor.is_some() => {
+                self.witness(Witness::Cursor);
+            }
+            Stage::Reply(Some(Reply::Results(reply)))
+                if reply.results.contains(&Outcome::Refused(Code::Full)) =>
+            {
+                self.witness(Witness::Full);
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Pairs replies with their requests, and hands each step to the rules of every chapter.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tagring_spec::message::Operation;
+use tagring_spec::{BaseUrl, Millis};
+
+use crate::acknowledgements::Acknowledgements;
+use crate::lookup::{self, Lookups};
+use crate::origin::{self, Attempts};
+use crate::reader::Reader;
+use crate::relay::Relay;
+use crate::repair::{self, Differences};
+use crate::step::{Asked, Got, Seen, Served};
+use crate::walks::Walks;
+use crate::{Breach, Cause, Effect, Node, Setup, Step};
+use crate::{history, holder, ring, splitting, subscriber};
+
+/// What the rules remember of one node since it started. A restart takes a new one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Judge<K> {
+    asked: BTreeMap<K, Asked>,
+    got: BTreeMap<u64, Got>,
+    walks: Walks,
+    acknowledgements: Acknowledgements,
+    lookups: Lookups,
+    attempts: Attempts,
+    relay: Relay,
+    reader: Reader,
+    differences: Differences,
+}
+
+impl<K> Default for Judge<K> {
+    fn default() -> Self {
+        Self {
+            asked: BTreeMap::new(),
+            got: BTreeMap::new(),
+            walks: Walks::default(),
+            acknowledgements: Acknowledgements::default(),
+            lookups: Lookups::default(),
+            attempts: Attempts::default(),
+            relay: Relay::default(),
+            reader: Reader::default(),
+            differences: Differences::default(),
+        }
+    }
+}
+
+impl<K: Clone + Ord> Judge<K> {
+    /// The rules that this step breaks.
+    pub fn step(&mut self, step: Step<K>) -> Vec<Breach> {
+        if matches!(step.cause, Cause::Round) && !self.relies_on_lookups(step.before) {
+            self.walks = Walks::default();
+        }
+        let seen = self.pair(step);
+        self.walks.note(&seen, seen.moved() && self.relies_on_lookups(seen.before));
+        self.acknowledgements.note(&seen, self.asked.values_mut());
+
+        ring::judge(&seen);
+        lookup::judge_referrals(&seen);
+        self.lookups.judge(&seen);
+        holder::judge(&seen, &self.walks);
+        origin::judge(&seen, &self.acknowledgements);
+        self.attempts.note(&seen, &self.walks);
+        self.relay.judge(&seen, &self.walks);
+        subscriber::judge(&seen);
+        history::judge(&seen);
+        self.reader.judge(&seen);
+        repair::judge(&seen, &self.acknowledgements);
+        self.differences.note(&seen);
+        splitting::judge(&seen, &self.walks);
+        seen.breaches.into_inner()
+    }
+
+    /// The rules that the node breaks if it does no more than what its requests in flight lead to.
+    ///
+    /// The specification gives a node some rounds to pass a record on or follow a difference up.
+    /// Call this once they have passed, or after each step for a node that never waits for a timer.
+    pub fn settle(&mut self, setup: &Setup, now: Millis, node: &Node) -> Vec<Breach> {
+        let seen = Seen::new(setup, now, node, node);
+        let awaits = |operations: &[Operation], to: Option<&BaseUrl>| {
+            self.asked.values().any(|asked| {
+                operations.contains(&asked.request.operation())
+                    && to.is_none_or(|to| *to == asked.to.url)
+            })
+        };
+        self.attempts.settle(&seen, &awaits);
+        self.relay.settle(&seen, &awaits);
+        self.differences.settle(&seen, &awaits);
+        if !self.acknowledgements.is_empty() && !awaits(&[Operation::Store, Operation::Offer], None)
+        {
+            self.acknowledgements = Acknowledgements::default();
+        }
+        seen.breaches.into_inner()
+    }
+
+    /// Whether work is under way that may yet act on the lookups of an earlier round.
+    fn relies_on_lookups(&self, node: &Node) -> bool {
+        let is_publish = |asked: &Asked| asked.request.operation() == Operation::Publish;
+        self.asked.values().any(|asked| asked.in_lookup)
+            || self.relay.has_unsent()
+            || self.asked.values().any(is_publish) && self.attempts.has_unsent(node)
+    }
+
+    fn pair<'a>(&mut self, step: Step<'a, K>) -> Seen<'a> {
+        let mut seen = Seen::new(step.setup, step.now, step.before, step.after);
+        match step.cause {
+            Cause::Round | Cause::Timer => {}
+            Cause::Request { caller, from, request } => {
+                seen.got = Some((caller, Got { from, request }));
+            }
+            Cause::Reply { exchange, reply } => {
+                seen.heard = self.asked.remove(&exchange).map(|asked| (asked, reply));
+            }
+            Cause::Call { caller, call } => seen.called = Some((caller, call)),
+            Cause::Leave => seen.leaves = true,
+        }
+        let mut unanswered = seen.got.clone();
+        for effect in step.effects {
+            match *effect {
+                Effect::Send { exchange, to, request, in_lookup } => {
+                    seen.sent.push((to, request));
+                    let (to, request, overtaken) = (to.clone(), request.clone(), BTreeSet::new());
+                    self.asked
+                        .insert(exchange.clone(), Asked { to, request, in_lookup, overtaken });
+                }
+                Effect::Reply { caller, reply } => {
+                    let got = match unanswered.take_if(|(new, _)| *new == caller) {
+                        Some((_, got)) => Some(got),
+                        None => self.got.remove(&caller),
+                    };
+                    seen.served.extend(got.map(|got| Served { caller, got, reply }));
+                }
+                Effect::Answer { caller, answer } => seen.answered.push((caller, answer)),
+            }
+        }
+        self.got.extend(unanswered);
+        seen
+    }
+}

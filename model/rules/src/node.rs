@@ -1,0 +1,88 @@
+//! What can be seen of a node between two steps.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tagring_spec::local::State;
+use tagring_spec::placement::replica_keys;
+use tagring_spec::{BaseUrl, Blocks, Id, Millis, Network, NodeRef, Peer, Record, Ring, Split, Tag};
+
+/// What a node was started with.
+#[derive(Clone, Debug)]
+pub struct Setup {
+    pub node: NodeRef,
+    pub network: Network,
+    /// `r`.
+    pub successors: u8,
+    pub seeds: Vec<BaseUrl>,
+    pub blocks: Blocks,
+    pub disk_limit: Option<u64>,
+}
+
+/// Most steps change neither part. The rules about a part are skipped while it is shared.
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    pub positions: Arc<Vec<Position>>,
+    pub disk: Arc<Disk>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Position {
+    pub ring: Ring,
+    pub own: Peer,
+    pub joined: bool,
+    pub predecessor: Option<Peer>,
+    pub successors: Vec<Peer>,
+}
+
+/// What a node keeps across a restart.
+#[derive(Clone, Debug, Default)]
+pub struct Disk {
+    /// The records that it keeps for either ring, by ID.
+    pub held: BTreeMap<Id, Record>,
+    /// The records that it has signed, by ID.
+    pub own: BTreeMap<Id, (Record, State)>,
+    /// The tags that it follows, each with the time at which it subscribed.
+    pub follows: BTreeMap<Tag, Millis>,
+    /// The records of its events, by their numbers.
+    pub events: BTreeMap<u64, Record>,
+    /// By the tag's key.
+    pub splits: BTreeMap<(Ring, Id), Split>,
+    /// The peers that it remembers.
+    pub contacts: Vec<(Ring, BaseUrl)>,
+}
+
+impl Node {
+    pub(crate) fn joined(&self, ring: Ring) -> impl Iterator<Item = &Position> {
+        self.positions.iter().filter(move |position| position.ring == ring && position.joined)
+    }
+
+    pub(crate) fn is_member(&self, ring: Ring) -> bool {
+        self.joined(ring).next().is_some()
+    }
+
+    /// The joined position with this ID.
+    pub(crate) fn position(&self, ring: Ring, id: Id) -> Option<&Position> {
+        self.joined(ring).find(|position| position.own.id == id)
+    }
+
+    /// The position that, by its predecessor, owns one of the first `copies` keys from `first`.
+    pub(crate) fn owner(&self, ring: Ring, first: Id, copies: u8) -> Option<&Position> {
+        let keys = &replica_keys(first)[..copies.into()];
+        self.joined(ring).find(|position| keys.iter().any(|&key| position.owns(key)))
+    }
+
+    pub(crate) fn split(&self, ring: Ring, tag: Id) -> Option<Split> {
+        self.disk.splits.get(&(ring, tag)).copied()
+    }
+
+    pub(crate) fn level(&self, ring: Ring, tag: Id) -> u8 {
+        self.split(ring, tag).map_or(0, |split| split.level)
+    }
+}
+
+impl Position {
+    pub(crate) fn owns(&self, key: Id) -> bool {
+        self.predecessor.as_ref().is_some_and(|before| key.within(before.id, self.own.id))
+    }
+}

@@ -1,0 +1,205 @@
+//! What a page of history holds, given what the holders answered (chapter "History").
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tagring_spec::local::{Answer, Call, HistoryPage, HistoryQuery, Post};
+use tagring_spec::message::{Mark, Reply, Request};
+use tagring_spec::{BaseUrl, Id, Net, Record, Statement};
+
+use crate::Rule;
+use crate::step::{Seen, named};
+
+/// Requests do not say which call they serve, so calls that overlap are not judged.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Reader {
+    callers: BTreeSet<u64>,
+    reading: Option<Reading>,
+    sequel: Option<Sequel>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct Reading {
+    query: HistoryQuery,
+    holders: BTreeMap<BaseUrl, Holder>,
+    /// What the holders' pages had, and what they gave when asked by ID.
+    paged: BTreeMap<Mark, Record>,
+    fetched: BTreeSet<Mark>,
+    has_failed: bool,
+    is_split: bool,
+    is_moving: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct Holder {
+    net: Option<Net>,
+    pages: u8,
+    /// Its last mark, if it said `more`.
+    floor: Option<Mark>,
+    /// Whether one page had all that it has of the tag.
+    is_whole: bool,
+    /// The IDs that it returned or was asked for.
+    checked: BTreeSet<Id>,
+}
+
+/// Where the page after the last one has to start. The cursor is opaque, but `before` is not.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Sequel {
+    query: HistoryQuery,
+    /// Any lower would skip a post, and any higher would repeat one.
+    lowest: Option<Mark>,
+    highest: Option<Mark>,
+}
+
+impl Reader {
+    pub(crate) fn judge(&mut self, seen: &Seen) {
+        if let Some((caller, Call::History(query))) = &seen.called {
+            self.reading = None;
+            if self.callers.is_empty() {
+                self.reading = Some(Reading { query: query.clone(), ..Reading::default() });
+            }
+            self.callers.insert(*caller);
+        }
+        if let Some(reading) = &mut self.reading {
+            reading.note(seen);
+            for (_, request) in &seen.sent {
+                if let Request::History(history) = request
+                    && let Some(sequel) = self.sequel.take_if(|s| s.query == reading.query)
+                {
+                    sequel.judge(seen, history.before);
+                }
+            }
+        }
+        for (caller, answer) in &seen.answered {
+            if self.callers.remove(caller)
+                && let (Some(reading), Ok(Answer::History(page))) = (self.reading.take(), answer)
+            {
+                self.sequel = reading.judge(seen, page);
+            }
+        }
+    }
+}
+
+impl Reading {
+    fn note(&mut self, seen: &Seen) {
+        let Some((asked, reply)) = &seen.heard else { return };
+        match (&asked.request, reply) {
+            (Request::History(request), Some(Reply::Page(page))) => {
+                let holder = self.holders.entry(asked.to.url.clone()).or_default();
+                holder.net = seen.net(&asked.to);
+                holder.pages += 1;
+                holder.floor = page.records.last().filter(|_| page.more).map(Mark::from);
+                holder.is_whole = request.before.is_none() && !page.more;
+                holder.checked.extend(page.records.iter().map(Record::id));
+                let valid = page.records.iter().filter(|record| seen.is_valid(record));
+                self.paged.extend(valid.map(|record| (record.into(), record.clone())));
+                if let Some(split) = page.split.filter(|split| split.is_due(seen.now)) {
+                    self.is_split |= split.reach > 0;
+                    self.is_moving |= split.is_moving(seen.now);
+                }
+            }
+            (Request::Fetch(fetch), reply) => {
+                let holder = self.holders.entry(asked.to.url.clone()).or_default();
+                holder.checked.extend(&fetch.ids);
+                let found = reply.iter().flat_map(Reply::records);
+                self.fetched.extend(found.filter(|record| seen.is_valid(record)).map(Mark::from));
+                self.has_failed |= reply.is_none();
+            }
+            (Request::History(_), _) => self.has_failed = true,
+            _ => {}
+        }
+    }
+
+    fn judge(&self, seen: &Seen, page: &HistoryPage) -> Option<Sequel> {
+        self.judge_complete(seen, page);
+        let mut shown = Vec::new();
+        for post in &page.posts {
+            match self.paged.iter().find(|(_, record)| is_record_of(post, record)) {
+                Some((&mark, record)) => {
+                    self.judge_live(seen, record);
+                    shown.push(mark);
+                }
+                None => seen.breach(
+                    Rule::NoPostSkipped,
+                    format!("shows {}, which no holder gave", post.uri),
+                ),
+            }
+        }
+
+        let is_left = |(mark, record): &(&Mark, &Record)| {
+            matches!(record.statement, Statement::Post { .. })
+                && !self.is_superseded(record)
+                && !shown.contains(mark)
+        };
+        let left = self.paged.iter().rfind(is_left);
+        let above_left = left.map(|(mark, _)| Mark { id: mark.id + Id::ONE, ..*mark });
+        let horizon = self.holders.values().filter_map(|holder| holder.floor).max();
+        let (lowest, highest) = (horizon.max(above_left), shown.last().copied());
+        if !shown.is_sorted_by(|newer, older| newer > older) {
+            seen.breach(Rule::NoPostSkipped, "shows posts out of order, or one twice");
+        } else if highest.is_some() && highest < horizon {
+            seen.breach(
+                Rule::NoPostSkipped,
+                "shows a post below the last mark of a holder that has more",
+            );
+        } else if highest.is_some() && highest < lowest {
+            seen.breach(Rule::NoPostSkipped, "leaves out a live post, and shows an older one");
+        } else if page.next.is_none() && lowest.is_some() {
+            seen.breach(Rule::NoPostSkipped, "calls a page the last, while a holder has more");
+        }
+        let query = HistoryQuery { cursor: Some(page.next.clone()?), ..self.query.clone() };
+        Some(Sequel { query, lowest, highest })
+    }
+
+    fn judge_live(&self, seen: &Seen, post: &Record) {
+        let is_unasked = |holder: &Holder| !holder.is_whole && !holder.checked.contains(&post.id());
+        if self.is_superseded(post) {
+            let how = format!("shows {}, which a holder has superseded", named(post));
+            seen.breach(Rule::NoPostSuperseded, how);
+        } else if self.holders.values().any(is_unasked) {
+            let how = format!("shows {}, and has not asked each holder about it", named(post));
+            seen.breach(Rule::NoPostSuperseded, how);
+        }
+    }
+
+    fn judge_complete(&self, seen: &Seen, page: &HistoryPage) {
+        let hosts: BTreeSet<_> = self.holders.values().map(|holder| holder.net).collect();
+        let has_enough = !self.has_failed && hosts.len() >= seen.copies().into();
+        // Enough holders in all need not be enough for each shard.
+        if page.complete != has_enough && (page.complete || !self.is_split) {
+            let failures = if self.has_failed { "a failure" } else { "no failure" };
+            let how = format!(
+                "says `complete` {}, after {} holders and {failures}",
+                page.complete,
+                hosts.len()
+            );
+            seen.breach(Rule::Complete, how);
+        }
+        if self.is_moving
+            && !self.has_failed
+            && self.holders.values().all(|holder| holder.pages < 2)
+        {
+            seen.breach(Rule::SecondPass, "asks each holder once, while posts may be moving");
+        }
+    }
+
+    fn is_superseded(&self, post: &Record) -> bool {
+        let mut all = self.paged.keys().chain(&self.fetched);
+        all.any(|other| other.id == post.id() && other.version > post.version)
+    }
+}
+
+impl Sequel {
+    fn judge(&self, seen: &Seen, before: Option<Mark>) {
+        if before.is_some() && before < self.lowest {
+            seen.breach(Rule::NoPostSkipped, "goes on below records that it has not shown");
+        } else if self.highest.is_some_and(|highest| before.is_none_or(|before| before > highest)) {
+            seen.breach(Rule::NoPostSkipped, "goes on above a post that it has shown");
+        }
+    }
+}
+
+fn is_record_of(post: &Post, record: &Record) -> bool {
+    matches!(&record.statement, Statement::Post { uri } if *uri == post.uri)
+        && record.version == post.version
+        && record.origin.domain == post.origin
+}

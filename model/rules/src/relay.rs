@@ -1,0 +1,198 @@
+//! What a relay takes, whom it passes that on to, and that it does (chapter "Publishing").
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tagring_spec::digest::Entry;
+use tagring_spec::message::{Operation, Outcome, Request};
+use tagring_spec::{BaseUrl, Code, Id, Record, Ring, Shard, Statement, Tag};
+
+use crate::step::{Got, Seen, Served, named, results};
+use crate::walks::{Awaits, Unasked, Walks};
+use crate::{Node, Rule};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Relay {
+    /// The records of each `publish` that has yet to be answered, by caller.
+    offered: BTreeMap<(u64, Entry), Passing>,
+    /// The records that the node said it took, and has yet to pass on to all.
+    taken: BTreeMap<Entry, Passing>,
+}
+
+/// How far one record has been passed on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Passing {
+    record: Record,
+    /// Its `key(0)` on the relay ring, until the node has had reason to count itself a holder of it.
+    doubted: Option<Id>,
+    /// Those whose subscriptions the node has held ever since, and that it has not sent it to.
+    subscribers: BTreeSet<BaseUrl>,
+    holders: Holders,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Holders {
+    /// No `store` of it has gone out. These hosts have failed meanwhile.
+    Unsent(BTreeSet<BaseUrl>),
+    Sent(Unasked),
+    Judged,
+}
+
+impl Relay {
+    pub(crate) fn judge(&mut self, seen: &Seen, walks: &Walks) {
+        if let Some((caller, Got { request: Request::Publish(publish), .. })) = &seen.got {
+            for record in &publish.records {
+                let passing = Passing {
+                    record: record.clone(),
+                    doubted: Some(relay_key(record, publish.level)),
+                    subscribers: subscribers(seen, seen.before, &record.tag),
+                    holders: Holders::Unsent(BTreeSet::new()),
+                };
+                self.offered.insert((*caller, record.entry()), passing);
+            }
+        }
+        for passing in self.offered.values_mut().chain(self.taken.values_mut()) {
+            passing.note(seen, walks);
+        }
+        seen.served.iter().for_each(|served| self.judge_reply(seen, served));
+        judge_deliveries(seen);
+    }
+
+    pub(crate) fn settle(&mut self, seen: &Seen, awaits: Awaits) {
+        for Passing { record, subscribers, holders, .. } in self.taken.values_mut() {
+            match std::mem::replace(holders, Holders::Judged) {
+                Holders::Unsent(failed) if failed.is_empty() => {
+                    seen.breach(Rule::RelayStores, format!("stores {} nowhere", named(record)));
+                }
+                Holders::Sent(unasked) => {
+                    if let Some(holder) = unasked.first() {
+                        let how = format!("does not store {} at {holder}", named(record));
+                        seen.breach(Rule::RelayStores, how);
+                    }
+                }
+                Holders::Unsent(_) | Holders::Judged => {}
+            }
+            let is_idle = |url: &BaseUrl| !awaits(&[Operation::Deliver], Some(url));
+            for url in subscribers.extract_if(.., is_idle) {
+                seen.breach(
+                    Rule::RelayDelivers,
+                    format!("never delivers {} to {url}", named(record)),
+                );
+            }
+        }
+        self.taken.retain(|_, passing| !passing.subscribers.is_empty());
+    }
+
+    /// Whether the node may yet choose holders for a record that it has been sent.
+    pub(crate) fn has_unsent(&self) -> bool {
+        self.offered.values().any(|passing| matches!(passing.holders, Holders::Unsent(_)))
+    }
+
+    fn judge_reply(&mut self, seen: &Seen, served: &Served) {
+        let Request::Publish(publish) = &served.got.request else { return };
+        for (entry, outcome) in results(&served.got.request, served.reply.as_ref().ok()) {
+            let Some(mut passing) = self.offered.remove(&(served.caller, entry)) else { continue };
+            let (record, key) = (named(&passing.record), relay_key(&passing.record, publish.level));
+            match outcome {
+                Outcome::Ok => {
+                    if passing.doubted.is_some() {
+                        seen.breach(
+                            Rule::OnlyRelays,
+                            format!("takes {record}, and is none of its relays"),
+                        );
+                    }
+                    // Lookups that find no holder end in a failure.
+                    if matches!(
+                        (&passing.holders, &seen.heard),
+                        (Holders::Unsent(_), Some((_, None)))
+                    ) {
+                        passing.holders = Holders::Judged;
+                    }
+                    self.taken.insert(entry, passing);
+                }
+                // A reply in a later step may rest on neighbours that have changed since.
+                Outcome::Refused(Code::NotHolder | Code::Unavailable)
+                    if seen.got.is_some()
+                        && seen.after.owner(Ring::Relay, key, seen.copies()).is_some() =>
+                {
+                    seen.breach(
+                        Rule::OnlyRelays,
+                        format!("refuses {record}, although it owns one of its keys"),
+                    );
+                }
+                _ => {}
+            }
+        }
+        self.offered.retain(|(caller, _), _| *caller != served.caller);
+    }
+}
+
+impl Passing {
+    fn note(&mut self, seen: &Seen, walks: &Walks) {
+        self.doubted
+            .take_if(|key| walks.may_hold(seen, Ring::Relay, *key, &[], &seen.setup.node.url));
+        if !self.subscribers.is_empty() {
+            let live = subscribers(seen, seen.after, &self.record.tag);
+            self.subscribers.retain(|url| live.contains(url));
+        }
+        // A relay need not repeat a request that failed, or send what was waiting behind it.
+        if let Some((asked, None)) = &seen.heard {
+            match asked.request {
+                Request::Deliver(_) => drop(self.subscribers.remove(&asked.to.url)),
+                Request::Store(_) => self.holders.remove(&asked.to.url),
+                _ => {}
+            }
+        }
+        let record = self.record.clone();
+        for (to, request) in seen.sent.iter().filter(|(_, r)| r.records().contains(&record)) {
+            match request {
+                Request::Deliver(_) => drop(self.subscribers.remove(&to.url)),
+                Request::Store(store) => {
+                    if let Holders::Unsent(failed) = &self.holders {
+                        let key = Shard::of(record.place().key, store.level, record.id()).key();
+                        let mut unasked = walks.unasked(seen, Ring::Storage, key);
+                        failed.iter().for_each(|url| unasked.remove(url));
+                        self.holders = Holders::Sent(unasked);
+                    }
+                    self.holders.remove(&to.url);
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+impl Holders {
+    fn remove(&mut self, url: &BaseUrl) {
+        match self {
+            Self::Unsent(failed) => drop(failed.insert(url.clone())),
+            Self::Sent(unasked) => unasked.remove(url),
+            Self::Judged => {}
+        }
+    }
+}
+
+fn relay_key(record: &Record, level: u8) -> Id {
+    Shard::of(Ring::Relay.key(&record.tag), level, record.id()).key()
+}
+
+fn judge_deliveries(seen: &Seen) {
+    for (to, request) in &seen.sent {
+        let Request::Deliver(deliver) = request else { continue };
+        for record in &deliver.records {
+            let follows = |node| subscribers(seen, node, &record.tag).contains(&to.url);
+            if !follows(seen.after) && !follows(seen.before) {
+                let how =
+                    format!("delivers {} to {}, with no live subscription", named(record), to.url);
+                seen.breach(Rule::OnlySubscribers, how);
+            }
+        }
+    }
+}
+
+/// The origins of the live subscriptions that the node holds for a tag.
+fn subscribers(seen: &Seen, node: &Node, tag: &Tag) -> BTreeSet<BaseUrl> {
+    let leases = node.disk.held.values().filter(|record| {
+        record.statement == Statement::Subscription && record.tag == *tag && seen.may_show(record)
+    });
+    leases.map(|lease| lease.origin.url.clone()).collect()
+}

@@ -1,0 +1,93 @@
+//! The list of rules.
+
+use std::fmt;
+
+macro_rules! rules {
+    ($($name:ident $requirement:literal $text:literal,)*) => {
+        /// Something that every step has to keep to.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Rule {
+            $(#[doc = $text] $name,)*
+        }
+
+        impl Rule {
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
+            /// The one requirement that a breach of this rule breaks.
+            pub fn requirement(self) -> &'static str {
+                match self { $(Self::$name => $requirement),* }
+            }
+
+            pub fn text(self) -> &'static str {
+                match self { $(Self::$name => $text),* }
+            }
+        }
+    };
+}
+
+rules! {
+    ListBySteps "RING-2" "an adopted list is what the three steps make of the reply",
+    ListFromReply "RING-3" "a list changes only by adopting a peer that answered, or losing one that failed",
+    TrueNeighbours "RING-4" "`neighbours` and `notify` get the position's predecessor and whole list",
+    Founding "RING-8" "a node with seeds stands alone only if it remembers a peer",
+    Rectifying "RING-13" "a predecessor gives way to a closer notifier, and otherwise only when it fails",
+    AdoptCloser "RING-15" "a first successor that answers gives way only to a closer one",
+    Remembering "RING-16" "a node remembers its new neighbours, and nobody else",
+    Referral "LOOK-1" "a referral is from the nearest joined position, with the rest of its list in `beyond`",
+    Closer "LOOK-2" "`closer` has the list's entries before the key, in order, and nothing past it",
+    NearestOwner "LOOK-5" "a lookup tries the nearest owner that a referral has named",
+    OwnerAnswers "LOOK-6" "a lookup returns a position that answered, and gives up only after a failure",
+    OwnersPredecessor "LOOK-7" "a lookup returns no position whose predecessor is nearer and has not failed",
+    Superseding "REC-8" "a held record gives way only to a higher version",
+    Versions "REC-9" "an origin signs with its clock's time, or one more than its last version",
+    Merging "STORE-1" "the owner of a key takes a valid record of a `store`, if it has room",
+    Offers "STORE-2" "an offer is `missing` only if the holder lacks that version",
+    OnDisk "STORE-3" "what a node acknowledges is on its disk",
+    OnlyHolders "STORE-4" "a node takes and acknowledges only as a holder, by its neighbours or this round's lookups",
+    OtherRelays "PUB-2" "an origin tries every relay before it gives an attempt up",
+    Stored "PUB-3" "an origin calls a record stored only after `copies` hosts have acknowledged it",
+    OnlyRelays "RELAY-1" "a relay takes a record only as a holder on the relay ring, and then does",
+    RelayStores "RELAY-3" "a relay stores what it took at each holder",
+    RelayDelivers "RELAY-4" "a relay delivers what it took to each subscriber",
+    OnlySubscribers "RELAY-5" "a relay delivers only to a node whose live subscription it holds",
+    Delivered "SUB-4" "a delivered record under a followed tag is `ok`, and has its event",
+    EventOnce "SUB-5" "no event is for a version that has had one, or a lower version",
+    OnlyFollowed "SUB-6" "no event is for a tag that the node does not follow",
+    CaughtUp "SUB-7" "a record from `changes` has its event",
+    NotBeforeSubscribing "SUB-8" "catching up makes no event for a record from before the subscription",
+    HoldersPage "HIST-1" "`history` gets the holder's newest matching records, with no gap",
+    HoldersChanges "HIST-2" "`changes` gets only matching records, and from the beginning all of them",
+    HoldersFetch "HIST-4" "`fetch` gets each of those records that the holder has",
+    NoPostSkipped "HIST-5" "pages have each live post that a holder gave, once and in order, and pass no holder's last mark",
+    NoPostSuperseded "HIST-6" "a page has no post that a holder supersedes, or was not asked about",
+    Complete "HIST-7" "a page is complete exactly if `copies` holders answered and none failed",
+    Digests "REPAIR-1" "`compare` gets the digest of what the node holds",
+    Differences "REPAIR-2" "a digest that differs is followed up",
+    Dropping "REPAIR-4" "a record is dropped only by a node that owns none of its keys, after `copies` acknowledgements",
+    FreshAcknowledgements "REPAIR-5" "acknowledgements from before the node's own do not count for a drop",
+    OnlyDeciders "SPLIT-1" "a request brings a node only a newer split, and only from a decider",
+    LevelInForce "SPLIT-5" "a write is taken at the level in force, and refused at any other",
+    SplitInReplies "SPLIT-9" "`history` and `changes` get the holder's split",
+    SecondPass "SPLIT-11" "a reader asks twice while posts may be moving",
+    LastPosition "BAL-3" "a member keeps a joined position",
+    DiskLimit "FAIR-1" "what a node holds stays within its disk limit",
+    RoomToRetract "FAIR-2" "a full disk still takes what withdraws or repeats a record that it has",
+    FullIsNoFailure "FAIR-5" "a holder is not passed over for being full",
+    Publishing "API-2" "a publish leaves a post under each tag",
+    Retracting "API-4" "a retract leaves a retraction under each tag",
+    Following "API-6" "subscribing and unsubscribing change the list, and sign a record that says so",
+}
+
+/// A rule that a step broke, and how.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Breach {
+    pub rule: Rule,
+    /// Goes on from the node's name, as in "drops the post".
+    pub how: String,
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.text(), self.requirement())
+    }
+}

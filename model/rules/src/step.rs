@@ -1,0 +1,179 @@
+//! One step of a node, as a driver reports it and as the rules read it.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tagring_spec::digest::Entry;
+use tagring_spec::local::{Answer, Call};
+use tagring_spec::message::{Outcome, Reply, Request};
+use tagring_spec::{Endpoint, Id, Millis, Net, NodeRef, Problem, Record};
+
+use crate::{Breach, Node, Rule, Setup};
+
+/// `K` is the driver's name for a request that the node has sent. A `caller` is its name for a
+/// request or call that the node has got. No two that are under way share a name.
+pub struct Step<'a, K> {
+    pub setup: &'a Setup,
+    /// The node's clock.
+    pub now: Millis,
+    pub before: &'a Node,
+    pub after: &'a Node,
+    pub cause: Cause<K>,
+    pub effects: &'a [Effect<'a, K>],
+}
+
+pub enum Cause<K> {
+    /// A round begins.
+    Round,
+    /// Some other timer fires.
+    Timer,
+    Request {
+        caller: u64,
+        from: NodeRef,
+        request: Request,
+    },
+    /// A request of the node's ends. It has no reply if it failed.
+    Reply {
+        exchange: K,
+        reply: Option<Reply>,
+    },
+    Call {
+        caller: u64,
+        call: Call,
+    },
+    /// The node is told to leave.
+    Leave,
+}
+
+pub enum Effect<'a, K> {
+    Send {
+        exchange: &'a K,
+        to: &'a Endpoint,
+        request: &'a Request,
+        /// False where the driver knows that the request is no step of a lookup.
+        in_lookup: bool,
+    },
+    Reply {
+        caller: u64,
+        reply: &'a Result<Reply, Problem>,
+    },
+    Answer {
+        caller: u64,
+        answer: &'a Result<Answer, Problem>,
+    },
+}
+
+/// A request that the node has sent.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Asked {
+    pub(crate) to: Endpoint,
+    pub(crate) request: Request,
+    pub(crate) in_lookup: bool,
+    /// The records that the node has acknowledged itself since it sent this.
+    pub(crate) overtaken: BTreeSet<Id>,
+}
+
+/// A request that the node has got.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Got {
+    pub(crate) from: NodeRef,
+    pub(crate) request: Request,
+}
+
+/// A request, and the reply that the node gave it in this step.
+pub(crate) struct Served<'a> {
+    pub(crate) caller: u64,
+    pub(crate) got: Got,
+    pub(crate) reply: &'a Result<Reply, Problem>,
+}
+
+/// A step with each reply beside its request.
+pub(crate) struct Seen<'a> {
+    pub(crate) setup: &'a Setup,
+    pub(crate) now: Millis,
+    pub(crate) before: &'a Node,
+    pub(crate) after: &'a Node,
+    pub(crate) leaves: bool,
+    pub(crate) got: Option<(u64, Got)>,
+    pub(crate) called: Option<(u64, Call)>,
+    pub(crate) heard: Option<(Asked, Option<Reply>)>,
+    pub(crate) sent: Vec<(&'a Endpoint, &'a Request)>,
+    pub(crate) served: Vec<Served<'a>>,
+    pub(crate) answered: Vec<(u64, &'a Result<Answer, Problem>)>,
+    pub(crate) breaches: RefCell<Vec<Breach>>,
+}
+
+impl<'a> Seen<'a> {
+    /// A step in which nothing has come in or gone out.
+    pub(crate) fn new(setup: &'a Setup, now: Millis, before: &'a Node, after: &'a Node) -> Self {
+        Self {
+            setup,
+            now,
+            before,
+            after,
+            leaves: false,
+            got: None,
+            called: None,
+            heard: None,
+            sent: Vec::new(),
+            served: Vec::new(),
+            answered: Vec::new(),
+            breaches: RefCell::default(),
+        }
+    }
+
+    pub(crate) fn breach(&self, rule: Rule, how: impl Into<String>) {
+        self.breaches.borrow_mut().push(Breach { rule, how: how.into() });
+    }
+
+    pub(crate) fn moved(&self) -> bool {
+        !Arc::ptr_eq(&self.before.positions, &self.after.positions)
+    }
+
+    pub(crate) fn wrote(&self) -> bool {
+        !Arc::ptr_eq(&self.before.disk, &self.after.disk)
+    }
+
+    pub(crate) fn copies(&self) -> u8 {
+        self.setup.network.copies
+    }
+
+    /// The host behind an endpoint, if it claims an address.
+    pub(crate) fn net(&self, host: &Endpoint) -> Option<Net> {
+        host.address.map(|address| self.setup.network.net(address))
+    }
+
+    /// Whether the node has to take this record, and may pass it on.
+    pub(crate) fn is_valid(&self, record: &Record) -> bool {
+        record.admit(&self.setup.network, self.now).is_ok() && self.may_show(record)
+    }
+
+    /// Whether a record that the node holds has neither expired nor been blocked.
+    pub(crate) fn may_show(&self, record: &Record) -> bool {
+        !record.expired(self.now) && !self.setup.blocks.cover(record, &self.setup.node.domain)
+    }
+}
+
+/// The versions that a `store`, an `offer` or a `publish` is about.
+pub(crate) fn entries(request: &Request) -> Vec<Entry> {
+    match request {
+        Request::Offer(offer) => offer.entries.clone(),
+        other => other.records().iter().map(Record::entry).collect(),
+    }
+}
+
+/// Each of those versions with its result.
+pub(crate) fn results(request: &Request, reply: Option<&Reply>) -> Vec<(Entry, Outcome)> {
+    match reply {
+        Some(Reply::Results(reply)) => {
+            entries(request).into_iter().zip(reply.results.iter().copied()).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// A record in a breach.
+pub(crate) fn named(record: &Record) -> String {
+    format!("the {} {:.6} of #{}", record.statement.kind(), record.id(), record.tag)
+}

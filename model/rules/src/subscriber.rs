@@ -1,0 +1,59 @@
+//! What becomes an event (chapter "Subscriptions").
+
+use tagring_spec::Record;
+use tagring_spec::message::{Outcome, Reply, Request};
+
+use crate::Rule;
+use crate::step::{Seen, named, results};
+
+pub(crate) fn judge(seen: &Seen) {
+    for served in &seen.served {
+        let Request::Deliver(deliver) = &served.got.request else { continue };
+        let results = results(&served.got.request, served.reply.as_ref().ok());
+        for (record, (_, outcome)) in deliver.records.iter().zip(results) {
+            let is_due = seen.is_valid(record) && seen.after.disk.follows.contains_key(&record.tag);
+            if is_due && !(outcome == Outcome::Ok && has_event(seen, record)) {
+                seen.breach(Rule::Delivered, format!("does not take {}", named(record)));
+            }
+        }
+    }
+    if let Some((_, Some(Reply::Arrivals(page)))) = &seen.heard {
+        for record in page.records.iter().filter(|record| seen.is_valid(record)) {
+            if is_since_subscribing(seen, record) && !has_event(seen, record) {
+                seen.breach(Rule::CaughtUp, format!("reads {}, and makes no event", named(record)));
+            }
+        }
+    }
+    if seen.wrote() {
+        judge_events(seen);
+    }
+}
+
+fn judge_events(seen: &Seen) {
+    let events = &seen.after.disk.events;
+    let last = seen.before.disk.events.last_key_value().map_or(0, |(&number, _)| number);
+    let catches_up = matches!(seen.heard, Some((_, Some(Reply::Arrivals(_)))));
+    for (&number, record) in events.range(last + 1..) {
+        let how = |why: &str| format!("makes an event of {}, {why}", named(record));
+        if events.range(..number).any(|(_, earlier)| covers(earlier, record)) {
+            seen.breach(Rule::EventOnce, how("after one of that version or a higher one"));
+        }
+        if !seen.before.disk.follows.contains_key(&record.tag) {
+            seen.breach(Rule::OnlyFollowed, how("which it does not follow"));
+        } else if catches_up && !is_since_subscribing(seen, record) {
+            seen.breach(Rule::NotBeforeSubscribing, how("from before it subscribed"));
+        }
+    }
+}
+
+fn is_since_subscribing(seen: &Seen, record: &Record) -> bool {
+    seen.before.disk.follows.get(&record.tag).is_some_and(|&since| record.version >= since)
+}
+
+fn has_event(seen: &Seen, record: &Record) -> bool {
+    seen.after.disk.events.values().any(|event| covers(event, record))
+}
+
+fn covers(event: &Record, record: &Record) -> bool {
+    event.id() == record.id() && event.version >= record.version
+}

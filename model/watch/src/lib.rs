@@ -1,0 +1,135 @@
+//! Runs the state machine under the rules for single steps.
+//!
+//! The rules know nothing of the machine, and the machine nothing of the rules. This crate shows
+//! the one to the other, for the checker and the simulator alike.
+
+use std::sync::Arc;
+
+use tagring_machine::disk::{MemoryDisk, Shelf};
+use tagring_machine::{Config, Disk, Input, Machine, Output, Step, Ticket, Timer};
+pub use tagring_rules::{Breach, Rule};
+use tagring_rules::{Cause, Effect, Node, Position, Setup};
+use tagring_spec::local::State;
+use tagring_spec::{Millis, Ring};
+
+/// What the rules remember of one machine since it started.
+pub type Judge = tagring_rules::Judge<Ticket>;
+
+/// How one machine looked after its last step.
+pub struct Watch {
+    setup: Setup,
+    node: Node,
+    /// Shares its contents with the machine's disk until either is written.
+    disk: MemoryDisk,
+}
+
+impl Watch {
+    pub fn new(machine: &Machine, disk: &MemoryDisk) -> Self {
+        let node = Node { positions: positions(machine).into(), disk: contents(disk).into() };
+        Self { setup: setup(machine.config()), node, disk: disk.clone() }
+    }
+
+    /// Takes one step of a machine. Returns its outputs, and the rules that it broke.
+    pub fn step(
+        &mut self,
+        judge: &mut Judge,
+        step: Step,
+        machine: &mut Machine,
+        input: Input,
+        now: Millis,
+        disk: &mut MemoryDisk,
+    ) -> (Vec<Output>, Vec<Breach>) {
+        let cause = cause(&input);
+        let outputs = step(machine, input, now, disk);
+        let before = self.node.clone();
+        self.look(machine, disk);
+        let effects: Vec<_> = outputs.iter().filter_map(effect).collect();
+        let (setup, before, after) = (&self.setup, &before, &self.node);
+        let mut breaches =
+            judge.step(tagring_rules::Step { setup, now, before, after, cause, effects: &effects });
+        // The machine puts nothing off until a later round, so it is held to that.
+        breaches.extend(judge.settle(setup, now, after));
+        (outputs, breaches)
+    }
+
+    fn look(&mut self, machine: &Machine, disk: &MemoryDisk) {
+        let known = self.node.positions.iter();
+        let known = known.map(|p| (&p.own, p.joined, p.predecessor.as_ref(), &p.successors[..]));
+        let current = Ring::ALL.into_iter().flat_map(|ring| machine.positions(ring));
+        if known.ne(current.map(|p| (p.own(), p.is_joined(), p.predecessor(), p.successors()))) {
+            self.node.positions = positions(machine).into();
+        }
+        // Equal at once while the contents are shared.
+        if *disk != self.disk {
+            self.node.disk = Arc::new(contents(disk));
+        }
+        self.disk.clone_from(disk);
+    }
+}
+
+fn setup(config: &Config) -> Setup {
+    Setup {
+        node: config.node.clone(),
+        network: config.network.clone(),
+        successors: config.parameters.successors,
+        seeds: config.seeds.clone(),
+        blocks: config.blocks.clone(),
+        disk_limit: config.balance.and_then(|balance| balance.disk_limit),
+    }
+}
+
+fn positions(machine: &Machine) -> Vec<Position> {
+    let on = |ring| {
+        machine.positions(ring).map(move |position| Position {
+            ring,
+            own: position.own().clone(),
+            joined: position.is_joined(),
+            predecessor: position.predecessor().cloned(),
+            successors: position.successors().to_vec(),
+        })
+    };
+    Ring::ALL.into_iter().flat_map(on).collect()
+}
+
+fn contents(disk: &MemoryDisk) -> tagring_rules::Disk {
+    let mut contents = tagring_rules::Disk::default();
+    for ring in Ring::ALL {
+        contents.held.extend(disk.records(Shelf::Held(ring)).map(|r| (r.id(), r.clone())));
+        contents.splits.extend(disk.splits(ring).into_iter().map(|(tag, s)| ((ring, tag), s)));
+        contents.contacts.extend(disk.contacts(ring).into_iter().map(|host| (ring, host.url)));
+    }
+    for record in disk.records(Shelf::Own) {
+        let state = if disk.retry(record.id()).is_some() { State::Accepted } else { State::Stored };
+        contents.own.insert(record.id(), (record.clone(), state));
+    }
+    let (follows, events) = (disk.follows(None, usize::MAX), disk.announcements(0, usize::MAX));
+    contents.follows.extend(follows.into_iter().map(|follow| (follow.tag, follow.since)));
+    contents.events.extend(events.into_iter().map(|(number, event)| (number, event.record)));
+    contents
+}
+
+fn cause(input: &Input) -> Cause<Ticket> {
+    match input.clone() {
+        Input::Timer(Timer::ForgetOwners) => Cause::Round,
+        Input::Timer(_) => Cause::Timer,
+        Input::Request { caller, from, request } => {
+            Cause::Request { caller: caller.0, from, request: request.message }
+        }
+        Input::Reply { ticket, reply } => {
+            Cause::Reply { exchange: ticket, reply: reply.map(|reply| reply.message) }
+        }
+        Input::Call { caller, call } => Cause::Call { caller: caller.0, call },
+        Input::Leave => Cause::Leave,
+    }
+}
+
+fn effect(output: &Output) -> Option<Effect<'_, Ticket>> {
+    match output {
+        Output::Send { ticket, to, request } => {
+            Some(Effect::Send { exchange: ticket, to, request, in_lookup: ticket.is_lookup() })
+        }
+        Output::Reply { caller, reply } => Some(Effect::Reply { caller: caller.0, reply }),
+        Output::Answer { caller, answer } => Some(Effect::Answer { caller: caller.0, answer }),
+        Output::Left => None,
+    }
+}
