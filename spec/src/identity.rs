@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::{json_objects, json_string, quoted, string_views};
-use crate::{BaseUrl, Code, Id, Network, Problem, PublicKey, Ring};
+use crate::{BaseUrl, Code, Id, Network, Problem, PublicKey, Ring, SPEC_VERSION};
 
 /// A domain in its wire form: lower-case A-labels, no trailing dot, no port.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -273,6 +273,45 @@ pub struct NodeDocument {
 }
 
 impl NodeDocument {
+    /// The document of a node that has positions at `address` on `rings` (ID-4). It lists no former
+    /// keys yet.
+    pub fn new(
+        node: NodeRef,
+        key: PublicKey,
+        network: Network,
+        address: Option<IpAddr>,
+        rings: &[Ring],
+        balances: bool,
+    ) -> Self {
+        let mut profiles = vec![Profile::Client];
+        if !rings.is_empty() {
+            profiles.push(Profile::Ring);
+            profiles.extend(rings.iter().map(|&ring| Profile::from(ring)));
+            if balances {
+                profiles.push(Profile::Balance);
+            }
+        }
+        Self {
+            domain: node.domain,
+            url: node.url,
+            address,
+            key,
+            former_keys: Vec::new(),
+            network,
+            versions: vec![SPEC_VERSION.to_owned()],
+            profiles: profiles.into_iter().map(|profile| profile.as_str().to_owned()).collect(),
+        }
+    }
+
+    pub fn endpoint(&self) -> Endpoint {
+        Endpoint { url: self.url.clone(), address: self.address }
+    }
+
+    /// Whether the document has this address. Addresses are compared as numbers.
+    pub fn is_at(&self, address: IpAddr) -> bool {
+        self.address.map(|own| own.to_canonical()) == Some(address.to_canonical())
+    }
+
     /// Whether this is the document of `node` on the network called `network`.
     pub fn describes(&self, node: &NodeRef, network: &str) -> bool {
         self.domain == node.domain && self.url == node.url && self.network.name == network

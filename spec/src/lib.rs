@@ -6,6 +6,7 @@
 pub mod adapter;
 pub mod address;
 pub mod blocks;
+pub mod confirm;
 pub mod digest;
 pub mod eval;
 pub mod id;

@@ -12,11 +12,21 @@ pub const LEASE: Millis = DAY;
 pub const CLOCK_SKEW: Millis = 300_000;
 /// How long a node keeps an event for its application.
 pub const EVENT_RETENTION: Millis = 30 * DAY;
+/// How long a node may reuse a node document or a delegation.
+pub const DOCUMENT_REUSE: Millis = 60 * 60 * 1000;
 
 /// The largest integer on the wire; every JSON reader holds it exactly.
 pub const MAX_INTEGER: u64 = (1 << 53) - 1;
 /// Bytes in a request or response body.
 pub const MAX_BODY: usize = 1 << 20;
+/// Bytes that are read of a node document on a public network, and of a delegation.
+pub const MAX_DOCUMENT: usize = 64 << 10;
+/// Redirects that are followed to a delegation.
+pub const MAX_REDIRECTS: u8 = 3;
+/// Former keys that are read of a node document.
+pub const MAX_FORMER_KEYS: usize = 32;
+/// Nodes of one successor list whose addresses are verified.
+pub const MAX_HEARSAY: usize = 64;
 /// Records, entries or IDs in one message, and items in one page.
 pub const MAX_BATCH: usize = 256;
 /// Ranges in one `compare`.

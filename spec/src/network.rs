@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::{or_empty, quoted};
-use crate::{BaseUrl, Code, Domain, Id, Millis, Net, NodeRef, PostUri, Problem};
+use crate::{BaseUrl, Code, Domain, Endpoint, Id, Millis, Net, NodeRef, PostUri, Problem};
 
 /// How nodes reach and trust one another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -51,6 +51,10 @@ impl Network {
             copies: 4,
             delegations: BTreeMap::new(),
         }
+    }
+
+    pub fn is_public(&self) -> bool {
+        self.kind == NetworkKind::Public
     }
 
     /// Checks that each constant is in its range.
@@ -114,6 +118,13 @@ impl Network {
         Err(Code::BadIdentity.because(format!("{url} is refused: {rule}")))
     }
 
+    /// The address at which to dial `to`, or `None` for the host in its URL (NET-1, PUBLIC-2). On a
+    /// local network an address is only a label.
+    pub fn address_to_dial(&self, to: &Endpoint) -> Result<Option<IpAddr>, Problem> {
+        self.admit_url(&to.url)?;
+        Ok(to.address.filter(|_| self.is_public()))
+    }
+
     /// Checks that a position may claim this address (NET-1).
     pub fn admit_address(&self, address: IpAddr) -> Result<(), Problem> {
         let admitted = match (self.kind, address) {
@@ -167,6 +178,12 @@ impl Default for Parameters {
 }
 
 impl Parameters {
+    /// How long to wait for a document: half a timeout, so that whoever waits for this node still
+    /// gets an answer.
+    pub fn document_timeout_ms(&self) -> Millis {
+        self.timeout_ms / 2
+    }
+
     /// Checks that each parameter is in its range.
     pub fn validate(&self) -> Result<(), Problem> {
         let ranges = [

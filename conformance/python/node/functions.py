@@ -3,13 +3,14 @@
 from collections.abc import Awaitable
 from typing import Any
 
-from . import circle, forms, guard, identity, placement, records, ring, signatures
+from . import answers, circle, forms, guard, identity, placement, records, ring, signatures
 from .blocks import Blocks, read_blocks
+from .confirm import may_reuse
 from .errors import Refusal, require
 from .forms import Message, address, boolean, hex256, integer, list_of, optional, read, text
 from .hashtags import normalise
 from .identity import Network, Point, read_network, read_network_name, read_prefix_bits
-from .messages import Messages
+from .messages import Messages, read_document
 from .records import Record, read_record, read_time
 from .shards import Shard, Split, read_split, shard_of
 from .signatures import Headers, Signer
@@ -193,4 +194,25 @@ FUNCTIONS: dict[str, tuple[Any, dict[str, forms.Form[Any]]]] = {
         check_reply,
         {"operation": text, "request": utf8, "body": utf8, "network": read_network},
     ),
+    "receive": (
+        answers.receive,
+        {"own": read_document, "now": read_time, "requests": list_of(answers.read_arrival)},
+    ),
+    "confirm_record": (
+        answers.confirm_record,
+        {"own": read_document, "record": read_record, "answers": answers.read_answers},
+    ),
+    "verify_successors": (
+        answers.verify_successors,
+        {
+            "own": read_document,
+            "successors": list_of(forms.mapping),
+            "answers": answers.read_answers,
+        },
+    ),
+    "is_receiver": (
+        answers.is_receiver,
+        {"own": read_document, "url": forms.base_url, "address": optional(address)},
+    ),
+    "may_reuse": (may_reuse, {"age": read_time, "round_ms": read_time, "confirmed": boolean}),
 }

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from . import forms
 from .blocks import read_blocks
+from .confirm import HOUR, Keys, may_reuse
 from .errors import Refusal, require
 from .forms import MAX_BATCH, Message
 from .identity import Origin, read_network
@@ -18,7 +19,6 @@ from .signatures import Signer
 from .transport import Dialler, Request
 
 T = TypeVar("T")
-HOUR = 3_600_000
 DAY = 24 * HOUR
 
 
@@ -62,7 +62,7 @@ class Link:
         self.messages = Messages(self.network)
         self.dialler = Dialler()
         self.documents: dict[str, tuple[int, Message | None]] = {}
-        self.pins = {self.me.domain: url}
+        self.keys = Keys(self.document)
         self.worked = False
 
     def now(self) -> int:
@@ -138,15 +138,15 @@ class Link:
     async def confirm(self, origin: Origin, key: str, former: bool) -> Message:
         """The node document that confirms the key. A copy is reused as ID-5 allows."""
         if origin.url == self.me.url:
-            return self.judge(self.document, origin, key, former)
+            return self.keys.judge(self.document, origin, key, former)
         if origin.url in self.documents:
             read_at, document = self.documents[origin.url]
             age = self.now() - read_at
             try:
-                if age < HOUR:
-                    return self.judge(document, origin, key, former)
+                if may_reuse(age, self.round_ms, confirmed=True):
+                    return self.keys.judge(document, origin, key, former)
             except Refusal:
-                if age < self.round_ms:
+                if may_reuse(age, self.round_ms, confirmed=False):
                     raise
         try:
             request = Request("GET", f"{origin.url}/v1/node", {}, b"")
@@ -154,19 +154,7 @@ class Link:
         except Refusal:
             document = None
         self.documents[origin.url] = self.now(), document
-        return self.judge(document, origin, key, former)
-
-    def judge(self, document: Message | None, origin: Origin, key: str, former: bool) -> Message:
-        pinned = self.pins.get(origin.domain, origin.url)
-        require(origin.url == pinned, "bad_identity", f"the domain is at {pinned}")  # NET-2
-        if document is None:
-            raise Refusal("unconfirmed", "the node document could not be read")
-        named = Origin(document["domain"], document["url"]), document["network"].name
-        require(named == (origin, self.network.name), "bad_identity", "another node's document")
-        listed = key == document["key"] or (former and key in document["former_keys"])
-        require(listed, "unknown_key", "the node document does not list the key")
-        self.pins[origin.domain] = origin.url
-        return document
+        return self.keys.judge(document, origin, key, former)
 
 
 def taken(results: dict[T, Result]) -> list[T]:

@@ -262,6 +262,7 @@ impl Run<'_> {
                 match verdicts.get(case.id.as_str()) {
                     Some(Verdict::Pass | Verdict::UnexpectedPass) => {}
                     Some(Verdict::Fail | Verdict::ExpectedFailure) => return ProfileVerdict::Fail,
+                    Some(Verdict::Unsupported) if case.is_optional() => {}
                     _ if case.is_must() => verdict = ProfileVerdict::Incomplete,
                     _ => {}
                 }

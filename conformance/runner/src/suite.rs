@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use tagring_spec::eval::OPTIONAL;
 use tagring_spec::scenario::Scenario;
 use tagring_spec::vector::Vector;
 use tagring_spec::{Profile, requirement};
@@ -80,7 +81,7 @@ pub struct Case {
     pub(crate) body: Body,
 }
 
-/// The requirements that no check can test, each with the reason.
+/// The requirements that no case can test, each with the reason. At most optional vectors do.
 pub const UNSEEN: [(&str, &str); 4] = [
     ("PUBLIC-2", "A local network has no TLS, and its addresses are labels that nobody dials."),
     ("PUBLIC-3", "On a local network no peer answers at its claimed address, which is a label."),
@@ -126,6 +127,11 @@ impl Case {
         // A member of either ring has to keep the ring, too.
         let builds_on = |need: &Profile| *need == Profile::Ring && profile != Profile::Client;
         self.needs.is_empty() || self.needs.iter().any(|need| *need == profile || builds_on(need))
+    }
+
+    /// Whether this is a vector of a function that an adapter need not have.
+    pub fn is_optional(&self) -> bool {
+        matches!(&self.body, Body::Vector { function, .. } if OPTIONAL.contains(&function.as_str()))
     }
 
     pub(crate) fn is_must(&self) -> bool {

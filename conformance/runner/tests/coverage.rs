@@ -13,7 +13,7 @@ fn cases() -> Vec<Case> {
 #[test]
 fn each_requirement_is_the_main_subject_of_a_case_or_a_vector() {
     let cases = cases();
-    let scripted = cases.iter().filter(|case| case.kind() != Kind::Scenario);
+    let scripted = cases.iter().filter(|case| case.kind() != Kind::Scenario && !case.is_optional());
     let subjects: BTreeSet<&str> = scripted.map(|case| case.requirements[0].as_str()).collect();
     let ids = requirement::all().iter().map(|requirement| requirement.id);
     let untested: BTreeSet<_> = ids.filter(|id| !subjects.contains(id)).collect();

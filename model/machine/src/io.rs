@@ -1,8 +1,9 @@
 //! Everything that goes into a machine and comes out of it.
 
+pub use tagring_spec::confirm::{Trust, Vetted};
 use tagring_spec::local::{Answer, Call};
 use tagring_spec::message::{Reply, Request};
-use tagring_spec::{BaseUrl, Code, Endpoint, Id, NodeRef, Problem, Ring};
+use tagring_spec::{BaseUrl, Endpoint, Id, NodeRef, Problem, Ring};
 
 use crate::job::JobId;
 
@@ -135,35 +136,5 @@ impl Ticket {
             JobId::Delivery => "delivery",
             JobId::Serving(_) => "serving",
         }
-    }
-}
-
-/// What the driver found when it verified a record and tried to confirm its key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Trust {
-    Confirmed,
-    /// The signature holds, but the origin could not be asked for its keys.
-    Unconfirmed,
-    Refused(Code),
-}
-
-/// A message, with the trust in each of its records.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Vetted<T> {
-    pub message: T,
-    pub trust: Vec<Trust>,
-}
-
-impl Vetted<Request> {
-    /// For drivers in which every origin is honest and its key known.
-    pub fn trusted_request(message: Request) -> Self {
-        Self { trust: vec![Trust::Confirmed; message.records().len()], message }
-    }
-}
-
-impl Vetted<Reply> {
-    /// For drivers in which every origin is honest and its key known.
-    pub fn trusted_reply(message: Reply) -> Self {
-        Self { trust: vec![Trust::Confirmed; message.records().len()], message }
     }
 }

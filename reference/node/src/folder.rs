@@ -5,9 +5,9 @@ use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use tagring_spec::limits::MAX_FORMER_KEYS;
 use tagring_spec::{PublicKey, SecretKey};
 
-use crate::directory::MAX_FORMER_KEYS;
 use crate::settings::FromTyped;
 use crate::{Clock, Error, Settings, Setup};
 

@@ -1,12 +1,12 @@
 //! The reference tagring node: HTTP, SQLite and a clock around the state machine.
 //!
-//! Nothing here makes a protocol decision. The node verifies what arrives, hands it to
-//! [`tagring_machine::Machine`], and carries out what that asks.
+//! Nothing here makes a protocol decision. What arrives passes through
+//! [`tagring_spec::confirm`] to [`tagring_machine::Machine`], and the node carries out what that
+//! asks. It only fetches, stores, verifies and keeps time.
 
 pub mod adapter;
 mod clock;
 mod database;
-pub mod delegation;
 mod directory;
 mod engine;
 mod error;
@@ -19,7 +19,7 @@ pub mod settings;
 
 pub use clock::Clock;
 pub use error::Error;
-pub use http::Certificate;
+pub use http::{Certificate, check_delegation};
 pub use node::{Node, Setup};
 pub use settings::Settings;
 

@@ -6,9 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tagring_machine::{Config, Input, Machine, Timer};
-use tagring_spec::{
-    BaseUrl, Millis, NetworkKind, NodeDocument, Profile, PublicKey, SPEC_VERSION, SecretKey,
-};
+use tagring_spec::{BaseUrl, Millis, NetworkKind, NodeDocument, PublicKey, SecretKey};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, timeout};
@@ -155,22 +153,13 @@ impl Node {
     }
 }
 
-/// ID-4.
 fn document(config: &Config, settings: &Settings, former_keys: Vec<PublicKey>) -> NodeDocument {
-    let mut profiles = vec![Profile::Client];
-    profiles.extend(settings.rings.first().map(|_| Profile::Ring));
-    profiles.extend(settings.rings.iter().map(|&ring| Profile::from(ring)));
-    profiles.extend(settings.rings.first().and(config.balance).map(|_| Profile::Balance));
-    NodeDocument {
-        domain: config.node.domain.clone(),
-        url: config.node.url.clone(),
-        address: config.positions.first().map(|(_, own)| own.address),
-        key: config.secret.public(),
-        former_keys,
-        network: config.network.clone(),
-        versions: vec![SPEC_VERSION.to_owned()],
-        profiles: profiles.into_iter().map(|profile| profile.as_str().to_owned()).collect(),
-    }
+    let (node, key, network) =
+        (config.node.clone(), config.secret.public(), config.network.clone());
+    let address = config.positions.first().map(|(_, own)| own.address);
+    let balances = config.balance.is_some();
+    let document = NodeDocument::new(node, key, network, address, &settings.rings, balances);
+    NodeDocument { former_keys, ..document }
 }
 
 /// The machine bounds how many requests are in flight, so neither the queue nor this does.

@@ -3,13 +3,13 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tagring_machine::{Config, Input, Trust, Vetted};
+use tagring_machine::{Config, Input};
 use tagring_spec::message::{Operation, Reply, Request};
-use tagring_spec::signature::{Headers, ReplayGuard};
-use tagring_spec::{Code, Endpoint, NodeDocument, Problem};
+use tagring_spec::signature::{Headers, ReplayGuard, Stamp};
+use tagring_spec::{Endpoint, NodeDocument, Problem, confirm};
 
 use crate::Clock;
-use crate::directory::{Directory, Purpose};
+use crate::directory::Directory;
 use crate::engine::{Engine, Errand};
 use crate::folder::random;
 use crate::http::Client;
@@ -61,32 +61,11 @@ impl Peers {
         body: &[u8],
     ) -> Result<Reply, Problem> {
         let _work = self.engine.work();
-        let (Config { node, network, .. }, now) = (&*self.config, self.clock.now());
-        let stamp =
-            headers.verify(&node.url.operation(operation.name()), body, &network.name, now)?;
-        let (from, message) = operation.parse_request(body)?;
-        message.validate(&from, network)?;
-        let notifier = match &message {
-            Request::Notify(notify) => Some(&notify.peer),
-            _ => None,
-        };
-        let sender = self.directory.sender(&from, stamp.key).await?;
-        crate::lock(&self.stamps).admit(&stamp, now)?;
-        // ID-3. The document at the claimed address decides, if there is such a thing. It is read
-        // only now, so that no stranger or replay has this node dial an address.
-        match notifier {
-            Some(peer) if self.directory.is_public() => self.directory.notifier(peer).await?,
-            Some(peer) if sender.address != Some(peer.address) => {
-                let fault = "the sender's node document has another address";
-                return Err(Code::BadIdentity.because(fault));
-            }
-            _ => {}
-        }
-        let trust = self.directory.vet(message.records(), Purpose::RecordInRequest).await;
-        if trust.contains(&Trust::Refused(Code::Busy)) {
-            return Err(Code::Busy.because("too many origins are being asked for their keys"));
-        }
-        self.engine.request(from, Vetted { message, trust }).await
+        let now = self.clock.now();
+        let accept = |stamp: &Stamp| crate::lock(&self.stamps).admit(stamp, now);
+        let (from, request) =
+            confirm::receive(&self.directory, operation, headers, body, now, accept).await?;
+        self.engine.request(from, request).await
     }
 
     /// Sends one of the machine's requests, and tells it how that ended.
@@ -95,20 +74,14 @@ impl Peers {
         if operation == Operation::Publish {
             self.directory.note_own(request.records());
         }
-        let outcome = self.exchange(&to, request).await;
+        let outcome = if to.url == self.document.url {
+            self.ask_self(&to, request).await.map_err(|problem| problem.to_string())
+        } else {
+            self.ask_peer(&to, request).await
+        };
         self.counters.sent(operation.name(), outcome.is_ok());
         let reply = match outcome {
-            Ok(mut message) => {
-                // Only this list is adopted. Any other peer is asked before it enters a table.
-                if let (Operation::Notify, Reply::Neighbourhood(view)) = (operation, &mut message)
-                    && self.directory.is_public()
-                {
-                    self.directory.sift(&mut view.successors).await;
-                }
-                let trust = self.directory.vet(message.records(), Purpose::RecordWanted).await;
-                // Without the records that there was no room to check, it would pass for whole.
-                (!trust.contains(&Trust::Refused(Code::Busy))).then_some(Vetted { trust, message })
-            }
+            Ok(reply) => confirm::reply(&self.directory, operation, reply).await.ok(),
             Err(cause) => {
                 tracing::debug!(operation = operation.name(), to = %to.url, ?cause, "request failed");
                 None
@@ -118,25 +91,13 @@ impl Peers {
         drop(work);
     }
 
-    async fn exchange(&self, to: &Endpoint, request: Request) -> Result<Reply, String> {
+    async fn ask_self(&self, to: &Endpoint, request: Request) -> Result<Reply, Problem> {
+        let request = confirm::own_request(&self.directory, to, request).await?;
+        self.engine.request(self.config.node.clone(), request).await
+    }
+
+    async fn ask_peer(&self, to: &Endpoint, request: Request) -> Result<Reply, String> {
         let Config { node, network, secret, parameters, .. } = &*self.config;
-        if to.url == node.url {
-            // Or a liar could list this node in other nets, and have it count as several holders.
-            let claimed = to.address.map(|address| address.to_canonical());
-            if claimed.is_some() && claimed != self.document.address.map(|a| a.to_canonical()) {
-                return Err("this node is not at that address".to_owned());
-            }
-            let trust = self.directory.vet(request.records(), Purpose::RecordWanted).await;
-            if trust.contains(&Trust::Refused(Code::Busy)) {
-                return Err("there is no room to check the records".to_owned());
-            }
-            let request = Vetted { trust, message: request };
-            return self
-                .engine
-                .request(node.clone(), request)
-                .await
-                .map_err(|problem| problem.to_string());
-        }
         let (operation, body) = (request.operation(), request.to_body(node));
         let (target, nonce) = (to.url.operation(operation.name()), hex::encode(random::<16>()));
         let headers =

@@ -19,6 +19,7 @@ macro_rules! cases {
 
 mod balance;
 mod blocks;
+mod confirm;
 mod fixtures;
 mod identity;
 mod placement;
@@ -36,7 +37,7 @@ use tagring_spec::vector::{Expected, Vector};
 use tagring_spec::{Code, Id};
 
 /// Each function's name and cases.
-pub(crate) fn all() -> [(&'static str, Vec<Vector>); 21] {
+pub(crate) fn all() -> [(&'static str, Vec<Vector>); 26] {
     [
         ("net", identity::net()),
         ("node_id", identity::node_id()),
@@ -59,6 +60,11 @@ pub(crate) fn all() -> [(&'static str, Vec<Vector>); 21] {
         ("check_request", requests::check_request()),
         ("check_reply", replies::check_reply()),
         ("may_dial", public::may_dial()),
+        ("receive", confirm::receive()),
+        ("confirm_record", confirm::confirm_record()),
+        ("verify_successors", confirm::verify_successors()),
+        ("is_receiver", confirm::is_receiver()),
+        ("may_reuse", confirm::may_reuse()),
     ]
 }
 

@@ -144,7 +144,7 @@ fn example() -> Value {
 }
 
 /// The signature base and headers of SIG-1.
-fn sign(input: &Value) -> Value {
+pub(super) fn sign(input: &Value) -> Value {
     sign_as(input, |text| text)
 }
 

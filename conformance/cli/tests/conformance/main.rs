@@ -53,7 +53,7 @@ impl Desk {
     fn with_edits(input: &str, output: &str) -> Self {
         Self::with_adapter(&format!(
             r#"edit() {{ while IFS= read -r line; do
-                case $line in *'"start"'*|*'"profiles"'*) printf '%s\n' "$line" | sed "$1";; *) printf '%s\n' "$line";; esac
+                case $line in *'"start"'*|*'"eval"'*|*'"profiles"'*) printf '%s\n' "$line" | sed "$1";; *) printf '%s\n' "$line";; esac
             done; }}
             edit '{input}' | "$TAGRING" adapter 2>/dev/null | edit '{output}'"#
         ))

@@ -95,6 +95,17 @@ fn an_adapter_with_only_eval_gets_a_verdict_on_the_vectors() {
 }
 
 #[test]
+fn an_adapter_earns_a_profile_without_the_optional_functions() {
+    let lacking = |function: &str| {
+        let desk = Desk::with_edits(&format!(r#"s/"function":"{function}"/"function":"x"/"#), "");
+        let report = desk.test("--profile ring --random 0 --json").exits(0).json();
+        assert!(report["vectors"]["unsupported"].as_u64() > Some(0));
+        report["profiles"]["ring"].clone()
+    };
+    assert_eq!([lacking("receive"), lacking("add")], ["pass", "incomplete"]);
+}
+
+#[test]
 fn a_node_without_balance_is_not_judged_by_it() {
     let desk = Desk::with_edits("", r#"s/,"balance"//"#);
     let run = desk.test("--filter node/joins-a-ring 'load/arcs/*' 'vector/record_size/*' --json");

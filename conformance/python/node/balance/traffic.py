@@ -4,7 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from ..errors import Refusal
-from ..link import DAY, HOUR
+from ..confirm import HOUR
+from ..link import DAY
 from ..records import Record, tag_key
 from ..relay import Relay
 from ..shards import Shard, shard_of

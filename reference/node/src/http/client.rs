@@ -1,4 +1,4 @@
-//! Requests to peers.
+//! Requests to peers, and to the hosts of posts.
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -6,41 +6,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tagring_outbound::header::{CONTENT_TYPE, HeaderValue};
-use tagring_outbound::{Error, Method, Outbound, Request, StatusCode};
-use tagring_spec::limits::MAX_BODY;
+use tagring_outbound::{Error, Method, Outbound, Request, Response, StatusCode};
+use tagring_spec::confirm::{Failure, Fault, delegation};
+use tagring_spec::limits::{MAX_BODY, MAX_DOCUMENT, MAX_REDIRECTS};
 use tagring_spec::signature::Headers;
-use tagring_spec::{Code, Endpoint, Network, NetworkKind, Problem};
+use tagring_spec::{Code, Domain, Endpoint, Network, Problem};
 
 const MAX_WARNINGS: usize = 256;
-/// On a public network. Anybody can have documents read, and they count against no net's limits.
-const MAX_DOCUMENT: usize = 64 << 10;
-
-/// Why a request gave no body.
-pub(crate) struct Failure {
-    pub(crate) cause: String,
-    pub(crate) fault: Fault,
-}
-
-/// The cases of PUBLIC-6.
-#[derive(PartialEq)]
-pub(crate) enum Fault {
-    /// A server answered, and not just that it is down or busy.
-    Denied,
-    Silent,
-    /// This node had no room to ask.
-    NoRoom,
-}
-
-impl From<String> for Failure {
-    fn from(cause: String) -> Self {
-        Self { cause, fault: Fault::Silent }
-    }
-}
-
-/// Whether this status counts as no answer (PUBLIC-5, PUBLIC-6).
-pub(crate) fn is_down(status: StatusCode) -> bool {
-    status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS
-}
 
 #[derive(Clone)]
 pub(crate) struct Client {
@@ -65,8 +37,8 @@ impl Client {
         to: &Endpoint,
         timeout: Duration,
     ) -> Result<Vec<u8>, Failure> {
-        let public = self.network.kind == NetworkKind::Public;
-        let max_body = if public { MAX_DOCUMENT } else { MAX_BODY };
+        // Anybody can have documents read, and they count against no net's limits.
+        let max_body = if self.network.is_public() { MAX_DOCUMENT } else { MAX_BODY };
         self.send(Request { timeout, max_body, ..self.request(Method::GET, to, "node")? }).await
     }
 
@@ -92,25 +64,18 @@ impl Client {
         self.used.swap(false, Ordering::SeqCst)
     }
 
-    /// NET-1, NET-3, PUBLIC-1, PUBLIC-2. On a local network an address is only a label.
-    fn request(&self, method: Method, to: &Endpoint, name: &str) -> Result<Request, String> {
-        self.network.admit_url(&to.url).map_err(|problem| problem.detail)?;
-        let request = Request::new(method, &to.url.operation(name)).map_err(|e| e.to_string())?;
-        let at = to.address.filter(|_| self.network.kind == NetworkKind::Public);
+    /// A redirect from a peer is a failure (NET-3).
+    fn request(&self, method: Method, to: &Endpoint, name: &str) -> Result<Request, Failure> {
+        let forbidden = |problem: Problem| Failure { fault: Fault::Guarded, cause: problem.detail };
+        let at = self.network.address_to_dial(to).map_err(forbidden)?;
+        let request = Request::new(method, &to.url.operation(name)).map_err(failure)?;
         Ok(Request { at, redirects: 0, max_body: MAX_BODY, ..request })
     }
 
     async fn send(&self, request: Request) -> Result<Vec<u8>, Failure> {
         self.used.store(true, Ordering::SeqCst);
         let peer = request.url.authority().to_owned();
-        let response = self.outbound.send(request).await.map_err(|error| Failure {
-            cause: error.to_string(),
-            fault: match error {
-                Error::TooLarge(_) => Fault::Denied,
-                Error::Busy => Fault::NoRoom,
-                _ => Fault::Silent,
-            },
-        })?;
+        let response = self.outbound.send(request).await.map_err(failure)?;
         let status = response.status;
         if status == StatusCode::OK {
             return Ok(response.body);
@@ -122,7 +87,7 @@ impl Client {
             }
             Err(_) => format!("status {status}"),
         };
-        Err(Failure { cause, fault: if is_down(status) { Fault::Silent } else { Fault::Denied } })
+        Err(Failure { cause, fault: Fault::Status(status.as_u16()) })
     }
 
     /// These refusals last until an operator mends a setting or a clock, so they are worth telling.
@@ -139,6 +104,37 @@ impl Client {
             tracing::warn!("{peer} refuses this node ({code}): {detail:?}");
         }
     }
+}
+
+/// Asks `host` whether it delegates to `origin`. [`delegation::judge`] has the outcomes.
+pub async fn check_delegation(
+    outbound: &Outbound,
+    host: &str,
+    origin: &Domain,
+    timeout: Duration,
+) -> Result<(), Problem> {
+    let read = async {
+        let request = Request::new(Method::GET, &delegation::url(host)).map_err(failure)?;
+        let request =
+            Request { redirects: MAX_REDIRECTS, max_body: MAX_DOCUMENT, timeout, ..request };
+        let Response { status, body, .. } = outbound.send(request).await.map_err(failure)?;
+        if status != StatusCode::OK {
+            let cause = format!("status {status}");
+            return Err(Failure { fault: Fault::Status(status.as_u16()), cause });
+        }
+        Ok(body)
+    };
+    delegation::judge(read.await, host, origin)
+}
+
+fn failure(error: Error) -> Failure {
+    let fault = match error {
+        Error::Refused(_) => Fault::Guarded,
+        Error::TooLarge(_) => Fault::TooLarge,
+        Error::Busy => Fault::NoRoom,
+        Error::Tls(_) | Error::Unreachable(_) | Error::Authorities { .. } => Fault::NoAnswer,
+    };
+    Failure { fault, cause: error.to_string() }
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use futures_util::future::join_all;
-use tagring_node::{Clock, Setup, delegation};
+use tagring_node::{Clock, Setup, check_delegation};
 use tagring_outbound::{Error, Method, Outbound, Request, Response, StatusCode, header};
 use tagring_spec::limits::CLOCK_SKEW;
 use tagring_spec::local::Status;
@@ -186,7 +186,7 @@ impl<'a> Outside<'a> {
 
     async fn delegation(&self, host: &str) -> Finding {
         let domain = &self.node.domain;
-        match delegation::check(&self.outbound, host, domain, self.timeout).await {
+        match check_delegation(&self.outbound, host, domain, self.timeout).await {
             Ok(()) => Pass.of("delegation", format!("{host} delegates to this node")),
             Err(Problem { code: Code::Unconfirmed, detail, .. }) => Fail.of("delegation", detail),
             Err(Problem { detail, .. }) => {

@@ -1,5 +1,7 @@
 //! The pure functions that vectors exercise, from JSON to JSON (chapter "Vectors").
 
+mod confirm;
+
 use std::net::IpAddr;
 
 use serde::Deserialize;
@@ -42,7 +44,16 @@ pub const FUNCTIONS: &[(&str, Function)] = &[
     ("check_request", check_request),
     ("check_reply", check_reply),
     ("may_dial", may_dial),
+    ("receive", confirm::receive),
+    ("confirm_record", confirm::confirm_record),
+    ("verify_successors", confirm::verify_successors),
+    ("is_receiver", confirm::is_receiver),
+    ("may_reuse", confirm::may_reuse),
 ];
+
+/// The functions that an adapter may lack and still earn a profile.
+pub const OPTIONAL: &[&str] =
+    &["receive", "confirm_record", "verify_successors", "is_receiver", "may_reuse"];
 
 /// Runs a function, if there is one of that name.
 pub fn eval(function: &str, input: &Value) -> Option<Result<Value, Problem>> {

@@ -1,0 +1,72 @@
+//! The checks of a whole message, in their order.
+
+use super::{Purpose, Sources, Vetted, peers, records};
+use crate::message::{Operation, Reply, Request};
+use crate::signature::{Headers, Stamp};
+use crate::{Code, Endpoint, Millis, NodeRef, Problem, PublicKey};
+
+/// Checks a request as it comes off the wire: its signature, its form, and then as [`request`].
+/// `accept` refuses a replay, as [`ReplayGuard`](crate::signature::ReplayGuard) does.
+pub async fn receive(
+    sources: &impl Sources,
+    operation: Operation,
+    headers: &Headers,
+    body: &[u8],
+    now: Millis,
+    accept: impl FnOnce(&Stamp) -> Result<(), Problem>,
+) -> Result<(NodeRef, Vetted<Request>), Problem> {
+    let own = sources.own();
+    let stamp =
+        headers.verify(&own.url.operation(operation.name()), body, &own.network.name, now)?;
+    let (from, message) = operation.parse_request(body)?;
+    message.validate(&from, &own.network)?;
+    let vetted = request(sources, &from, stamp.key, message, || accept(&stamp)).await?;
+    Ok((from, vetted))
+}
+
+/// Checks a valid request that `key` has signed.
+pub async fn request(
+    sources: &impl Sources,
+    from: &NodeRef,
+    key: PublicKey,
+    message: Request,
+    accept: impl FnOnce() -> Result<(), Problem>,
+) -> Result<Vetted<Request>, Problem> {
+    let sender = peers::sender(sources, from, key).await?;
+    // Only now, so that a stranger cannot fill the memory of nonces (SIG-5).
+    accept()?;
+    // Only now, so that no stranger and no replay has this node dial an address or ask an origin.
+    if let Request::Notify(notify) = &message {
+        peers::notifier(sources, &notify.peer, &sender).await?;
+    }
+    let trust = records(sources, message.records(), Purpose::RecordInRequest).await?;
+    Ok(Vetted { message, trust })
+}
+
+/// Checks a request that the node sends to its own URL. It needs no signature, but its records are
+/// others', and the address may be a liar's.
+pub async fn own_request(
+    sources: &impl Sources,
+    to: &Endpoint,
+    message: Request,
+) -> Result<Vetted<Request>, Problem> {
+    if !peers::is_receiver(&sources.own().endpoint(), to) {
+        return Err(Code::BadIdentity.because("this node is not at that address"));
+    }
+    let trust = records(sources, message.records(), Purpose::RecordWanted).await?;
+    Ok(Vetted { message, trust })
+}
+
+/// Checks a valid reply to `operation`. After an error, the request has failed.
+pub async fn reply(
+    sources: &impl Sources,
+    operation: Operation,
+    mut message: Reply,
+) -> Result<Vetted<Reply>, Problem> {
+    // Only this list is adopted. Any other peer is asked before it enters a table.
+    if let (Operation::Notify, Reply::Neighbourhood(view)) = (operation, &mut message) {
+        peers::successors(sources, &mut view.successors).await;
+    }
+    let trust = records(sources, message.records(), Purpose::RecordWanted).await?;
+    Ok(Vetted { message, trust })
+}
