@@ -25,6 +25,7 @@ from variants import SOURCE, TrialError, adapter_with, compiled_node, entries
 # The requirements to try first for a file. This saves time; a survivor meets every check that can see it.
 NEAREST = {
     "blocks": "SEC",
+    "confirm": "SIG ID NET REC",
     "disk": "API STORE HIST",
     "hints": "LOOK",
     "holder": "STORE HIST SPLIT",

@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from ..errors import Refusal
 from ..confirm import HOUR
+from ..errors import Refusal
 from ..link import DAY
 from ..records import Record, tag_key
 from ..relay import Relay
