@@ -1,5 +1,6 @@
 //! `tagring`: the workspace's only binary.
 
+mod backup;
 mod bridge;
 mod check;
 mod conformance;
@@ -46,6 +47,9 @@ enum Command {
     /// Connect Fediverse servers to a node, by ActivityPub
     #[command(subcommand, after_help = "Example:\n  tagring bridge inspect activity.json")]
     Bridge(bridge::Command),
+    /// Copy the folder of a node or a bridge, also while it runs
+    #[command(after_help = "Example:\n  tagring backup --dir node backups/monday")]
+    Backup(backup::Args),
     /// Print a script with which a shell completes tagring's commands
     #[command(after_help = "Example:\n  source <(tagring completions bash)")]
     Completions {
@@ -63,6 +67,7 @@ fn main() -> ExitCode {
         Command::Derive(command) => derive::run(command),
         Command::Node(command) => node::run(command),
         Command::Bridge(command) => bridge::run(command),
+        Command::Backup(args) => backup::run(args),
         Command::Completions { shell } => completions(shell),
     };
     outcome.unwrap_or_else(|error| {
@@ -83,9 +88,11 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
 
 /// Whether the input was at fault, and not the circumstances.
 fn is_refusal(error: &anyhow::Error) -> bool {
-    use tagring_node::Error::{Content, Settings};
+    use tagring_folder::Error::Content;
+    use tagring_node::Error::{Folder, Settings};
     use tagring_spec::{Code, Problem};
-    matches!(error.downcast_ref(), Some(Content { .. } | Settings { .. }))
+    matches!(error.downcast_ref(), Some(Content { .. }))
+        || matches!(error.downcast_ref(), Some(Folder(Content { .. }) | Settings { .. }))
         || bridge::is_refusal(error)
         || error
             .downcast_ref::<Problem>()

@@ -17,10 +17,10 @@ fn each_crate_uses_only_what_it_may() {
             (package["name"].as_str().unwrap(), package["dependencies"].as_array().unwrap());
         let allowed: &[&str] = match name {
             "tagring" => continue,
-            "tagring-spec" | "tagring-vectors" => &[],
+            "tagring-spec" | "tagring-vectors" | "tagring-folder" => &[],
             "tagring-machine" | "tagring-outbound" => &["spec"],
-            "tagring-node" => &["spec", "machine", "outbound"],
-            "tagring-bridge" => &["spec", "outbound"],
+            "tagring-node" => &["spec", "machine", "folder", "outbound"],
+            "tagring-bridge" => &["spec", "folder", "outbound"],
             "tagring-check" | "tagring-sim" => &["spec", "machine"],
             "tagring-runner" | "tagring-bundle" => &["spec", "vectors"],
             other => panic!("give {other} its place in this test"),

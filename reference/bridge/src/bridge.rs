@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use tokio::net::TcpListener;
 
-use crate::node::Node;
+use crate::node::{self, Node};
 use crate::pace::Pace;
 use crate::remote::Remote;
-use crate::store::Store;
+use crate::store::{Access, Store};
 use crate::{Error, Settings, events, folder, http, queue, upkeep};
 
 /// What may happen at once before its rate applies.
@@ -28,12 +28,12 @@ pub(crate) struct Bridge {
 }
 
 impl Bridge {
-    pub(crate) fn open(dir: &Path) -> Result<Self, Error> {
+    pub(crate) fn open(dir: &Path, access: Access) -> Result<Self, Error> {
         let settings = folder::settings(dir)?;
         Ok(Self {
-            node: Node::new(dir, &settings)?,
+            node: node::client(dir, &settings)?,
             remote: Remote::new(dir, &settings)?,
-            store: Store::open(dir, settings)?,
+            store: Store::open(dir, settings, access)?,
             key_reads: Pace::new(BURST),
             unsigned: Pace::new(BURST),
         })
@@ -56,7 +56,7 @@ impl Running {
     pub async fn start(dir: &Path) -> Result<Self, Error> {
         let address: SocketAddr = folder::settings(dir)?.listen.0;
         let lock = folder::lock(dir)?;
-        let bridge = Bridge::open(dir)?;
+        let bridge = Bridge::open(dir, Access::Write)?;
         let listener = TcpListener::bind(address).await;
         let listener = listener.map_err(|cause| Error::Listen { address, cause })?;
         bridge.store.with(upkeep::start)?;

@@ -13,7 +13,7 @@ use crate::bridge::Bridge;
 use crate::error::Fault;
 use crate::names::Local;
 use crate::queue::Job;
-use crate::store::{Db, Json, Sql};
+use crate::store::{Access, Db, Json, Sql};
 use crate::{Error, Millis, SECOND, follows, printable};
 
 /// The most lines of one kind.
@@ -52,7 +52,7 @@ impl Report {
 
 /// Looks at the whole bridge.
 pub async fn examine(dir: &Path) -> Result<Report, Error> {
-    let (bridge, mut report) = (Bridge::open(dir)?, Report::default());
+    let (bridge, mut report) = (Bridge::open(dir, Access::Read)?, Report::default());
     reachable(&bridge, &mut report).await;
     node(&bridge, &mut report).await?;
     bridge.store.with(|db| {
@@ -71,7 +71,7 @@ pub async fn examine(dir: &Path) -> Result<Report, Error> {
 
 /// Tells what became of the post or actor with this ID.
 pub async fn trace(dir: &Path, id: &str) -> Result<Report, Error> {
-    let (bridge, mut report) = (Bridge::open(dir)?, Report::default());
+    let (bridge, mut report) = (Bridge::open(dir, Access::Read)?, Report::default());
     let id =
         PostUri::from_typed(id).map_err(|problem| Error::Settings(problem.detail))?.to_string();
     bridge.store.with(|db| {

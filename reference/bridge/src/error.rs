@@ -9,12 +9,9 @@ use crate::Millis;
 /// Why the bridge cannot start or go on.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// A file cannot be read or written.
-    #[error("{}: {cause}", path.display())]
-    File { path: PathBuf, cause: io::Error },
-    /// A file does not hold what it should.
-    #[error("{}: {fault}", path.display())]
-    Content { path: PathBuf, fault: String },
+    /// A file of the bridge's folder cannot be used.
+    #[error(transparent)]
+    Folder(#[from] tagring_folder::Error),
     /// The settings cannot work.
     #[error("{0}")]
     Settings(String),

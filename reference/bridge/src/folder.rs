@@ -1,9 +1,10 @@
 //! The bridge's folder: its settings, its key and its database.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::path::Path;
+
+use tagring_folder::{Layout, read};
+use tagring_outbound::{Outbound, Policy};
 
 use crate::signature::SecretKey;
 use crate::{Error, Settings};
@@ -11,65 +12,52 @@ use crate::{Error, Settings};
 pub const SETTINGS: &str = "bridge.toml";
 pub const KEY: &str = "bridge.key";
 pub const DATABASE: &str = "bridge.db";
+/// Says that the bridge has had a database, so that a missing one is not taken for a first start.
+pub const STARTED: &str = "bridge.started";
+/// The identity is "tgrb".
+pub const LAYOUT: Layout = Layout { settings: SETTINGS, database: DATABASE, identity: 0x7467_7262 };
 
 /// Writes settings and a new key. It replaces nothing.
 pub fn init(dir: &Path, settings: &Settings) -> Result<(), Error> {
     settings.validate()?;
-    crate::remote::client(dir, settings)?;
+    outbound(dir, settings)?;
     let text = toml::to_string(settings).map_err(|error| Error::Settings(error.to_string()))?;
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(dir).map_err(at(dir))?;
-    if let Some(path) = [KEY, SETTINGS].iter().map(|name| dir.join(name)).find(|p| p.exists()) {
-        return Err(Error::Content { path, fault: "exists already; choose another folder".into() });
-    }
-    for (name, content) in [(KEY, SecretKey::generate().to_pem()), (SETTINGS, text)] {
-        let path = dir.join(name);
-        let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);
-        file.and_then(|mut file| file.write_all(content.as_bytes()).and_then(|()| file.sync_all()))
-            .map_err(at(&path))?;
-    }
-    Ok(())
+    Ok(tagring_folder::init(dir, &[(KEY, SecretKey::generate().to_pem()), (SETTINGS, text)])?)
 }
 
 pub fn settings(dir: &Path) -> Result<Settings, Error> {
-    read(dir.join(SETTINGS), Settings::parse)
+    Ok(read(&dir.join(SETTINGS), Settings::parse)?)
 }
 
 pub(crate) fn key(dir: &Path) -> Result<SecretKey, Error> {
-    read(dir.join(KEY), SecretKey::from_pem)
+    Ok(read(&dir.join(KEY), SecretKey::from_pem)?)
 }
 
 pub(crate) fn token(dir: &Path, settings: &Settings) -> Result<String, Error> {
-    read(dir.join(&settings.node_token_file), |text| match text.trim() {
+    let token = read(&dir.join(&settings.node_token_file), |text| match text.trim() {
         token if !token.is_empty() && token.bytes().all(|b| b.is_ascii_graphic()) => {
             Ok(token.into())
         }
         _ => Err("expected the node's token: ASCII characters with no space among them".into()),
-    })
+    });
+    Ok(token?)
+}
+
+/// A bridge that is itself on plain HTTP is a trial, and may use it too.
+pub(crate) fn outbound(dir: &Path, settings: &Settings) -> Result<Outbound, Error> {
+    let policy = Policy {
+        allowed: settings.outbound.allow.iter().map(|range| range.0).collect(),
+        plain_http: settings.url.scheme() == "http",
+        authorities: settings.outbound.ca_file.as_ref().map(|file| dir.join(file)),
+    };
+    Outbound::new(policy).map_err(|error| Error::Settings(error.to_string()))
 }
 
 /// Keeps a second bridge out of the folder while the file is open. SQLite's own lock would keep
-/// `doctor` out too.
+/// `doctor` and backups out too.
 pub(crate) fn lock(dir: &Path) -> Result<File, Error> {
-    let path = dir.join(KEY);
-    let file = File::open(&path).map_err(at(&path))?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::Error(cause)) => Err(Error::File { path, cause }),
-        Err(TryLockError::WouldBlock) => Err(Error::Database {
-            path: dir.join(DATABASE),
-            fault: "another bridge is running in this folder".into(),
-        }),
-    }
-}
-
-pub(crate) fn read<T>(
-    path: PathBuf,
-    parse: impl Fn(&str) -> Result<T, String>,
-) -> Result<T, Error> {
-    let text = fs::read_to_string(&path).map_err(at(&path))?;
-    parse(&text).map_err(|fault| Error::Content { path, fault })
-}
-
-pub(crate) fn at(path: &Path) -> impl Fn(std::io::Error) -> Error {
-    move |cause| Error::File { path: path.to_owned(), cause }
+    tagring_folder::lock(&dir.join(KEY))?.ok_or_else(|| Error::Database {
+        path: dir.join(DATABASE),
+        fault: "another bridge is running in this folder".into(),
+    })
 }

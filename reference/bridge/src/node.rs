@@ -1,75 +1,15 @@
-//! A client of the node's local API (chapter "Local API").
+//! The bridge's node, and what its refusals mean for a job.
 
 use std::path::Path;
-use std::time::Duration;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use tagring_spec::{BaseUrl, Code, Problem, Tag};
+pub(crate) use tagring_outbound::local::{Client as Node, Error as NodeFault};
+use tagring_spec::{Code, Tag};
 
 use crate::error::Fault;
 use crate::{Error, Settings, folder};
 
-/// Longer than a held call for events, or a history page through several peers' timeouts.
-const TIMEOUT: Duration = Duration::from_secs(120);
-
-pub(crate) struct Node {
-    http: reqwest::Client,
-    url: BaseUrl,
-    token: String,
-}
-
-#[derive(Debug)]
-pub(crate) enum NodeFault {
-    Refusal(Problem),
-    Silent(String),
-}
-
-impl Node {
-    pub(crate) fn new(dir: &Path, settings: &Settings) -> Result<Self, Error> {
-        // Neither a proxy from the environment nor the target of a redirect may see the token.
-        let http = reqwest::Client::builder()
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
-            .tls_certs_only([]);
-        Ok(Self {
-            http: http.timeout(TIMEOUT).build().map_err(|e| Error::Settings(e.to_string()))?,
-            url: settings.node.0.clone(),
-            token: folder::token(dir, settings)?,
-        })
-    }
-
-    pub(crate) async fn get<T: DeserializeOwned>(
-        &self,
-        call: &str,
-        query: &impl Serialize,
-    ) -> Result<T, NodeFault> {
-        self.send(self.http.get(self.url.operation(call)).query(query)).await
-    }
-
-    pub(crate) async fn post<T: DeserializeOwned>(
-        &self,
-        call: &str,
-        body: &impl Serialize,
-    ) -> Result<T, NodeFault> {
-        self.send(self.http.post(self.url.operation(call)).json(body)).await
-    }
-
-    async fn send<T: DeserializeOwned>(
-        &self,
-        request: reqwest::RequestBuilder,
-    ) -> Result<T, NodeFault> {
-        let url = &self.url;
-        let response = request.bearer_auth(&self.token).send().await;
-        let response = response
-            .map_err(|_| NodeFault::Silent(format!("the node does not answer at {url}")))?;
-        let unreadable =
-            |_| NodeFault::Silent(format!("what answers at {url} is no node's local API"));
-        if response.status().is_success() {
-            return response.json().await.map_err(unreadable);
-        }
-        Err(NodeFault::Refusal(response.json().await.map_err(unreadable)?))
-    }
+pub(crate) fn client(dir: &Path, settings: &Settings) -> Result<Node, Error> {
+    Ok(Node::new(settings.node.0.clone(), folder::token(dir, settings)?))
 }
 
 /// Tags as a call takes them.
@@ -80,8 +20,8 @@ pub(crate) fn typed<'t>(tags: impl IntoIterator<Item = &'t Tag>) -> Vec<String> 
 impl From<NodeFault> for Fault {
     fn from(fault: NodeFault) -> Self {
         let problem = match fault {
-            NodeFault::Silent(why) => return Self::down(why),
             NodeFault::Refusal(problem) => problem,
+            silence => return Self::down(silence.to_string()),
         };
         match problem.code {
             Code::BadToken => Self::down("the node refuses the token; check `node_token_file`"),

@@ -6,7 +6,7 @@ use serde_json::Value;
 use tagring_outbound::header::{
     ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, LOCATION, RETRY_AFTER,
 };
-use tagring_outbound::{Method, Outbound, Policy, Request, Response, Url};
+use tagring_outbound::{Method, Outbound, Request, Response, Url};
 
 use crate::documents::MEDIA_TYPE;
 use crate::error::Fault;
@@ -32,21 +32,11 @@ pub(crate) struct Remote {
     fetches: Pace,
 }
 
-/// A bridge that is itself on plain HTTP is a trial, and may use it too.
-pub(crate) fn client(dir: &Path, settings: &Settings) -> Result<Outbound, Error> {
-    let policy = Policy {
-        allowed: settings.outbound.allow.iter().map(|range| range.0).collect(),
-        plain_http: settings.url.scheme() == "http",
-        authorities: settings.outbound.ca_file.as_ref().map(|file| dir.join(file)),
-    };
-    Outbound::new(policy).map_err(|error| Error::Settings(error.to_string()))
-}
-
 impl Remote {
     pub(crate) fn new(dir: &Path, settings: &Settings) -> Result<Self, Error> {
         let key = folder::key(dir)?;
         Ok(Self {
-            outbound: client(dir, settings)?,
+            outbound: folder::outbound(dir, settings)?,
             public_pem: key.public_pem(),
             key,
             settings: settings.clone(),

@@ -7,12 +7,9 @@ use std::path::PathBuf;
 /// A fault that an operator can mend. Each message names its cause.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// A file of the node's folder cannot be read or written.
-    #[error("{}: {cause}", path.display())]
-    File { path: PathBuf, cause: io::Error },
-    /// A file of the node's folder has the wrong content.
-    #[error("{}: {fault}", path.display())]
-    Content { path: PathBuf, fault: String },
+    /// A file of the node's folder cannot be used.
+    #[error(transparent)]
+    Folder(#[from] tagring_folder::Error),
     /// The settings do not fit together.
     #[error("{key}: {fault}")]
     Settings { key: String, fault: String },

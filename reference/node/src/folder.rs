@@ -1,10 +1,10 @@
 //! A node's folder: its settings, its keys, its token and its database.
 
-use std::fs::{self, OpenOptions};
-use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
 
+use tagring_folder::{Layout, at, create, read, refuse};
 use tagring_spec::{PublicKey, SecretKey};
 
 use crate::directory::MAX_FORMER_KEYS;
@@ -16,6 +16,8 @@ pub const SECRET_KEY: &str = "secret.key";
 pub const FORMER_KEYS: &str = "former.keys";
 pub const TOKEN: &str = "token";
 pub const DATABASE: &str = "tagring.db";
+/// The identity is "tgrg".
+pub const LAYOUT: Layout = Layout { settings: SETTINGS, database: DATABASE, identity: 0x7467_7267 };
 
 /// Permission bits.
 pub(crate) const OTHERS: u32 = 0o007;
@@ -24,16 +26,12 @@ const GROUP_AND_OTHERS: u32 = 0o077;
 /// Writes settings, a new key and a new token. It replaces nothing.
 pub fn init(dir: &Path, settings: &Settings) -> Result<(), Error> {
     settings.validate()?;
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(dir).map_err(at(dir))?;
     let files = [
         (SECRET_KEY, format!("{}\n", SecretKey::from_seed(random()))),
         (TOKEN, format!("{}\n", hex::encode(random::<32>()))),
         (SETTINGS, settings.to_toml()),
     ];
-    if let Some(path) = files.iter().map(|(name, _)| dir.join(name)).find(|path| path.exists()) {
-        return Err(Error::Content { path, fault: "exists already; choose another folder".into() });
-    }
-    files.iter().try_for_each(|(name, content)| create(&dir.join(name), content))
+    Ok(tagring_folder::init(dir, &files)?)
 }
 
 /// Everything that the node in `dir` starts from.
@@ -44,7 +42,7 @@ pub fn load(dir: &Path) -> Result<Setup, Error> {
     }
     Ok(Setup {
         settings,
-        secret: read_secret(dir.join(SECRET_KEY), SecretKey::from_typed)?,
+        secret: read_secret(&dir.join(SECRET_KEY), SecretKey::from_typed)?,
         former_keys: former_keys(dir)?,
         token: token(dir)?,
         dir: dir.to_owned(),
@@ -55,7 +53,7 @@ pub fn load(dir: &Path) -> Result<Setup, Error> {
 /// Gives the node a new key for its next start. The old one goes on vouching for the records that
 /// it signed, unless it was stolen.
 pub fn change_key(dir: &Path, stolen: bool) -> Result<PublicKey, Error> {
-    let old = read(dir.join(SECRET_KEY), SecretKey::from_typed)?.public();
+    let old = read(&dir.join(SECRET_KEY), SecretKey::from_typed)?.public();
     let mut former = former_keys(dir)?;
     former.retain(|key| *key != old);
     if !stolen {
@@ -65,7 +63,7 @@ pub fn change_key(dir: &Path, stolen: bool) -> Result<PublicKey, Error> {
         let fault = format!(
             "peers read {MAX_FORMER_KEYS} keys; delete the last if it is a year out of use"
         );
-        return Err(Error::Content { path: dir.join(FORMER_KEYS), fault });
+        return Err(refuse(&dir.join(FORMER_KEYS), fault).into());
     }
     // In this order, a crash between the two leaves no record without its key.
     replace(dir, FORMER_KEYS, &former.iter().map(|key| format!("{key}\n")).collect::<String>())?;
@@ -74,12 +72,12 @@ pub fn change_key(dir: &Path, stolen: bool) -> Result<PublicKey, Error> {
 }
 
 pub fn settings(dir: &Path) -> Result<Settings, Error> {
-    read(dir.join(SETTINGS), Settings::parse)
+    Ok(read(&dir.join(SETTINGS), Settings::parse)?)
 }
 
 /// The local API's bearer token.
 pub fn token(dir: &Path) -> Result<String, Error> {
-    read_secret(dir.join(TOKEN), |text| match text.trim() {
+    read_secret(&dir.join(TOKEN), |text| match text.trim() {
         token if token.len() >= 16 && token.bytes().all(|b| b.is_ascii_graphic()) => {
             Ok(token.into())
         }
@@ -99,7 +97,7 @@ pub(crate) fn require_private(path: &Path, forbidden: u32) -> Result<(), Error> 
     }
     let whom = if forbidden == OTHERS { "o" } else { "go" };
     let fault = format!("other users have access to it; end that with `chmod {whom}=`");
-    Err(Error::Content { path: path.to_owned(), fault })
+    Err(refuse(path, fault).into())
 }
 
 /// One a line, newest first.
@@ -108,18 +106,13 @@ fn former_keys(dir: &Path) -> Result<Vec<PublicKey>, Error> {
     if !path.try_exists().map_err(at(&path))? {
         return Ok(Vec::new());
     }
-    read(path, |text| {
+    let keys = read(&path, |text| {
         let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
         lines
             .map(|(n, line)| PublicKey::from_typed(line).map_err(|e| format!("line {n}: {e}")))
             .collect()
-    })
-}
-
-fn create(path: &Path, content: &str) -> Result<(), Error> {
-    let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
-    file.and_then(|mut file| file.write_all(content.as_bytes()).and_then(|()| file.sync_all()))
-        .map_err(at(path))
+    });
+    Ok(keys?)
 }
 
 /// The file is whole at every moment, and belongs to the key's owner even if root does this.
@@ -132,19 +125,10 @@ fn replace(dir: &Path, name: &str, content: &str) -> Result<(), Error> {
         fs::rename(&new, &path)?;
         fs::File::open(dir)?.sync_all()
     };
-    put_in_place().map_err(at(&path))
+    Ok(put_in_place().map_err(at(&path))?)
 }
 
-fn read_secret<T>(path: PathBuf, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, Error> {
-    require_private(&path, GROUP_AND_OTHERS)?;
-    read(path, parse)
-}
-
-fn read<T>(path: PathBuf, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, Error> {
-    let text = fs::read_to_string(&path).map_err(at(&path))?;
-    parse(text.trim_start_matches('\u{feff}')).map_err(|fault| Error::Content { path, fault })
-}
-
-pub(crate) fn at(path: &Path) -> impl Fn(std::io::Error) -> Error {
-    move |cause| Error::File { path: path.to_owned(), cause }
+fn read_secret<T>(path: &Path, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, Error> {
+    require_private(path, GROUP_AND_OTHERS)?;
+    Ok(read(path, parse)?)
 }

@@ -1,14 +1,17 @@
 //! The one way out of the node and the bridge. Others supply the URLs and addresses, so every
 //! request passes the address guard (PUBLIC-4) and has limits on its size and time.
 
+pub mod local;
+
 mod guard;
 
-use std::collections::VecDeque;
 use std::net::IpAddr;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use lru::LruCache;
 pub use reqwest::{Method, StatusCode, Url, header};
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::CertificateDer;
@@ -19,7 +22,7 @@ pub use tagring_spec::address::AddressRange;
 use crate::header::HeaderMap;
 
 /// How many destinations keep idle connections, how many each, and for how long.
-const MAX_POOLS: usize = 256;
+const MAX_POOLS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
 const MAX_IDLE: usize = 16;
 const IDLE_TIME: Duration = Duration::from_secs(45);
 /// A connection that is being made can outlive its request. A name's addresses share this time.
@@ -102,8 +105,7 @@ pub struct Outbound(Arc<Shared>);
 struct Shared {
     policy: Policy,
     tls: ClientConfig,
-    /// Most recently used first.
-    pools: Mutex<VecDeque<(Destination, reqwest::Client)>>,
+    pools: Mutex<LruCache<Destination, reqwest::Client>>,
 }
 
 /// A URL's origin and the claimed address. reqwest pools by origin alone, so with one client a
@@ -133,7 +135,7 @@ impl Outbound {
             .expect("the provider has ciphers for the default versions")
             .with_root_certificates(roots)
             .with_no_client_auth();
-        Self(Arc::new(Shared { policy, tls, pools: Mutex::default() }))
+        Self(Arc::new(Shared { policy, tls, pools: Mutex::new(LruCache::sparse(MAX_POOLS)) }))
     }
 
     pub async fn send(&self, request: Request) -> Result<Response, Error> {
@@ -173,10 +175,8 @@ impl Outbound {
     fn client(&self, url: &Url, at: Option<IpAddr>) -> Result<reqwest::Client, Error> {
         let destination = (url.origin().ascii_serialization(), at);
         let mut pools = self.0.pools.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = pools.iter().position(|(other, _)| *other == destination);
-        let client = match known.and_then(|place| pools.remove(place)) {
-            Some((_, client)) => client,
-            None => reqwest::Client::builder()
+        let build = || {
+            reqwest::Client::builder()
                 // Either would carry a request past the guard.
                 .redirect(reqwest::redirect::Policy::none())
                 .no_proxy()
@@ -192,11 +192,8 @@ impl Outbound {
                 .pool_max_idle_per_host(MAX_IDLE)
                 .pool_idle_timeout(IDLE_TIME)
                 .build()
-                .map_err(cause)?,
         };
-        pools.push_front((destination, client.clone()));
-        pools.truncate(MAX_POOLS);
-        Ok(client)
+        pools.try_get_or_insert(destination, build).cloned().map_err(cause)
     }
 }
 

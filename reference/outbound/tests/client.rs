@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use rustls::pki_types::PrivateKeyDer;
-use tagring_outbound::{Error, Method, Outbound, Policy, Request};
+use tagring_outbound::{Error, Method, Outbound, Policy, Request, local};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
@@ -131,4 +131,21 @@ async fn a_claim_needs_the_certificate_at_that_very_address() {
     assert!(matches!(client.send(claim("http://a.example", HERE)).await, Err(Error::Refused(_))));
     let untrusting = Outbound::new(loopback).unwrap();
     assert!(matches!(untrusting.send(claim("https://a.example", HERE)).await, Err(Error::Tls(_))));
+}
+
+#[tokio::test]
+async fn the_client_of_the_local_api_follows_no_redirect() {
+    let (other, connections) = plain_server().await;
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        let mut lines = BufReader::new(listener.accept().await.unwrap().0).lines();
+        while !lines.next_line().await.unwrap().unwrap().is_empty() {}
+        let head = format!("HTTP/1.1 307 Moved\r\nLocation: http://127.0.0.1:{other}/\r\n\r\n");
+        lines.get_mut().write_all(head.as_bytes()).await.unwrap();
+    });
+    let node = local::Client::new(url.parse().unwrap(), "token".into());
+    let error = node.get::<()>("status", &()).await.unwrap_err();
+    assert!(matches!(error, local::Error::Unreadable(_)), "{error}");
+    assert_eq!(connections.load(SeqCst), 0);
 }

@@ -68,7 +68,7 @@ pub(crate) async fn run(command: Command) -> Result<ExitCode> {
             let settings = dir.as_deref().map(folder::settings).transpose()?;
             let text = std::fs::read(&file).with_context(|| file.display().to_string())?;
             let inspection = inspect::inspect(&text, settings.as_ref())
-                .map_err(|fault| Error::Content { path: file, fault })?;
+                .map_err(|fault| tagring_folder::refuse(&file, fault))?;
             if json {
                 line(serde_json::to_string(&inspection)?)?;
             } else {
@@ -96,7 +96,8 @@ pub(crate) async fn run(command: Command) -> Result<ExitCode> {
 
 /// Whether the input was at fault, and not the circumstances.
 pub(crate) fn is_refusal(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(Error::Content { .. } | Error::Settings(_)))
+    use tagring_folder::Error::Content;
+    matches!(error.downcast_ref(), Some(Error::Folder(Content { .. }) | Error::Settings(_)))
 }
 
 fn word(variant: impl std::fmt::Debug) -> String {

@@ -1,19 +1,17 @@
-//! A client of a node's local API.
+//! The node that a command talks to.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tagring_node::folder;
 use tagring_node::settings::http_url;
-use tagring_spec::{BaseUrl, Problem};
+use tagring_outbound::local;
 
 /// How often a command asks again while it waits for something.
 pub(super) const POLL: Duration = Duration::from_millis(50);
-/// Longer than a history page can take through several peers' timeouts.
-const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The node that a command talks to, and how it prints.
 #[derive(clap::Args)]
@@ -26,26 +24,13 @@ pub(crate) struct Target {
     pub(super) json: bool,
 }
 
-pub(super) struct Api {
-    http: reqwest::Client,
-    url: BaseUrl,
-    token: String,
-    dir: PathBuf,
-}
+/// The local API of the node in a folder.
+pub(super) struct Api(local::Client);
 
 impl Api {
     pub(super) fn of(dir: &Path) -> Result<Self> {
-        Ok(Self {
-            url: http_url(folder::settings(dir)?.local_listen)?,
-            token: folder::token(dir)?,
-            // A proxy from the environment must not see the token. Plain HTTP needs no authorities.
-            http: reqwest::Client::builder()
-                .no_proxy()
-                .tls_certs_only([])
-                .timeout(TIMEOUT)
-                .build()?,
-            dir: dir.to_owned(),
-        })
+        let url = http_url(folder::settings(dir)?.local_listen)?;
+        Ok(Self(local::Client::new(url, folder::token(dir)?)))
     }
 
     pub(super) async fn get<T: DeserializeOwned>(
@@ -53,7 +38,7 @@ impl Api {
         name: &str,
         query: &impl Serialize,
     ) -> Result<T> {
-        self.send(self.http.get(self.url.operation(name)).query(query)).await
+        self.0.get(name, query).await.map_err(cause)
     }
 
     pub(super) async fn post<T: DeserializeOwned>(
@@ -61,19 +46,14 @@ impl Api {
         name: &str,
         body: &impl Serialize,
     ) -> Result<T> {
-        self.send(self.http.post(self.url.operation(name)).json(body)).await
+        self.0.post(name, body).await.map_err(cause)
     }
+}
 
-    async fn send<T: DeserializeOwned>(&self, request: reqwest::RequestBuilder) -> Result<T> {
-        let Self { url, dir, .. } = self;
-        let response = request.bearer_auth(&self.token).send().await.map_err(|error| {
-            let why = if error.is_timeout() { "it took too long" } else { "is it running?" };
-            anyhow::anyhow!("the node of {} does not answer at {url}: {why}", dir.display())
-        })?;
-        let unreadable = || format!("what answers at {url} is not a tagring node");
-        if response.status().is_success() {
-            return response.json().await.with_context(unreadable);
-        }
-        Err(response.json::<Problem>().await.with_context(unreadable)?.into())
+/// A refusal's code decides the exit status.
+fn cause(error: local::Error) -> anyhow::Error {
+    match error {
+        local::Error::Refusal(problem) => problem.into(),
+        other => other.into(),
     }
 }

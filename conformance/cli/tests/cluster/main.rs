@@ -1,5 +1,6 @@
 //! The commands that run nodes and talk to them, on real processes.
 
+mod backup;
 mod balance;
 mod rig;
 

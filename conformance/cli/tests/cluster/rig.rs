@@ -96,8 +96,12 @@ impl Cluster {
 }
 
 impl Node {
+    pub(crate) fn dir(&self) -> &Path {
+        Path::new(self.0["dir"].as_str().unwrap())
+    }
+
     pub(crate) fn command(&self, command: &str, args: &[&str]) -> Command {
-        tagring(command, Path::new(self.0["dir"].as_str().unwrap()), args)
+        tagring(command, self.dir(), args)
     }
 
     pub(crate) fn output(&self, command: &str, args: &[&str]) -> Output {

@@ -173,10 +173,14 @@ fn a_file_that_is_not_this_nodes_is_refused_and_left_alone() {
     assert!(refusal("a").contains("another node is using it"));
     drop(first);
     assert!(refusal("b").contains("belongs to a, not b"));
+    Connection::open(&path).unwrap().execute("DELETE FROM node", []).unwrap();
+    assert!(refusal("a").contains("lost its identity"));
     Connection::open(&path).unwrap().pragma_update(None, "user_version", 2).unwrap();
     assert!(refusal("a").contains("format 2"));
     Connection::open(&path).unwrap().pragma_update(None, "application_id", 7).unwrap();
     assert!(refusal("a").contains("another program"));
+    std::fs::write(&path, "").unwrap();
+    assert!(refusal("a").contains("lost its identity"));
     std::fs::write(&path, "shopping list ".repeat(100)).unwrap();
     assert!(refusal("a").contains("not a database"));
     assert_eq!(std::fs::read_to_string(&path).unwrap(), "shopping list ".repeat(100));

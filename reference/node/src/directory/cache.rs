@@ -1,17 +1,17 @@
 //! Remembers what was read from other hosts, and lets one read serve all who wait for it.
 
-use std::collections::HashMap;
 use std::hash::Hash;
+use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use lru::LruCache;
 use tagring_spec::{Code, Millis, Problem};
 use tokio::time::timeout;
 
 use crate::Clock;
 
-/// When there are more, the cache starts afresh.
-const MAX_ENTRIES: usize = 65_536;
+const MAX_ENTRIES: NonZeroUsize = NonZeroUsize::new(65_536).unwrap();
 
 struct Slot<V> {
     /// A value, when it was read, and how many reads that makes.
@@ -22,12 +22,12 @@ struct Slot<V> {
 
 pub(super) struct Cache<K, V> {
     clock: Clock,
-    slots: Mutex<HashMap<K, Arc<Slot<V>>>>,
+    slots: Mutex<LruCache<K, Arc<Slot<V>>>>,
 }
 
 impl<K: Eq + Hash, V: Clone> Cache<K, V> {
     pub(super) fn new(clock: Clock) -> Self {
-        Self { clock, slots: Mutex::default() }
+        Self { clock, slots: Mutex::new(LruCache::sparse(MAX_ENTRIES)) }
     }
 
     /// The value, from a copy that is younger than `keeps` allows for it or was made during this
@@ -41,14 +41,8 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
         wait: Duration,
         read: impl Future<Output = Result<V, Problem>>,
     ) -> Result<V, Problem> {
-        let slot = {
-            let mut slots = crate::lock(&self.slots);
-            if slots.len() >= MAX_ENTRIES {
-                slots.clear();
-            }
-            let empty = || Slot { copy: Mutex::new(None), reader: tokio::sync::Mutex::new(()) };
-            slots.entry(key).or_insert_with(|| Arc::new(empty())).clone()
-        };
+        let empty = || Slot { copy: Mutex::new(None), reader: tokio::sync::Mutex::new(()) };
+        let slot = crate::lock(&self.slots).get_or_insert(key, || Arc::new(empty())).clone();
         let copy = || crate::lock(&slot.copy);
         let before = copy().as_ref().map_or(0, |(.., reads)| *reads);
         let usable = || {

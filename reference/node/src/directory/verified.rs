@@ -1,23 +1,28 @@
 //! Spares a record a second verification. Each holder returns the same page of history, and a relay
 //! is often a holder too.
 
-use std::collections::HashSet;
+use std::num::NonZeroUsize;
 use std::sync::{Mutex, MutexGuard};
 
+use lru::LruCache;
 use tagring_spec::{Id, Network, Problem, Record};
 
-/// When there are more, the set starts afresh.
-const MAX_RECORDS: usize = 50_000;
+const MAX_RECORDS: NonZeroUsize = NonZeroUsize::new(50_000).unwrap();
 
 /// The hash of the signature and the signed text of each record that has passed.
-#[derive(Default)]
-pub(super) struct Verified(Mutex<HashSet<Id>>);
+pub(super) struct Verified(Mutex<LruCache<Id, ()>>);
+
+impl Default for Verified {
+    fn default() -> Self {
+        Self(Mutex::new(LruCache::sparse(MAX_RECORDS)))
+    }
+}
 
 impl Verified {
     /// As [`Record::verify`], for one network.
     pub(super) fn check(&self, record: &Record, network: &Network) -> Result<(), Problem> {
         let hash = hash(record, network);
-        if !self.passed().contains(&hash) {
+        if self.passed().get(&hash).is_none() {
             record.verify(network)?;
             self.keep(hash);
         }
@@ -29,14 +34,10 @@ impl Verified {
     }
 
     fn keep(&self, hash: Id) {
-        let mut passed = self.passed();
-        if passed.len() >= MAX_RECORDS {
-            passed.clear();
-        }
-        passed.insert(hash);
+        self.passed().put(hash, ());
     }
 
-    fn passed(&self) -> MutexGuard<'_, HashSet<Id>> {
+    fn passed(&self) -> MutexGuard<'_, LruCache<Id, ()>> {
         crate::lock(&self.0)
     }
 }

@@ -62,12 +62,13 @@ impl Certificate {
 fn read([chain, key]: &[PathBuf; 2]) -> Result<[String; 2], Error> {
     // Systems share a TLS key among servers by its group.
     folder::require_private(key, folder::OTHERS)?;
-    let text = |path| std::fs::read_to_string(path).map_err(folder::at(path));
+    let text = |path| std::fs::read_to_string(path).map_err(tagring_folder::at(path));
     Ok([text(chain)?, text(key)?])
 }
 
 fn acceptor(paths: &[PathBuf; 2], [chain, key]: &[String; 2]) -> Result<TlsAcceptor, Error> {
-    let refuse = |file: usize, fault: String| Error::Content { path: paths[file].clone(), fault };
+    let refuse =
+        |file: usize, fault: String| Error::from(tagring_folder::refuse(&paths[file], fault));
     let chain = CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<Vec<_>, _>>();
     let chain = chain.ok().filter(|chain| !chain.is_empty());
     let chain = chain.ok_or_else(|| refuse(0, "expected certificates in PEM form".into()))?;
