@@ -30,12 +30,12 @@ impl Blocks {
     }
 
     /// Whether the node with the domain `own` blocks this record (SEC-2).
-    pub fn cover(&self, record: &Record, own: &Domain) -> bool {
-        self.cover_statement(&record.statement, &record.tag, &record.origin.domain, own)
+    pub fn is_blocked(&self, record: &Record, own: &Domain) -> bool {
+        self.would_block(&record.statement, &record.tag, &record.origin.domain, own)
     }
 
-    /// As [`Blocks::cover`], for a record that has yet to be signed.
-    pub fn cover_statement(
+    /// As [`Blocks::is_blocked`], for a record that has yet to be signed.
+    pub fn would_block(
         &self,
         statement: &Statement,
         tag: &Tag,

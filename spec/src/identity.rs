@@ -168,8 +168,8 @@ impl Peer {
 
     /// Checks what a peer claims of a position (ID-2, ID-3, NET-1).
     pub fn validate(&self, network: &Network) -> Result<(), Problem> {
-        network.admit(&self.node())?;
-        network.admit_address(self.address)?;
+        network.check_node(&self.node())?;
+        network.check_address(self.address)?;
         let derived = network.id(&self.domain, self.address, self.index)?;
         if derived != self.id {
             return Err(Code::BadIdentity.because(format!(

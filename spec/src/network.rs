@@ -90,8 +90,8 @@ impl Network {
     }
 
     /// Checks that a node's URL is one that this kind of network dials (NET-1).
-    pub fn admit(&self, node: &NodeRef) -> Result<(), Problem> {
-        self.admit_url(&node.url)?;
+    pub fn check_node(&self, node: &NodeRef) -> Result<(), Problem> {
+        self.check_url(&node.url)?;
         if self.kind == NetworkKind::Public && node.url.host() != node.domain.as_str() {
             return Err(Code::BadIdentity
                 .because(format!("{} is not on the node's domain, {}", node.url, node.domain)));
@@ -99,8 +99,8 @@ impl Network {
         Ok(())
     }
 
-    /// As [`Network::admit`], for a seed, whose domain is not known.
-    pub fn admit_url(&self, url: &BaseUrl) -> Result<(), Problem> {
+    /// As [`Network::check_node`], for a seed, whose domain is not known.
+    pub fn check_url(&self, url: &BaseUrl) -> Result<(), Problem> {
         let rule = match self.kind {
             NetworkKind::Local
                 if url.is_https() || !url.ip().is_some_and(|ip| ip.is_loopback()) =>
@@ -121,12 +121,12 @@ impl Network {
     /// The address at which to dial `to`, or `None` for the host in its URL (NET-1, PUBLIC-2). On a
     /// local network an address is only a label.
     pub fn address_to_dial(&self, to: &Endpoint) -> Result<Option<IpAddr>, Problem> {
-        self.admit_url(&to.url)?;
+        self.check_url(&to.url)?;
         Ok(to.address.filter(|_| self.is_public()))
     }
 
     /// Checks that a position may claim this address (NET-1).
-    pub fn admit_address(&self, address: IpAddr) -> Result<(), Problem> {
+    pub fn check_address(&self, address: IpAddr) -> Result<(), Problem> {
         let admitted = match (self.kind, address) {
             (NetworkKind::Local, IpAddr::V6(v6)) => v6.segments()[..2] == [0x2001, 0xdb8],
             (NetworkKind::Local, IpAddr::V4(_)) => false,
@@ -142,7 +142,7 @@ impl Network {
     }
 
     /// Checks that the node with this domain may publish `uri` (REC-4).
-    pub fn authorise(&self, origin: &Domain, uri: &PostUri) -> Result<(), Problem> {
+    pub fn check_origin(&self, origin: &Domain, uri: &PostUri) -> Result<(), Problem> {
         let host = uri.host();
         let delegated =
             |(from, to): (&Domain, &Vec<Domain>)| from.as_str() == host && to.contains(origin);

@@ -167,7 +167,7 @@ impl Record {
 
     /// Checks the signature, and that the origin's URL may be dialled (REC-3, NET-1).
     pub fn verify(&self, network: &Network) -> Result<(), Problem> {
-        network.admit(&self.origin)?;
+        network.check_node(&self.origin)?;
         if !self.key.verifies(self.signed_text(&network.name).as_bytes(), &self.signature) {
             return Err(Code::BadSignature.because("the record's signature does not verify"));
         }
@@ -176,9 +176,9 @@ impl Record {
 
     /// Checks the record's time, and that its origin may say this (REC-4, REC-5, REC-6).
     /// On a public network the post's host has to be asked instead (PUBLIC-5).
-    pub fn admit(&self, network: &Network, now: Millis) -> Result<(), Problem> {
+    pub fn check(&self, network: &Network, now: Millis) -> Result<(), Problem> {
         if let (Statement::Post { uri }, NetworkKind::Local) = (&self.statement, network.kind) {
-            network.authorise(&self.origin.domain, uri)?;
+            network.check_origin(&self.origin.domain, uri)?;
         }
         if self.expired(now) {
             return Err(Code::Expired.because("the record has expired"));

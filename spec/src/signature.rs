@@ -37,7 +37,7 @@ pub struct Headers {
 
 /// What a signature says besides the request.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Stamp {
+pub struct SignatureParameters {
     /// Seconds since 1970.
     pub created: u64,
     /// 16 to 64 of `A-Z`, `a-z`, `0-9`, `-` and `_`; new for each request.
@@ -55,11 +55,11 @@ impl Headers {
         nonce: &str,
         secret: &SecretKey,
     ) -> Self {
-        let stamp = Stamp { created, nonce: nonce.to_owned(), key: secret.public() };
+        let signed = SignatureParameters { created, nonce: nonce.to_owned(), key: secret.public() };
         let mut headers = Self {
             content_digest: content_digest(body),
             tagring_network: network.to_owned(),
-            signature_input: stamp.to_header(),
+            signature_input: signed.to_header(),
             signature: String::new(),
         };
         let signature = secret.sign(headers.base(target).as_bytes());
@@ -107,12 +107,12 @@ impl Headers {
         body: &[u8],
         network: &str,
         now: Millis,
-    ) -> Result<Stamp, Problem> {
+    ) -> Result<SignatureParameters, Problem> {
         let refuse = |why: String| Code::BadSignature.because(why);
         if let Some((name, _)) = self.pairs().iter().find(|(_, value)| value.is_empty()) {
             return Err(refuse(format!("the {name} header is missing")));
         }
-        let stamp = Stamp::from_header(&self.signature_input).ok_or_else(|| {
+        let signed = SignatureParameters::from_header(&self.signature_input).ok_or_else(|| {
             refuse(format!(
                 "signature-input must be {LABEL}{COMPONENTS};created=N;nonce=\"...\";keyid=\"...\""
             ))
@@ -122,21 +122,21 @@ impl Headers {
             return Err(refuse(format!("the content-digest of this body is {digest}")));
         }
         let base = self.base(target);
-        if !self.signature().is_some_and(|s| stamp.key.verifies(base.as_bytes(), &s)) {
+        if !self.signature().is_some_and(|s| signed.key.verifies(base.as_bytes(), &s)) {
             return Err(refuse(format!("the signature does not verify over this base:\n{base}")));
         }
         if self.tagring_network != network {
             let theirs = quoted(&self.tagring_network);
             return Err(Code::WrongNetwork.because(format!("this is {network:?}, not {theirs}")));
         }
-        if stamp.created.abs_diff(now / 1000) > CLOCK_SKEW / 1000 {
+        if signed.created.abs_diff(now / 1000) > CLOCK_SKEW / 1000 {
             return Err(Code::Stale.because(format!(
                 "the request was signed at {}, and the time here is {}",
-                stamp.created,
+                signed.created,
                 now / 1000
             )));
         }
-        Ok(stamp)
+        Ok(signed)
     }
 
     fn signature(&self) -> Option<Signature> {
@@ -145,7 +145,7 @@ impl Headers {
     }
 }
 
-impl Stamp {
+impl SignatureParameters {
     fn to_header(&self) -> String {
         let Self { created, nonce, key } = self;
         format!("{LABEL}{COMPONENTS};created={created};nonce=\"{nonce}\";keyid=\"{key}\"")
@@ -155,16 +155,17 @@ impl Stamp {
         let (created, rest) = header.split_once(";created=")?.1.split_once(";nonce=\"")?;
         let (nonce, key) = rest.strip_suffix('"')?.split_once("\";keyid=\"")?;
         let plain = nonce.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b));
-        let stamp = Self {
+        let signed = Self {
             created: created.parse().ok()?,
             nonce: nonce.to_owned(),
             key: key.parse().ok()?,
         };
-        (plain && (16..=64).contains(&nonce.len()) && stamp.to_header() == header).then_some(stamp)
+        (plain && (16..=64).contains(&nonce.len()) && signed.to_header() == header)
+            .then_some(signed)
     }
 }
 
-/// Remembers stamps for as long as their signatures are fresh (SIG-5).
+/// Remembers nonces for as long as their signatures are fresh (SIG-5).
 #[derive(Debug)]
 pub struct ReplayGuard {
     seen: BTreeSet<(u64, u64)>,
@@ -172,13 +173,13 @@ pub struct ReplayGuard {
 }
 
 impl ReplayGuard {
-    /// A guard that answers `busy` while it holds `capacity` fresh stamps.
+    /// A guard that answers `busy` while it holds `capacity` fresh nonces.
     pub fn new(capacity: usize) -> Self {
         Self { seen: BTreeSet::new(), capacity }
     }
 
-    /// Admits each stamp once.
-    pub fn admit(&mut self, stamp: &Stamp, now: Millis) -> Result<(), Problem> {
+    /// Accepts each key, `created` and nonce once.
+    pub fn accept(&mut self, signed: &SignatureParameters, now: Millis) -> Result<(), Problem> {
         let oldest_fresh = now.saturating_sub(CLOCK_SKEW) / 1000;
         while self.seen.first().is_some_and(|&(created, _)| created < oldest_fresh) {
             self.seen.pop_first();
@@ -186,8 +187,8 @@ impl ReplayGuard {
         if self.seen.len() >= self.capacity {
             return Err(Code::Busy.because("too many requests in the last five minutes"));
         }
-        let fingerprint = Id::hash(&[&stamp.key.0, stamp.nonce.as_bytes()]).slot();
-        if !self.seen.insert((stamp.created, fingerprint)) {
+        let fingerprint = Id::hash(&[&signed.key.0, signed.nonce.as_bytes()]).slot();
+        if !self.seen.insert((signed.created, fingerprint)) {
             return Err(Code::Replayed.because("this request has been received before"));
         }
         Ok(())

@@ -38,9 +38,9 @@ impl Split {
         Some(self.age()) > held.map(|held| held.age())
     }
 
-    /// Whether the split counts at `now`; one from the future does not.
-    pub fn is_due(&self, now: Millis) -> bool {
-        self.version <= now.saturating_add(CLOCK_SKEW)
+    /// Whether the split is so far ahead of `now` that it counts as absent.
+    pub fn is_from_future(&self, now: Millis) -> bool {
+        self.version > now.saturating_add(CLOCK_SKEW)
     }
 
     /// Whether posts may be on their way between shards (SPLIT-11).

@@ -123,7 +123,7 @@ proptest! {
         if let Ok((from, request)) = operation.parse_request(&request) {
             let _ = request.validate(&from, &network);
             for record in request.records() {
-                let _ = (record.verify(&network), record.admit(&network, 1_800_000_000_000));
+                let _ = (record.verify(&network), record.check(&network, 1_800_000_000_000));
             }
             prop_assert_eq!(operation.parse_request(&request.to_body(&from)), Ok((from, request)));
         }

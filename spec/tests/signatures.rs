@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
-use tagring_spec::signature::{ReplayGuard, Stamp, content_digest, signature_base};
+use tagring_spec::signature::{ReplayGuard, SignatureParameters, content_digest, signature_base};
 use tagring_spec::{Code, SecretKey};
 
 /// RFC 9421, appendix B.2.6, with the key of B.1.4.
@@ -38,11 +38,13 @@ fn reproduces_the_content_digest_of_rfc_9421() {
 }
 
 #[test]
-fn the_replay_guard_is_bounded_and_forgets_only_stale_stamps() {
+fn the_replay_guard_is_bounded_and_forgets_only_stale_nonces() {
     let key = SecretKey::from_seed([1; 32]).public();
     let mut guard = ReplayGuard::new(2);
     let mut admit = |created, nonce: &str, now| {
-        guard.admit(&Stamp { created, nonce: nonce.to_owned(), key }, now).map_err(|p| p.code)
+        guard
+            .accept(&SignatureParameters { created, nonce: nonce.to_owned(), key }, now)
+            .map_err(|p| p.code)
     };
     assert_eq!(admit(1_000, "a", 1_000_000), Ok(()));
     assert_eq!(admit(1_000, "a", 1_300_999), Err(Code::Replayed));

@@ -8,7 +8,7 @@ from .errors import require
 from .forms import Message
 from .identity import Peer
 from .link import Link
-from .placement import Survey
+from .placement import Lookups
 from .records import Entry, Record, digest, tag_key
 from .shards import Shard, shard_of
 from .shelf import Shelf, results
@@ -17,13 +17,13 @@ from .splits import Splits
 
 class Holder:
     def __init__(
-        self, link: Link, disk: sqlite3.Connection, ring: str, survey: Callable[[], Survey]
+        self, link: Link, disk: sqlite3.Connection, ring: str, lookups: Callable[[], Lookups]
     ) -> None:
         self.link = link
         self.ring = ring
-        self.survey = survey
+        self.lookups = lookups
         self.shelf = Shelf(link, disk, ring)
-        self.splits = Splits(self.shelf, disk, ring, survey)
+        self.splits = Splits(self.shelf, disk, ring, lookups)
         # Whether the last repair found nothing to do.
         self.in_step = True
         # The IDs for which acknowledgements from other holders still count (REPAIR-5).
@@ -44,38 +44,38 @@ class Holder:
         """The subscriptions of a split tag live at every shard (SPLIT-8)."""
         return self.ring == "relay" and self.splits.level(key) > 0
 
-    async def fellows(self, survey: Survey, shard: Shard) -> tuple[bool, list[Peer]]:
+    async def fellows(self, lookups: Lookups, shard: Shard) -> tuple[bool, list[Peer]]:
         """Whether the node is a holder of the shard's records, and their other holders."""
-        holders = await survey.walk(shard, [])
+        holders = await lookups.walk(shard, [])
         is_holder = any(peer.node == self.link.me for peer in holders)
         if self.is_everywhere(shard.key):
             if is_holder:
-                holders = await survey.all_holders(shard.key, self.splits.level(shard.key))
+                holders = await lookups.all_holders(shard.key, self.splits.level(shard.key))
             is_holder = True
         return is_holder, [peer for peer in holders if peer.node != self.link.me]
 
-    async def require_holder(self, survey: Survey, entry: Entry, request: Message) -> None:
+    async def require_holder(self, lookups: Lookups, entry: Entry, request: Message) -> None:
         if self.ring == "storage":
-            await self.splits.require_holder(survey, entry.key, entry.id, request)
+            await self.splits.require_holder(lookups, entry.key, entry.id, request)
         elif not self.is_everywhere(entry.key):
-            await survey.require_holder(Shard(entry.key), request["without"])
+            await lookups.require_holder(Shard(entry.key), request["without"])
 
     async def store(self, request: Message) -> Message:
-        survey = self.survey()
+        lookups = self.lookups()
 
         async def take(record: Record) -> str:
-            confirmed = await survey.link.admit(record)
-            await self.require_holder(survey, record.entry, request)
+            confirmed = await lookups.link.admit(record)
+            await self.require_holder(lookups, record.entry, request)
             self.shelf.merge(record, confirmed)
             return self.acknowledge(record.id)
 
         return await results(request["records"], take)
 
     async def offer(self, request: Message) -> Message:
-        survey = self.survey()
+        lookups = self.lookups()
 
         async def answer(entry: Entry) -> str:
-            await self.require_holder(survey, entry, request)
+            await self.require_holder(lookups, entry, request)
             held = self.shelf.get(entry.id)
             if held and held.place.key == entry.key and held.version >= entry.version:
                 require(not self.link.is_blocked(held), "blocked", "the operator blocks this")

@@ -115,7 +115,7 @@ class LocalApi:
             until=number(lambda until: Mark(read_time(until), to_id(0))),
         )
         before = min(filter(None, [call["cursor"], call["until"]]), default=None)
-        reader = Reader(self.node.survey("storage"))
+        reader = Reader(self.node.lookups("storage"))
         posts, last = await reader.page(call["tag"], call["since"], before, call["limit"])
         return {
             "tag": call["tag"],
@@ -128,7 +128,7 @@ class LocalApi:
 
     async def lookup(self, value: Any) -> Message:
         call = read(value, ring=forms.ring, key=forms.hex256)
-        return {"owner": (await self.node.survey(call["ring"]).stretch(call["key"]))[0]}
+        return {"owner": (await self.node.lookups(call["ring"]).stretch(call["key"]))[0]}
 
     async def status(self, _: Any) -> Message:
         return {

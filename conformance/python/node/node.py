@@ -13,7 +13,7 @@ from .holder import Holder
 from .identity import Peer, node_id
 from .link import Link, T
 from .member import Member
-from .placement import Survey
+from .placement import Lookups
 from .relay import Relay
 from .repair import leave, repair
 from .ring import Position
@@ -38,11 +38,11 @@ class Node:
             ring: Member(ring, partial(self.place, ring), indices) for ring in start["rings"]
         }
         self.holders = {
-            ring: Holder(link, disk, ring, partial(self.survey, ring))
+            ring: Holder(link, disk, ring, partial(self.lookups, ring))
             for ring in ("relay", "storage")
         }
         self.relay = Relay(link, self.holders, self.spawn)
-        self.subscriber = Subscriber(link, disk, self.survey)
+        self.subscriber = Subscriber(link, disk, self.lookups)
         self.accepted: set[tuple[str, int, str]] = set()
         self.tasks: set[asyncio.Task[object]] = set()
         self.jobs: list[Job] = [
@@ -74,9 +74,9 @@ class Node:
         own_id = node_id(me.domain, address, index, network.prefix_bits, network.kappa)
         return Peer(own_id, address, index, me.domain, me.url)
 
-    def survey(self, ring: str) -> Survey:
+    def lookups(self, ring: str) -> Lookups:
         remembered = [url for urls in self.memory.rows.values() for url in urls]
-        return Survey(self.link, ring, self.seeds + remembered)
+        return Lookups(self.link, ring, self.seeds + remembered)
 
     async def answer(self, http: Request) -> Message:
         """Authenticates a peer's request, and handles it."""

@@ -8,7 +8,7 @@ from functools import partial
 
 from .disk import Table
 from .link import Link, Result, Results, taken
-from .placement import Survey, Target, scatter
+from .placement import Lookups, Target, scatter
 from .records import Record, tag_key
 from .shards import Shard, shard_of
 
@@ -55,11 +55,11 @@ class Outbox:
         self,
         link: Link,
         disk: sqlite3.Connection,
-        survey: Callable[[str], Survey],
+        lookups: Callable[[str], Lookups],
         on_stored: Callable[[Record], None],
     ) -> None:
         self.link = link
-        self.survey = survey
+        self.lookups = lookups
         self.on_stored = on_stored
         self.table = Table[Own](disk, "own")
 
@@ -90,7 +90,7 @@ class Outbox:
         records = [own.record for own in due]
         if ring == "storage":
             records = [s.record for s in await turns("relay", records, self.publish) if s.done]
-        for sending in await turns(ring, records, partial(self.secure, self.survey(ring))):
+        for sending in await turns(ring, records, partial(self.secure, self.lookups(ring))):
             record, own = sending.record, self.table.rows[sending.record.id]
             if own.record != record:
                 continue
@@ -110,8 +110,8 @@ class Outbox:
         async def send(to: Target, parcel: list[Record]) -> Results:
             return await self.link.submit(to.peer.url, "publish", parcel, level=to.level)
 
-        survey = self.survey("relay")
-        relays = [(sending, await survey.holders(sending.shard)) for sending in sendings]
+        lookups = self.lookups("relay")
+        relays = [(sending, await lookups.holders(sending.shard)) for sending in sendings]
         while plan := [
             (Target(left.pop(0), s.shard.level), s) for s, left in relays if left and not s.done
         ]:
@@ -119,20 +119,20 @@ class Outbox:
             for sending in sendings:
                 sending.done = bool(taken(sending.results))
 
-    async def secure(self, survey: Survey, sendings: list[Sending]) -> None:
+    async def secure(self, lookups: Lookups, sendings: list[Sending]) -> None:
         """Collects acknowledgements from enough hosts, passing over those that fail."""
-        is_lease = survey.ring == "relay"
+        is_lease = lookups.ring == "relay"
         host, copies = self.link.network.host, self.link.network.copies
-        true = {s.record: await survey.holders(s.shard) for s in sendings}
+        true = {s.record: await lookups.holders(s.shard) for s in sendings}
         while plan := [
             (Target(holder, s.shard.level, s.without), s)
             for s in sendings
             if len(s.without) <= 3 and any(peer.address not in s.without for peer in true[s.record])
             if is_lease or s.better_level() is None
-            for holder in await survey.holders(s.shard, s.without)
+            for holder in await lookups.holders(s.shard, s.without)
             if host(holder) not in s.results
         ]:
-            await self.dispatch(plan, survey.store if is_lease else survey.supply)
+            await self.dispatch(plan, lookups.store if is_lease else lookups.supply)
             for to, sending in plan:
                 if sending.results[host(to.peer)].code not in ("ok", "full"):
                     sending.without += (to.peer.address,)  # PUB-8, SEC-4, FAIR-5

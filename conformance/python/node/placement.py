@@ -27,7 +27,7 @@ class Target:
     without: tuple[str, ...] = ()
 
 
-class Survey:
+class Lookups:
     """One job's view of a ring. It looks each stretch up once, and is then thrown away."""
 
     def __init__(self, link: Link, ring: str, contacts: list[str]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from .errors import Refusal, require
 from .forms import Message
 from .link import DAY, batches
-from .placement import Survey
+from .placement import Lookups
 from .records import Mark, Record, tag_key
 from .shards import Split, all_shards
 
@@ -15,8 +15,8 @@ from .shards import Split, all_shards
 class Canvass:
     """Asks a tag's deciders, and then all holders as far as any split reaches (SPLIT-10)."""
 
-    def __init__(self, survey: Survey, tag: str) -> None:
-        self.survey = survey
+    def __init__(self, lookups: Lookups, tag: str) -> None:
+        self.lookups = lookups
         self.key = tag_key("storage", tag)
         self.splits: list[Split] = []
         self.found_all = True
@@ -36,16 +36,16 @@ class Canvass:
             self.splits += filter(None, await asyncio.gather(*map(ask, urls)))
 
     async def holders(self) -> set[str]:
-        groups = [await self.survey.holders(shard) for shard in all_shards(self.key, self.reach)]
-        if min(map(len, groups)) < self.survey.link.network.copies:
+        groups = [await self.lookups.holders(shard) for shard in all_shards(self.key, self.reach)]
+        if min(map(len, groups)) < self.lookups.link.network.copies:
             self.found_all = False  # HIST-7
         return {peer.url for group in groups for peer in group}
 
 
 class Reader:
-    def __init__(self, survey: Survey) -> None:
-        self.survey = survey
-        self.link = survey.link
+    def __init__(self, lookups: Lookups) -> None:
+        self.lookups = lookups
+        self.link = lookups.link
         self.complete = True
         # By record ID: each valid version seen, and whether its key is confirmed.
         self.seen: dict[str, dict[Record, bool]] = defaultdict(dict)
@@ -79,7 +79,7 @@ class Reader:
                 pages.append((url, page))
             return page["split"] if page else None
 
-        canvass = Canvass(self.survey, tag)
+        canvass = Canvass(self.lookups, tag)
         await canvass.run(ask_for_page)
         if canvass.is_unsettled(self.link.now()):
             await canvass.run(ask_for_page)

@@ -23,14 +23,14 @@ class Relay:
         self.spawn = spawn
 
     async def publish(self, request: Message) -> Message:
-        survey = self.leases.survey()
+        lookups = self.leases.lookups()
         taken = []
 
         async def take(record: Record) -> str:
             require(record.origin == request["from"], "wrong_origin", "not the sender's record")
             await self.link.admit(record)
             key = tag_key("relay", record.tag)
-            await self.leases.splits.require_holder(survey, key, record.id, request)
+            await self.leases.splits.require_holder(lookups, key, record.id, request)
             self.carry(record)
             taken.append(record)
             return "ok"
@@ -42,14 +42,14 @@ class Relay:
         return reply
 
     async def store(self, records: list[Record]) -> None:
-        survey = self.posts.survey()
+        lookups = self.posts.lookups()
         plan = [
             (Target(peer, shard.level), record)
             for shard, of_shard in self.posts.by_shard(records).items()
-            for peer in await survey.holders(shard)
+            for peer in await lookups.holders(shard)
             for record in of_shard
         ]
-        await scatter(plan, survey.store)
+        await scatter(plan, lookups.store)
 
     async def deliver(self, records: list[Record]) -> None:
         async def send(url: str, parcel: list[Record]) -> Results:

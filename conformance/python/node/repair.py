@@ -8,28 +8,28 @@ from functools import partial
 from .errors import Refusal
 from .holder import Holder
 from .link import Results, batches, taken
-from .placement import Survey, Target, scatter
+from .placement import Lookups, Target, scatter
 from .records import CLOCK_SKEW, LIFETIME, Range, Record, digest
 from .shards import Shard, shard_of
 
 
 async def repair(holder: Holder) -> None:
-    survey = holder.survey()
+    lookups = holder.lookups()
     shared: list[tuple[Target, Record]] = []
     foreign: list[tuple[Target, Record]] = []
     for shard, records in holder.by_shard(holder.shelf.shown()).items():
         with suppress(Refusal):  # A lookup has failed, and the next round tries again.
-            is_holder, others = await holder.fellows(survey, shard)
+            is_holder, others = await holder.fellows(lookups, shard)
             plan = shared if is_holder else foreign
             plan += [(Target(peer, shard.level), record) for peer in others for record in records]
-    repaired = await scatter(shared, partial(reconcile, survey))
+    repaired = await scatter(shared, partial(reconcile, lookups))
     holder.in_step = not repaired and not foreign
 
     holder.handing_over = {record.id for _, record in foreign}
-    handed = await scatter(foreign, survey.supply)
+    handed = await scatter(foreign, lookups.supply)
     for record, answers in handed.items():
         takers = [to for to in taken(answers) if to.level == holder.shard(record).level]
-        safe = len(takers) == survey.link.network.copies  # REPAIR-4
+        safe = len(takers) == lookups.link.network.copies  # REPAIR-4
         if safe and record.id in holder.handing_over and holder.shelf.get(record.id) == record:
             holder.shelf.table.drop(record.id)
 
@@ -38,31 +38,31 @@ async def repair(holder: Holder) -> None:
             holder.splits.doubts.add(record.place.key)  # SPLIT-7
 
 
-async def reconcile(survey: Survey, to: Target, records: list[Record]) -> Results:
+async def reconcile(lookups: Lookups, to: Target, records: list[Record]) -> Results:
     """Supplies the parts whose digests differ. A part has at most 256 records (REPAIR-3)."""
-    since = max(0, survey.link.now() - LIFETIME[survey.ring] + CLOCK_SKEW + 1)
+    since = max(0, lookups.link.now() - LIFETIME[lookups.ring] + CLOCK_SKEW + 1)
     parts = [part for of_shard in cut(records, to.level) for part in batches(of_shard)]
     differing: list[Record] = []
     for batch in batches(parts, 16):
         ranges = [Range(part[0].place, part[-1].place) for part in batch]
-        fields = {"ring": survey.ring, "since": since, "ranges": ranges}
-        if reply := await survey.link.call(to.peer.url, "compare", **fields):
+        fields = {"ring": lookups.ring, "since": since, "ranges": ranges}
+        if reply := await lookups.link.call(to.peer.url, "compare", **fields):
             for part, within, theirs in zip(batch, ranges, reply["digests"]):
                 if digest((record.entry for record in part), within, since) != theirs:
                     differing += part
-    return await survey.supply(to, differing)
+    return await lookups.supply(to, differing)
 
 
 async def leave(holder: Holder, address: str) -> None:
     """REPAIR-7."""
-    survey = holder.survey()
+    lookups = holder.lookups()
     plan = [
         (Target(peer, shard.level, (address,)), record)
         for shard, records in holder.by_shard(holder.shelf.shown()).items()
-        for peer in await survey.holders(shard, [address])
+        for peer in await lookups.holders(shard, [address])
         for record in records
     ]
-    await scatter(plan, survey.supply)
+    await scatter(plan, lookups.supply)
 
 
 def cut(records: Sequence[Record], level: int) -> list[list[Record]]:

@@ -11,7 +11,7 @@ from .hints import Hints
 from .identity import Peer, net
 from .link import Link
 from .lookup import entrances
-from .placement import P, Survey
+from .placement import Lookups, P
 
 REMEMBERED = 8
 FINGER_OFFSETS = [3 * 2**254, *(2**i for i in range(255, 247, -1))]
@@ -123,7 +123,7 @@ class Position:
     async def refresh_finger(self) -> None:
         offset = next(self.offsets)
         try:
-            stretch = await Survey(self.link, self.ring, []).stretch(add(self.me.id, offset))
+            stretch = await Lookups(self.link, self.ring, []).stretch(add(self.me.id, offset))
             self.fingers[offset] = stretch[0]
         except Refusal:
             self.fingers.pop(offset, None)

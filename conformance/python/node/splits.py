@@ -10,7 +10,7 @@ from .disk import Table
 from .errors import Refusal
 from .forms import Message
 from .identity import Peer
-from .placement import Survey
+from .placement import Lookups
 from .shards import Shard, Split, shard_of
 from .shelf import Shelf
 
@@ -20,12 +20,12 @@ Replies = dict[str, Message | None]
 
 class Splits:
     def __init__(
-        self, shelf: Shelf, disk: sqlite3.Connection, ring: str, survey: Callable[[], Survey]
+        self, shelf: Shelf, disk: sqlite3.Connection, ring: str, lookups: Callable[[], Lookups]
     ) -> None:
         self.shelf = shelf
         self.link = shelf.link
         self.ring = ring
-        self.survey = survey
+        self.lookups = lookups
         self.table = Table[Split](disk, f"{ring} splits")
         # The tags about which a holder has answered `wrong_level` (SPLIT-7).
         self.doubts: set[str] = set()
@@ -40,12 +40,12 @@ class Splits:
         return split.level if split else 0
 
     async def require_holder(
-        self, survey: Survey, key: str, record_id: str, request: Message
+        self, lookups: Lookups, key: str, record_id: str, request: Message
     ) -> None:
         """SPLIT-5, for a post or retraction."""
         level = request["level"]
         self.require_level(key, level)
-        await survey.require_holder(shard_of(key, record_id, level), request.get("without", []))
+        await lookups.require_holder(shard_of(key, record_id, level), request.get("without", []))
         self.require_level(key, level)  # It may have changed during the lookups.
 
     def require_level(self, key: str, level: int) -> None:
@@ -61,9 +61,9 @@ class Splits:
 
     async def may_decide(self, request: Message) -> bool:
         """SPLIT-1."""
-        survey, deciding = self.survey(), Shard(request["key"])
+        lookups, deciding = self.lookups(), Shard(request["key"])
         for without in [], [self.link.document["address"]]:
-            if request["from"] in [peer.node for peer in await survey.walk(deciding, without)]:
+            if request["from"] in [peer.node for peer in await lookups.walk(deciding, without)]:
                 return True
         return False
 
@@ -73,14 +73,14 @@ class Splits:
             self.table.put(key, replace(split, reach=max(split.reach, held.reach if held else 0)))
 
     async def maintain(self) -> None:
-        survey = self.survey()
+        lookups = self.lookups()
         for key in {*self.table.rows, *self.doubts}:
             with suppress(Refusal):  # A lookup has failed, and the next round tries again.
-                deciders = await survey.walk(Shard(key), [])
+                deciders = await lookups.walk(Shard(key), [])
                 is_decider = any(peer.node == self.link.me for peer in deciders)
                 await self.consult(key, deciders, is_decider)
                 if is_decider and (split := self.get(key)):
-                    await self.spread(survey, key, split)
+                    await self.spread(lookups, key, split)
 
     async def consult(self, key: str, deciders: list[Peer], is_decider: bool) -> None:
         """SPLIT-2."""
@@ -94,10 +94,10 @@ class Splits:
         if newest:
             self.take(key, newest)
 
-    async def spread(self, survey: Survey, key: str, split: Split) -> None:
+    async def spread(self, lookups: Lookups, key: str, split: Split) -> None:
         """SPLIT-3 and SPLIT-4."""
-        holders = await survey.all_holders(key, split.reach)
-        staying = {peer.url for peer in await survey.all_holders(key, split.level)}
+        holders = await lookups.all_holders(key, split.reach)
+        staying = {peer.url for peer in await lookups.all_holders(key, split.level)}
         replies = await self.tell(holders, key, split)
         if self.get(key) != split:
             return

@@ -10,7 +10,7 @@ from .errors import Refusal, require
 from .forms import MAX_BATCH, Message
 from .link import Link
 from .outbox import Outbox
-from .placement import Survey
+from .placement import Lookups
 from .reader import Canvass
 from .records import LIFETIME, Record
 from .shards import Split
@@ -28,11 +28,11 @@ class Following:
 
 class Subscriber:
     def __init__(
-        self, link: Link, disk: sqlite3.Connection, survey: Callable[[str], Survey]
+        self, link: Link, disk: sqlite3.Connection, lookups: Callable[[str], Lookups]
     ) -> None:
         self.link = link
-        self.survey = survey
-        self.outbox = Outbox(link, disk, survey, self.on_stored)
+        self.lookups = lookups
+        self.outbox = Outbox(link, disk, lookups, self.on_stored)
         self.tags = Table[Following](disk, "following")
         self.seen = Shelf(link, disk, "seen")
         self.log = Table[Message](disk, "events")
@@ -90,9 +90,9 @@ class Subscriber:
         return {"events": events, "cursor": counter.cursor(start + len(events))}
 
     async def catch_up(self) -> None:
-        survey = self.survey("storage")
+        lookups = self.lookups("storage")
         for tag, following in list(self.tags.rows.items()):
-            await Canvass(survey, tag).run(partial(self.read_changes, tag, following))
+            await Canvass(lookups, tag).run(partial(self.read_changes, tag, following))
 
     async def read_changes(self, tag: str, following: Following, url: str) -> Split | None:
         query = {"tag": tag, "since": following.since, "limit": MAX_BATCH}

@@ -99,7 +99,7 @@ impl Context<'_> {
 
     /// SEC-2.
     pub(crate) fn blocks(&self, record: &Record) -> bool {
-        self.config.blocks.cover(record, &self.config.node.domain)
+        self.config.blocks.is_blocked(record, &self.config.node.domain)
     }
 
     pub(crate) fn copies(&self) -> usize {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tagring_machine::{Config, Input};
 use tagring_spec::message::{Operation, Reply, Request};
-use tagring_spec::signature::{Headers, ReplayGuard, Stamp};
+use tagring_spec::signature::{Headers, ReplayGuard, SignatureParameters};
 use tagring_spec::{Endpoint, NodeDocument, Problem, confirm};
 
 use crate::Clock;
@@ -16,7 +16,7 @@ use crate::http::Client;
 use crate::monitor::Counters;
 
 /// Five minutes of requests at over 10,000 a second.
-const MAX_STAMPS: usize = 4_000_000;
+const MAX_NONCES: usize = 4_000_000;
 
 pub(crate) struct Peers {
     pub(crate) document: Arc<NodeDocument>,
@@ -26,7 +26,7 @@ pub(crate) struct Peers {
     engine: Engine,
     client: Client,
     directory: Directory,
-    stamps: Mutex<ReplayGuard>,
+    nonces: Mutex<ReplayGuard>,
 }
 
 impl Peers {
@@ -40,7 +40,7 @@ impl Peers {
         let document = Arc::new(document);
         let directory =
             Directory::new(document.clone(), config.parameters, clock.clone(), client.clone());
-        let stamps = Mutex::new(ReplayGuard::new(MAX_STAMPS));
+        let nonces = Mutex::new(ReplayGuard::new(MAX_NONCES));
         Self {
             document,
             counters: Counters::default(),
@@ -49,7 +49,7 @@ impl Peers {
             engine,
             client,
             directory,
-            stamps,
+            nonces,
         }
     }
 
@@ -62,7 +62,7 @@ impl Peers {
     ) -> Result<Reply, Problem> {
         let _work = self.engine.work();
         let now = self.clock.now();
-        let accept = |stamp: &Stamp| crate::lock(&self.stamps).admit(stamp, now);
+        let accept = |signed: &SignatureParameters| crate::lock(&self.nonces).accept(signed, now);
         let (from, request) =
             confirm::receive(&self.directory, operation, headers, body, now, accept).await?;
         self.engine.request(from, request).await

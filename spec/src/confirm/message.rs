@@ -2,7 +2,7 @@
 
 use super::{Purpose, Sources, Vetted, peers, records};
 use crate::message::{Operation, Reply, Request};
-use crate::signature::{Headers, Stamp};
+use crate::signature::{Headers, SignatureParameters};
 use crate::{Code, Endpoint, Millis, NodeRef, Problem, PublicKey};
 
 /// Checks a request as it comes off the wire: its signature, its form, and then as [`request`].
@@ -13,14 +13,14 @@ pub async fn receive(
     headers: &Headers,
     body: &[u8],
     now: Millis,
-    accept: impl FnOnce(&Stamp) -> Result<(), Problem>,
+    accept: impl FnOnce(&SignatureParameters) -> Result<(), Problem>,
 ) -> Result<(NodeRef, Vetted<Request>), Problem> {
     let own = sources.own();
-    let stamp =
+    let signed =
         headers.verify(&own.url.operation(operation.name()), body, &own.network.name, now)?;
     let (from, message) = operation.parse_request(body)?;
     message.validate(&from, &own.network)?;
-    let vetted = request(sources, &from, stamp.key, message, || accept(&stamp)).await?;
+    let vetted = request(sources, &from, signed.key, message, || accept(&signed)).await?;
     Ok((from, vetted))
 }
 

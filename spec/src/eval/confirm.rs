@@ -24,7 +24,7 @@ pub(super) fn receive(input: &Value) -> Result<Value, Problem> {
         let operation: Operation = field(&request, "operation")?;
         let (headers, body): (Headers, String) =
             (field(&request, "headers")?, field(&request, "body")?);
-        let accept = |stamp: &_| guard.admit(stamp, now);
+        let accept = |signed: &_| guard.accept(signed, now);
         let checks = confirm::receive(&given, operation, &headers, body.as_bytes(), now, accept);
         results.push(at_once(checks).map_or_else(|problem| problem.code.as_str(), |_| "ok"));
     }

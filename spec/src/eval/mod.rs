@@ -129,7 +129,7 @@ fn sign_record(input: &Value) -> Result<Value, Problem> {
 fn check_record(input: &Value) -> Result<Value, Problem> {
     let (record, network): (Record, Network) = (field(input, "record")?, field(input, "network")?);
     record.verify(&network)?;
-    record.admit(&network, field(input, "now")?)?;
+    record.check(&network, field(input, "now")?)?;
     Ok(json!(record.place()))
 }
 
@@ -165,7 +165,7 @@ fn shard_range(input: &Value) -> Result<Value, Problem> {
 
 fn blocked(input: &Value) -> Result<Value, Problem> {
     let blocks: Blocks = field(input, "blocks")?;
-    Ok(json!(blocks.cover(&field(input, "record")?, &field(input, "own")?)))
+    Ok(json!(blocks.is_blocked(&field(input, "record")?, &field(input, "own")?)))
 }
 
 fn sign_request(input: &Value) -> Result<Value, Problem> {
@@ -182,13 +182,13 @@ fn sign_request(input: &Value) -> Result<Value, Problem> {
 }
 
 fn verify_request(input: &Value) -> Result<Value, Problem> {
-    let stamp = field::<Headers>(input, "headers")?.verify(
+    let signed = field::<Headers>(input, "headers")?.verify(
         &field::<String>(input, "target")?,
         field::<String>(input, "body")?.as_bytes(),
         &field::<String>(input, "network")?,
         field(input, "now")?,
     )?;
-    Ok(json!(stamp.key))
+    Ok(json!(signed.key))
 }
 
 fn check_request(input: &Value) -> Result<Value, Problem> {

@@ -14,7 +14,7 @@ use crate::{Code, Network, NodeRef, Peer, Problem, Record, Ring, Split};
 impl Request {
     /// Checks limits, claimed identities, and that records are of the kind the operation takes.
     pub fn validate(&self, from: &NodeRef, network: &Network) -> Result<(), Problem> {
-        network.admit(from)?;
+        network.check_node(from)?;
         at_most("records", self.records().len(), MAX_BATCH)?;
         match self {
             Self::Lookup(_) | Self::Neighbours(_) => Ok(()),
@@ -158,7 +158,7 @@ fn of_ring(records: &[Record], ring: Ring) -> Result<(), Problem> {
 
 fn passed_over(without: &[IpAddr], network: &Network) -> Result<(), Problem> {
     at_most("without", without.len(), MAX_WITHOUT)?;
-    without.iter().try_for_each(|&address| network.admit_address(address))
+    without.iter().try_for_each(|&address| network.check_address(address))
 }
 
 fn genuine<'a>(mut peers: impl Iterator<Item = &'a Peer>, net: &Network) -> Result<(), Problem> {

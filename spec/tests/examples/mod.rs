@@ -31,7 +31,7 @@ fn record(statement: Statement, version: Millis) -> Record {
     let tag = "cafe".parse().unwrap();
     let record = Record::sign(statement, tag, version, peer('a').node(), "example", &secret());
     record.verify(&network()).unwrap();
-    record.admit(&network(), NOW).unwrap();
+    record.check(&network(), NOW).unwrap();
     record
 }
 

@@ -38,7 +38,7 @@ class Levels:
 
     async def send(self, key: str, **fields: object) -> bool:
         fields |= {"ring": self.splits.ring, "key": key}
-        deciders = await self.splits.survey().holders(Shard(key))
+        deciders = await self.splits.lookups().holders(Shard(key))
         calls = (self.link.call(peer.url, "split", **fields) for peer in deciders)
         return any(await asyncio.gather(*calls))
 
@@ -53,9 +53,9 @@ class Levels:
         level, wish = theirs.level if theirs else 0, request["wish"]
         if level == MAX_LEVEL or wish["shard"] >= 2**level:
             return
-        survey = self.splits.survey()
-        deciders = await survey.walk(Shard(key), [])
-        holders = await survey.walk(Shard(key, level, wish["shard"]), [])
+        lookups = self.splits.lookups()
+        deciders = await lookups.walk(Shard(key), [])
+        holders = await lookups.walk(Shard(key, level, wish["shard"]), [])
         is_decider = self.link.me in [peer.node for peer in deciders]
         from_holder = request["from"] in [peer.node for peer in holders]
         own = self.splits.get(key)

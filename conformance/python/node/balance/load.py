@@ -34,12 +34,12 @@ class Meter:
         self.demand = demand
 
     async def shares(self) -> list[Share]:
-        survey = self.holder.survey()
+        lookups = self.holder.lookups()
         return [
             Share(shard, load, key, peer)
             for shard, load in self.demand().items()
-            for key, peer in zip(replica_keys(shard.first_key), await survey.holders(shard))
-            if peer.node == survey.link.me
+            for key, peer in zip(replica_keys(shard.first_key), await lookups.holders(shard))
+            if peer.node == lookups.link.me
         ]
 
     def greatest(self, key: str) -> int:

@@ -87,12 +87,12 @@ class Mover:
         return not report or (report["settled"] and report["load"] + load <= report["capacity"])
 
     async def candidates(self) -> list[Candidate]:
-        survey, found = self.meter.holder.survey(), []
+        lookups, found = self.meter.holder.lookups(), []
         used = self.spent | {position.me.index for position in self.member.positions}
         for index in sorted(set(range(self.link.network.kappa)) - used):
             with suppress(Refusal):
                 new_id = self.peer(index).id
-                owner = (await survey.stretch(new_id))[0]
-                report = await self.link.call(owner.url, "load", ring=survey.ring, ids=[new_id])
+                owner = (await lookups.stretch(new_id))[0]
+                report = await self.link.call(owner.url, "load", ring=lookups.ring, ids=[new_id])
                 found.append(Candidate(index, owner, report))
         return found

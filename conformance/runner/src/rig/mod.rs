@@ -194,7 +194,7 @@ impl<'a> Rig<'a> {
             .block_on(async { if again { pool.fresh().await } else { pool.take().await } })?;
         let urls: Started = self.runtime.block_on(adapter.call(Op::Start(Box::new(start))))?;
         for url in [&urls.listen_url, &urls.local_url] {
-            if let Err(problem) = self.with(|w| w.network.admit_url(url)) {
+            if let Err(problem) = self.with(|w| w.network.check_url(url)) {
                 return Err(adapter.broken(format!("answered `start` wrongly: {problem}")).into());
             }
         }

@@ -54,7 +54,7 @@ fn validate(scenario: &Scenario) -> Result<(), String> {
     }
     let mut domains = BTreeSet::new();
     for host in hosts {
-        network.admit_address(host.address).map_err(|problem| problem.detail)?;
+        network.check_address(host.address).map_err(|problem| problem.detail)?;
         if !domains.insert(&host.domain) {
             return Err(format!("two hosts have the domain {}", host.domain));
         }

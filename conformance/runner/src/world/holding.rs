@@ -94,7 +94,7 @@ impl World {
     /// What one scripted peer learns from a decider, all of them know at once.
     pub(super) fn share(&mut self, who: Who, &Share { ring, key, split, .. }: &Share) -> Holding {
         let outdated = |new: &Split| self.split(ring, key).is_some_and(|old| old.age() > new.age());
-        if let Some(new) = split.filter(|new| new.is_due(self.now()) && !outdated(new))
+        if let Some(new) = split.filter(|new| !new.is_from_future(self.now()) && !outdated(new))
             && self.holders(ring, key, &[]).contains(&Who::Node)
         {
             self.splits.insert((ring, key), new);
@@ -143,7 +143,7 @@ impl World {
 
     fn judge(&self, choice: &Choice, record: &Record, reply: &mut Results) -> Result<(), Code> {
         self.confirm(choice, choice.ring.key(&record.tag), record.id(), reply)?;
-        record.admit(&self.network, self.now()).map_err(|problem| problem.code)
+        record.check(&self.network, self.now()).map_err(|problem| problem.code)
     }
 
     /// Whether the receiver is the right one for this record ID of the tag with this key.

@@ -59,7 +59,7 @@ impl World {
         body: &[u8],
     ) -> Inspected {
         let now = self.now();
-        let stamp = headers.verify(target, body, &self.network.name, now).or_else(|problem| {
+        let signed = headers.verify(target, body, &self.network.name, now).or_else(|problem| {
             let sent = headers.pairs().map(|(name, value)| format!("\n{name}: {value}")).concat();
             let expected = format!("a fresh signature over this base:\n{}", headers.base(target));
             let fault = problem.detail.split(" over this base").next().unwrap_or_default();
@@ -70,16 +70,16 @@ impl World {
             )
         })?;
         let key = self.parties[&sender].secret.public();
-        if stamp.key != key {
-            return broke("SIG-1", format!("the current key, {key}"), stamp.key.to_string());
+        if signed.key != key {
+            return broke("SIG-1", format!("the current key, {key}"), signed.key.to_string());
         }
-        if self.clock.is_some() && !(self.idle_at / 1000..=now / 1000).contains(&stamp.created) {
+        if self.clock.is_some() && !(self.idle_at / 1000..=now / 1000).contains(&signed.created) {
             let expected = format!("created={}, the time on the node's clock", now / 1000);
-            return broke("SIG-1", expected, format!("created={}", stamp.created));
+            return broke("SIG-1", expected, format!("created={}", signed.created));
         }
 
-        if !self.nonces.insert(format!("{key} {}", stamp.nonce)) {
-            return broke("SIG-1", "a new nonce", format!("{:?} again", stamp.nonce));
+        if !self.nonces.insert(format!("{key} {}", signed.nonce)) {
+            return broke("SIG-1", "a new nonce", format!("{:?} again", signed.nonce));
         }
         Ok(())
     }

@@ -65,7 +65,7 @@ fn publish(call: &PublishCall, cx: &mut Context) -> Result<Answer, Problem> {
     let uri: PostUri = call.uri.parse()?;
     let post = Statement::Post { uri: uri.clone() };
     let tags = permitted(&post, &call.tags, cx)?;
-    cx.config.network.authorise(&cx.config.node.domain, &uri)?;
+    cx.config.network.check_origin(&cx.config.node.domain, &uri)?;
     state(&post, tags, cx);
     listings(&uri, cx)
 }
@@ -78,7 +78,7 @@ fn retract(call: &RetractCall, cx: &mut Context) -> Result<Answer, Problem> {
     let tags = call.tags.as_deref().map_or_else(|| Ok(listed.clone()), normalise)?;
     // What the node has listed it may retract, even after the post's host stops delegating to it.
     if !tags.is_subset(&listed) {
-        cx.config.network.authorise(&cx.config.node.domain, &uri)?;
+        cx.config.network.check_origin(&cx.config.node.domain, &uri)?;
     }
     state(&Statement::Retraction { uri_hash: uri.digest() }, tags, cx);
     listings(&uri, cx)

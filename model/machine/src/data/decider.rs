@@ -33,7 +33,7 @@ pub(crate) fn on_share(
     cx: &mut Context,
 ) -> Result<Handled<Reply>, Problem> {
     cx.shared.positions.serve(share.ring)?;
-    if share.split.is_some_and(|split| !split.is_due(cx.now)) {
+    if share.split.is_some_and(|split| split.is_from_future(cx.now)) {
         (share.split, share.wish) = (None, None);
     }
     let is_news = |offered: Split| match levels::kept(share.ring, share.key, cx) {

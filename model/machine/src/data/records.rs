@@ -37,7 +37,7 @@ pub(super) fn admit(
             Trust::Unconfirmed if record.ring() == Ring::Relay => return Err(Code::Unconfirmed),
             trust => trust == Trust::Confirmed,
         };
-        record.admit(&cx.config.network, cx.now).map_err(|problem| problem.code)?;
+        record.check(&cx.config.network, cx.now).map_err(|problem| problem.code)?;
         if cx.blocks(record) {
             return Err(Code::Blocked);
         }
@@ -91,7 +91,7 @@ pub(super) fn sign(statement: Statement, tag: Tag, cx: &mut Context) {
 pub(super) fn is_forbidden(statement: &Statement, tag: &Tag, cx: &Context) -> bool {
     let own = &cx.config.node.domain;
     matches!(statement, Statement::Post { .. } | Statement::Subscription)
-        && cx.config.blocks.cover_statement(statement, tag, own, own)
+        && cx.config.blocks.would_block(statement, tag, own, own)
 }
 
 /// The node's own live record on the subject of `statement`.

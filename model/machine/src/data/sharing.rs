@@ -162,7 +162,8 @@ impl Sharing {
     fn adopt(&self, is_decider: bool, cx: &mut Context) {
         let (ring, tag, own) = (self.ring, self.tag, levels::kept(self.ring, self.tag, cx));
         let given = self.replies.values().flatten().filter_map(|holding| holding.split);
-        let newest = given.filter(|split| split.is_due(cx.now)).max_by_key(|s| (s.age(), s.reach));
+        let newest =
+            given.filter(|split| !split.is_from_future(cx.now)).max_by_key(|s| (s.age(), s.reach));
         let all_answered = self.found_all && self.replies.values().all(Option::is_some);
         if !is_decider && all_answered && own.map(|own| own.split) == self.sent {
             let heard = own.map_or(cx.now, |own| own.heard);

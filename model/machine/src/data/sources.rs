@@ -32,7 +32,7 @@ impl Sources {
     }
 
     pub(super) fn on_reply(&mut self, reply: &Reply, cx: &Context) {
-        if let Some(split) = reply.split().filter(|split| split.is_due(cx.now)) {
+        if let Some(split) = reply.split().filter(|split| !split.is_from_future(cx.now)) {
             self.reach = self.reach.max(split.reach);
             self.moving |= split.is_moving(cx.now);
         }

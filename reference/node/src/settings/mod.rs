@@ -128,10 +128,10 @@ impl Settings {
         }
         self.seeds
             .iter()
-            .try_for_each(|seed| self.network.admit_url(seed))
+            .try_for_each(|seed| self.network.check_url(seed))
             .map_err(about("seeds"))?;
         let node = self.node(bound)?;
-        self.network.admit(&node).map_err(about("url"))?;
+        self.network.check_node(&node).map_err(about("url"))?;
         let position = |&ring| Ok((ring, self.first_position(&node)?));
         Ok(Config {
             positions: self.rings.iter().map(position).collect::<Result<_, Error>>()?,
@@ -176,7 +176,7 @@ impl Settings {
                        internet sees; or, for a test, make the network local or allow the range";
             return Err(fault("address", format!("{address} {why}")));
         }
-        self.network.admit_address(address).map_err(about("address"))?;
+        self.network.check_address(address).map_err(about("address"))?;
         Peer::derive(node, address, 0, &self.network).map_err(about("address"))
     }
 }
