@@ -17,9 +17,9 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use super::{Certificate, Limits};
-use crate::Error;
-use crate::engine::Engine;
+use crate::core::Engine;
+use crate::quotas::Quotas;
+use crate::{Certificate, Error};
 
 /// For the TLS handshake and the first request's headers.
 const OPENING_TIME: Duration = Duration::from_secs(10);
@@ -32,7 +32,7 @@ pub(crate) struct Listener {
     pub(crate) address: SocketAddr,
 }
 
-/// How callers reach a listener, which decides whose limits a request counts against.
+/// How callers reach a listener, which decides whose quotas a request counts against.
 pub(crate) enum Entrance {
     /// Only from this machine, so they cannot be told apart.
     Loopback,
@@ -48,7 +48,7 @@ pub(crate) struct Source(pub(crate) Option<IpAddr>);
 struct Site {
     entrance: Entrance,
     router: TowerToHyperService<Router>,
-    limits: Limits,
+    quotas: Quotas,
     engine: Engine,
 }
 
@@ -67,8 +67,8 @@ impl Listener {
         engine: Engine,
         refused: Counter,
     ) {
-        let (router, limits) = (TowerToHyperService::new(router), Limits::new());
-        let site = Arc::new(Site { entrance, router, limits, engine });
+        let (router, quotas) = (TowerToHyperService::new(router), Quotas::new());
+        let site = Arc::new(Site { entrance, router, quotas, engine });
         let mut connections = JoinSet::new();
         loop {
             let accepted = tokio::select! {
@@ -82,7 +82,7 @@ impl Listener {
                 continue;
             };
             let from = matches!(site.entrance, Entrance::Tls(_)).then_some(from.ip());
-            let Ok(hold) = site.limits.connection(from) else {
+            let Ok(hold) = site.quotas.connection(from) else {
                 refused.inc();
                 continue;
             };
@@ -134,7 +134,7 @@ impl Site {
         });
         let connection = http1::Builder::new()
             .max_buf_size(MAX_HEADER_BYTES)
-            .keep_alive(!self.limits.is_crowded())
+            .keep_alive(!self.quotas.is_crowded())
             // A caller that hangs up must not free its share while its request is still worked on.
             .half_close(true)
             .serve_connection(TokioIo::new(stream), service);

@@ -1,26 +1,22 @@
-//! The node's two listeners and its client.
+//! HTTP: listeners, bodies, refusals, and the client.
 
-mod certificate;
 mod client;
-mod limits;
 mod listener;
-pub(crate) mod local_api;
-pub(crate) mod peer_api;
 
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-pub use certificate::Certificate;
 pub(crate) use client::Client;
 pub use client::check_delegation;
 use futures_util::StreamExt;
-use limits::{Hold, Limits};
-pub(crate) use listener::{Entrance, Listener};
+pub(crate) use listener::{Entrance, Listener, Source};
 use serde::Serialize;
 use tagring_spec::limits::MAX_BODY;
-use tagring_spec::{Code, Problem, problem};
+use tagring_spec::{Code, Id, Problem, problem};
+
+use crate::quotas::Hold;
 
 /// How long a sender may take over its body.
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -28,7 +24,7 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_DISCARDED: usize = 4 * MAX_BODY;
 
 /// MSG-4.
-async fn read_body(body: Body, hold: &mut Hold) -> Result<Vec<u8>, Problem> {
+pub(crate) async fn read_body(body: Body, hold: &mut Hold) -> Result<Vec<u8>, Problem> {
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let (mut chunks, mut kept, mut length) = (body.into_data_stream(), Vec::new(), 0);
     let read = async {
@@ -53,7 +49,7 @@ async fn read_body(body: Body, hold: &mut Hold) -> Result<Vec<u8>, Problem> {
 }
 
 /// A reply's body, which counts against its caller until it has been written.
-fn reply(body: &impl Serialize, mut hold: Hold) -> Result<Response, Problem> {
+pub(crate) fn reply(body: &impl Serialize, mut hold: Hold) -> Result<Response, Problem> {
     struct Held(Vec<u8>, #[expect(dead_code, reason = "it is only dropped")] Hold);
     impl AsRef<[u8]> for Held {
         fn as_ref(&self) -> &[u8] {
@@ -77,6 +73,24 @@ pub(crate) fn refuse(problem: Problem) -> Response {
         .into_response()
 }
 
-fn not_found() -> Problem {
+pub(crate) fn not_found() -> Problem {
     Code::NotFound.because("there is no such operation for this method")
+}
+
+/// API-1.
+pub(crate) fn authorise(headers: &HeaderMap, token: &str) -> Result<(), Problem> {
+    match headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '))
+    {
+        Some((scheme, given))
+            if scheme.eq_ignore_ascii_case("bearer") && is_secret(given.trim_start(), token) =>
+        {
+            Ok(())
+        }
+        _ => Err(Code::BadToken.because("send the node's token as Authorization: Bearer")),
+    }
+}
+
+/// Hashes are compared, so that the time taken says nothing of the secret.
+pub(crate) fn is_secret(given: &str, secret: &str) -> bool {
+    Id::hash(&[given.as_bytes()]) == Id::hash(&[secret.as_bytes()])
 }

@@ -5,18 +5,59 @@ mod page;
 
 use std::time::Duration;
 
+use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 pub(crate) use metrics::Counters;
 use tagring_spec::local::{Answer, Call, Status};
 use tagring_spec::{Code, Id, Millis, Problem, Ring};
 
-use crate::engine::Engine;
+use crate::Clock;
+use crate::core::Engine;
+use crate::http::{authorise, is_secret};
 
 /// How long a link to the status page works.
 pub const PAGE_KEY_LIFE: Millis = 3_600_000;
 /// A machine that takes longer than this over its status is stuck.
 const PATIENCE: Duration = Duration::from_secs(5);
+
+pub(crate) struct Monitor {
+    pub(crate) engine: Engine,
+    /// Those that the node is to join.
+    pub(crate) rings: Vec<Ring>,
+    pub(crate) counters: Counters,
+}
+
+impl Monitor {
+    /// `None` if the request is for something else. `token` is the local API's.
+    pub(crate) async fn answer(
+        &self,
+        head: &Parts,
+        token: &str,
+    ) -> Result<Option<Response>, Problem> {
+        Ok(Some(match (head.method.as_str(), head.uri.path()) {
+            ("GET", "/health") => health(&self.engine, &self.rings).await,
+            ("GET", "/metrics") => {
+                authorise(&head.headers, &metrics_token(token))
+                    .or_else(|_| authorise(&head.headers, token))?;
+                metrics(&self.engine, &self.counters).await?
+            }
+            ("GET", "/page") => {
+                check_page_key(head.uri.query().unwrap_or_default(), token)?;
+                page(&self.engine).await?
+            }
+            _ => return Ok(None),
+        }))
+    }
+}
+
+fn check_page_key(key: &str, token: &str) -> Result<(), Problem> {
+    let until = key.split_once('-').and_then(|(until, _)| until.parse().ok()).unwrap_or(0);
+    if until > Clock::Real.now() && is_secret(key, &page_key(token, until)) {
+        return Ok(());
+    }
+    Err(Code::BadToken.because("this link is wrong or has expired; `tagring monitor` gives one"))
+}
 
 /// The key for a link to the status page. A browser sends no token, a URL ends up in its history,
 /// and a cookie would go to every port of the machine. So the link has a key that opens nothing
@@ -31,7 +72,7 @@ pub fn metrics_token(token: &str) -> String {
 }
 
 /// It needs no token, so it says no more than this.
-pub(crate) async fn health(engine: &Engine, rings: &[Ring]) -> Response {
+async fn health(engine: &Engine, rings: &[Ring]) -> Response {
     let joined =
         |status: &Status, ring| status.positions.iter().any(|p| p.ring == ring && p.joined);
     match status(engine).await {
@@ -42,12 +83,12 @@ pub(crate) async fn health(engine: &Engine, rings: &[Ring]) -> Response {
     .into_response()
 }
 
-pub(crate) async fn metrics(engine: &Engine, counters: &Counters) -> Result<Response, Problem> {
+async fn metrics(engine: &Engine, counters: &Counters) -> Result<Response, Problem> {
     let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     Ok(([(header::CONTENT_TYPE, kind)], counters.encode(&status(engine).await?)).into_response())
 }
 
-pub(crate) async fn page(engine: &Engine) -> Result<Response, Problem> {
+async fn page(engine: &Engine) -> Result<Response, Problem> {
     let policy = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
     let headers = [
         (header::CONTENT_TYPE, "text/html; charset=utf-8"),

@@ -5,19 +5,22 @@ use axum::http::StatusCode;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tagring_outbound::Outbound;
+use tagring_spec::confirm::{self, Purpose, Reading, Sources};
 use tagring_spec::limits::DOCUMENT_REUSE;
-use tagring_spec::{Network, confirm};
+use tagring_spec::{Network, NodeDocument, NodeRef, Parameters};
 use tokio::net::TcpListener;
 
 use super::*;
+use crate::core::Documents;
+use crate::http::Client;
 
-fn directory() -> Directory {
+fn documents() -> Documents {
     let network = Network::local("test");
     let (domain, url) = ("own.example".parse().unwrap(), "https://own.example".parse().unwrap());
     let key = "11".repeat(32).parse().unwrap();
     let own = NodeDocument::new(NodeRef { domain, url }, key, network.clone(), None, &[], false);
     let client = Client::new(Outbound::local(), network);
-    Directory::new(Arc::new(own), Parameters::default(), Clock::ticked(0), client)
+    Documents::new(Arc::new(own), Parameters::default(), Clock::ticked(0), client)
 }
 
 #[tokio::test]
@@ -32,12 +35,12 @@ async fn a_crowd_of_senders_does_not_make_a_live_site_look_gone() {
     let url = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener, site).into_future());
 
-    let directory = directory();
+    let documents = documents();
     let node = NodeRef { domain: "site.example".parse().unwrap(), url: url.parse().unwrap() };
     let crowd =
-        join_all((0..100).map(|_| confirm::sender(&directory, &node, directory.own.key))).await;
+        join_all((0..100).map(|_| confirm::sender(&documents, &node, documents.own().key))).await;
     assert!(crowd.iter().all(|found| matches!(found, Err(p) if p.code == Code::Unconfirmed)));
-    let kept = directory.document(&node, None, Purpose::RecordInRequest, |_| DOCUMENT_REUSE).await;
+    let kept = documents.document(&node, None, Purpose::RecordInRequest, |_| DOCUMENT_REUSE).await;
     assert!(matches!(kept, Ok(Reading::Failed { is_down: false, .. })));
     assert_eq!(READS.load(Ordering::SeqCst), 1);
 }

@@ -25,7 +25,7 @@ const REQUEST_COST: Duration = Duration::from_millis(1);
 const BYTE_COST: Duration = Duration::from_nanos(250);
 
 #[derive(Clone)]
-pub(crate) struct Limits(Arc<Mutex<Accounts>>);
+pub(crate) struct Quotas(Arc<Mutex<Accounts>>);
 
 struct Accounts {
     total: Amounts,
@@ -41,13 +41,13 @@ struct Account {
 
 /// What one connection or request has taken up, until this is dropped.
 pub(crate) struct Hold {
-    limits: Limits,
+    quotas: Quotas,
     net: Option<Net>,
     held: Amounts,
     free_bytes: usize,
 }
 
-impl Limits {
+impl Quotas {
     pub(crate) fn new() -> Self {
         let accounts = Accounts { total: [0; 3], nets: HashMap::new(), swept: Instant::now() };
         Self(Arc::new(Mutex::new(accounts)))
@@ -76,7 +76,7 @@ impl Limits {
     ) -> Result<Hold, Problem> {
         // A /48 whatever the network's prefix_bits, since its /64s cost nothing.
         let net = from.map(|address| Net::masked(address, 48));
-        let mut hold = Hold { limits: self.clone(), net, held: [0; 3], free_bytes: FREE_BYTES };
+        let mut hold = Hold { quotas: self.clone(), net, held: [0; 3], free_bytes: FREE_BYTES };
         hold.take(kind, 1, cost, now).map(|()| hold)
     }
 
@@ -111,7 +111,7 @@ impl Hold {
         let busy = |limit: &Amounts, whose: &str| {
             Err(Code::Busy.because(format!("the limit is {} {} {whose}", limit[kind], NAMES[kind])))
         };
-        let accounts = &mut *self.limits.accounts();
+        let accounts = &mut *self.quotas.accounts();
         if now > accounts.swept + Duration::from_secs(1) {
             accounts.nets.retain(|_, account| account.held != [0; 3] || account.rested > now);
             accounts.swept = now;
@@ -138,7 +138,7 @@ impl Hold {
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        let Accounts { total, nets, .. } = &mut *self.limits.accounts();
+        let Accounts { total, nets, .. } = &mut *self.quotas.accounts();
         let account = self.net.and_then(|net| nets.get_mut(&net));
         for amounts in [total].into_iter().chain(account.map(|account| &mut account.held)) {
             amounts.iter_mut().zip(self.held).for_each(|(amount, held)| *amount -= held);
@@ -156,21 +156,21 @@ mod tests {
 
     #[test]
     fn a_net_spends_its_own_credit_and_regains_it() {
-        let (limits, start) = (Limits::new(), Instant::now());
+        let (quotas, start) = (Quotas::new(), Instant::now());
         let served = |net, now| {
-            let request = |subnet| limits.hold(from(net, subnet), REQUESTS, REQUEST_COST, now);
+            let request = |subnet| quotas.hold(from(net, subnet), REQUESTS, REQUEST_COST, now);
             (0..20_000).filter(|&subnet| request(subnet).is_ok()).count()
         };
         assert_eq!([served(1, start), served(1, start), served(2, start)], [10_000, 0, 10_000]);
         assert_eq!(served(1, start + Duration::from_secs(2)), 2_000);
         assert_eq!(served(3, start + Duration::from_secs(60)), 10_000);
-        assert_eq!(limits.accounts().nets.len(), 1);
+        assert_eq!(quotas.accounts().nets.len(), 1);
     }
 
     #[test]
     fn connections_are_limited_for_a_net_and_in_all_until_they_close() {
-        let limits = Limits::new();
-        let open = |from| (0..3000).flat_map(|_| limits.connection(from)).collect::<Vec<_>>();
+        let quotas = Quotas::new();
+        let open = |from| (0..3000).flat_map(|_| quotas.connection(from)).collect::<Vec<_>>();
         let (one, rest) = (open(from(1, 0)), open(None));
         assert_eq!([one.len(), rest.len(), open(from(2, 0)).len()], [128, 2048 - 128, 0]);
         drop(one);
@@ -179,9 +179,9 @@ mod tests {
 
     #[test]
     fn large_bodies_leave_room_for_small_ones() {
-        let limits = Limits::new();
+        let quotas = Quotas::new();
         let send = |from, bytes| {
-            let mut hold = limits.request(from).ok()?;
+            let mut hold = quotas.request(from).ok()?;
             hold.add_bytes(bytes).ok().map(|()| hold)
         };
         let fill = |from| (0..99).flat_map(|_| send(from, (1 << 20) + FREE_BYTES)).collect();
@@ -189,6 +189,6 @@ mod tests {
         assert_eq!([held[0].len(), held[1].len()], [8, 56]);
         assert!(send(from(2, 0), FREE_BYTES).is_some() && send(None, FREE_BYTES + 1).is_none());
         drop(held);
-        assert_eq!(limits.accounts().total, [0; 3]);
+        assert_eq!(quotas.accounts().total, [0; 3]);
     }
 }

@@ -1,5 +1,9 @@
 //! Remembers what was read from other hosts, and lets one read serve all who wait for it.
 
+#[cfg(test)]
+mod tests;
+mod verified;
+
 use std::hash::Hash;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
@@ -8,6 +12,7 @@ use std::time::Duration;
 use lru::LruCache;
 use tagring_spec::{Code, Millis, Problem};
 use tokio::time::timeout;
+pub(crate) use verified::Verified;
 
 use crate::Clock;
 
@@ -20,20 +25,20 @@ struct Slot<V> {
     reader: tokio::sync::Mutex<()>,
 }
 
-pub(super) struct Cache<K, V> {
+pub(crate) struct Cache<K, V> {
     clock: Clock,
     slots: Mutex<LruCache<K, Arc<Slot<V>>>>,
 }
 
 impl<K: Eq + Hash, V: Clone> Cache<K, V> {
-    pub(super) fn new(clock: Clock) -> Self {
+    pub(crate) fn new(clock: Clock) -> Self {
         Self { clock, slots: Mutex::new(LruCache::sparse(MAX_ENTRIES)) }
     }
 
     /// The value, from a copy that is younger than `keeps` allows for it or was made during this
     /// call, or else from `read`. That runs while the outcome of `turn` is held, and after at most
     /// `wait` behind other readers. An error means that there was no room to read, and is not kept.
-    pub(super) async fn get<T>(
+    pub(crate) async fn get<T>(
         &self,
         key: K,
         keeps: impl Fn(&V) -> Millis,

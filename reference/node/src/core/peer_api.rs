@@ -10,12 +10,12 @@ use tagring_spec::Problem;
 use tagring_spec::message::Operation;
 use tagring_spec::signature::Headers;
 
-use super::listener::Source;
-use super::{Limits, not_found, read_body, refuse, reply};
-use crate::peers::Peers;
+use super::peers::Peers;
+use crate::http::{Source, not_found, read_body, refuse, reply};
+use crate::quotas::Quotas;
 
 pub(crate) fn router(peers: Arc<Peers>) -> Router {
-    let limits = Limits::new();
+    let quotas = Quotas::new();
     Router::new().fallback(async move |request: Request| {
         // A proxy in front may or may not have taken the base URL's path off.
         let path = request.uri().path();
@@ -26,7 +26,7 @@ pub(crate) fn router(peers: Arc<Peers>) -> Router {
             (&Method::POST, Some(operation)) => operation.name(),
             _ => "unknown",
         };
-        let outcome = answer(&peers, &limits, name, request).await;
+        let outcome = answer(&peers, &quotas, name, request).await;
         peers.counters.received(name, outcome.as_ref().err().map(|problem| problem.code));
         outcome.unwrap_or_else(refuse)
     })
@@ -34,12 +34,12 @@ pub(crate) fn router(peers: Arc<Peers>) -> Router {
 
 async fn answer(
     peers: &Peers,
-    limits: &Limits,
+    quotas: &Quotas,
     name: &str,
     request: Request,
 ) -> Result<Response, Problem> {
     let (head, body) = request.into_parts();
-    let mut hold = limits.request(head.extensions.get().and_then(|&Source(from)| from))?;
+    let mut hold = quotas.request(head.extensions.get().and_then(|&Source(from)| from))?;
     if name == "node" {
         return reply(&peers.document, hold);
     }

@@ -1,36 +1,30 @@
 //! Fetches and keeps the documents that [`tagring_spec::confirm`] asks for.
 
-mod cache;
-#[cfg(test)]
-mod tests;
-mod verified;
-
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use cache::Cache;
 use tagring_spec::confirm::{Purpose, Reading, Sources};
 use tagring_spec::{
     BaseUrl, Code, Domain, Endpoint, Millis, NodeDocument, NodeRef, Parameters, Problem, Record,
 };
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
-use verified::Verified;
 
 use crate::Clock;
+use crate::cache::{Cache, Verified};
 use crate::http::{Client, check_delegation};
 
 /// How many reads the records in requests may cause at once, and as many for those in replies.
 const MAX_RECORD_READS: usize = 256;
 
-pub(crate) struct Directory {
+pub(crate) struct Documents {
     own: Arc<NodeDocument>,
     parameters: Parameters,
     client: Client,
     /// By the address that was dialled, if it was a claimed one.
-    documents: Cache<(NodeRef, Option<IpAddr>), Reading>,
+    nodes: Cache<(NodeRef, Option<IpAddr>), Reading>,
     /// By host and origin.
     delegations: Cache<(String, Domain), Result<(), Code>>,
     reads_for_requests: Semaphore,
@@ -39,7 +33,7 @@ pub(crate) struct Directory {
     verified: Verified,
 }
 
-impl Directory {
+impl Documents {
     pub(crate) fn new(
         own: Arc<NodeDocument>,
         parameters: Parameters,
@@ -51,7 +45,7 @@ impl Directory {
             own,
             parameters,
             client,
-            documents: Cache::new(clock.clone()),
+            nodes: Cache::new(clock.clone()),
             delegations: Cache::new(clock),
             reads_for_requests: Semaphore::new(MAX_RECORD_READS),
             reads_for_replies: Semaphore::new(MAX_RECORD_READS),
@@ -88,7 +82,7 @@ impl Directory {
     }
 }
 
-impl Sources for Directory {
+impl Sources for Documents {
     fn own(&self) -> &Arc<NodeDocument> {
         &self.own
     }
@@ -112,7 +106,7 @@ impl Sources for Directory {
             }
             Reading::of_answer(answer, node, at, &self.own.network)
         };
-        self.documents.get((node.clone(), at), keeps, self.turn(purpose), self.wait(), read).await
+        self.nodes.get((node.clone(), at), keeps, self.turn(purpose), self.wait(), read).await
     }
 
     async fn delegation(

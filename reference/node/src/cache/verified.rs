@@ -10,7 +10,7 @@ use tagring_spec::{Id, Network, Problem, Record};
 const MAX_RECORDS: NonZeroUsize = NonZeroUsize::new(50_000).unwrap();
 
 /// The hash of the signature and the signed text of each record that has passed.
-pub(super) struct Verified(Mutex<LruCache<Id, ()>>);
+pub(crate) struct Verified(Mutex<LruCache<Id, ()>>);
 
 impl Default for Verified {
     fn default() -> Self {
@@ -20,7 +20,7 @@ impl Default for Verified {
 
 impl Verified {
     /// As [`Record::verify`], for one network.
-    pub(super) fn check(&self, record: &Record, network: &Network) -> Result<(), Problem> {
+    pub(crate) fn check(&self, record: &Record, network: &Network) -> Result<(), Problem> {
         let hash = hash(record, network);
         if self.passed().get(&hash).is_none() {
             record.verify(network)?;
@@ -29,7 +29,7 @@ impl Verified {
         Ok(())
     }
 
-    pub(super) fn add(&self, record: &Record, network: &Network) {
+    pub(crate) fn add(&self, record: &Record, network: &Network) {
         self.keep(hash(record, network));
     }
 

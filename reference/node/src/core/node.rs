@@ -11,12 +11,14 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, timeout};
 
+use super::engine::{Engine, Errand};
+use super::peers::Peers;
+use super::{local_api, peer_api};
 use crate::database::Database;
-use crate::engine::{Engine, Errand};
-use crate::http::{Certificate, Client, Entrance, Listener, local_api, peer_api};
-use crate::peers::Peers;
+use crate::http::{Client, Entrance, Listener};
+use crate::monitor::Monitor;
 use crate::settings::http_url;
-use crate::{Clock, Error, Settings, folder};
+use crate::{Certificate, Clock, Error, Settings, folder};
 
 /// How long a node that leaves tries to pass its records on (REPAIR-7).
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -85,8 +87,9 @@ impl Node {
             Arc::new(Peers::new(document, config, clock.clone(), engine.clone(), client.clone()));
 
         let (mut listeners, mut tasks) = (JoinSet::new(), JoinSet::new());
-        let local_api =
-            local_api::router(engine.clone(), token, settings.rings, peers.counters.clone());
+        let counters = peers.counters.clone();
+        let monitor = Monitor { engine: engine.clone(), rings: settings.rings, counters };
+        let local_api = local_api::router(engine.clone(), token, monitor);
         for (listener, entrance, router) in [
             (peer_listener, entrance, peer_api::router(peers.clone())),
             (local_listener, Entrance::Loopback, local_api),

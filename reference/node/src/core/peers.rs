@@ -8,9 +8,9 @@ use tagring_spec::message::{Operation, Reply, Request};
 use tagring_spec::signature::{Headers, ReplayGuard, SignatureParameters};
 use tagring_spec::{Endpoint, NodeDocument, Problem, confirm};
 
+use super::documents::Documents;
+use super::engine::{Engine, Errand};
 use crate::Clock;
-use crate::directory::Directory;
-use crate::engine::{Engine, Errand};
 use crate::folder::random;
 use crate::http::Client;
 use crate::monitor::Counters;
@@ -25,7 +25,7 @@ pub(crate) struct Peers {
     clock: Clock,
     engine: Engine,
     client: Client,
-    directory: Directory,
+    documents: Documents,
     nonces: Mutex<ReplayGuard>,
 }
 
@@ -38,8 +38,8 @@ impl Peers {
         client: Client,
     ) -> Self {
         let document = Arc::new(document);
-        let directory =
-            Directory::new(document.clone(), config.parameters, clock.clone(), client.clone());
+        let documents =
+            Documents::new(document.clone(), config.parameters, clock.clone(), client.clone());
         let nonces = Mutex::new(ReplayGuard::new(MAX_NONCES));
         Self {
             document,
@@ -48,7 +48,7 @@ impl Peers {
             clock,
             engine,
             client,
-            directory,
+            documents,
             nonces,
         }
     }
@@ -64,7 +64,7 @@ impl Peers {
         let now = self.clock.now();
         let accept = |signed: &SignatureParameters| crate::lock(&self.nonces).accept(signed, now);
         let (from, request) =
-            confirm::receive(&self.directory, operation, headers, body, now, accept).await?;
+            confirm::receive(&self.documents, operation, headers, body, now, accept).await?;
         self.engine.request(from, request).await
     }
 
@@ -72,7 +72,7 @@ impl Peers {
     pub(crate) async fn run(&self, Errand { ticket, to, request, work }: Errand) {
         let operation = request.operation();
         if operation == Operation::Publish {
-            self.directory.note_own(request.records());
+            self.documents.note_own(request.records());
         }
         let outcome = if to.url == self.document.url {
             self.ask_self(&to, request).await.map_err(|problem| problem.to_string())
@@ -81,7 +81,7 @@ impl Peers {
         };
         self.counters.sent(operation.name(), outcome.is_ok());
         let reply = match outcome {
-            Ok(reply) => confirm::reply(&self.directory, operation, reply).await.ok(),
+            Ok(reply) => confirm::reply(&self.documents, operation, reply).await.ok(),
             Err(cause) => {
                 tracing::debug!(operation = operation.name(), to = %to.url, ?cause, "request failed");
                 None
@@ -92,7 +92,7 @@ impl Peers {
     }
 
     async fn ask_self(&self, to: &Endpoint, request: Request) -> Result<Reply, Problem> {
-        let request = confirm::own_request(&self.directory, to, request).await?;
+        let request = confirm::own_request(&self.documents, to, request).await?;
         self.engine.request(self.config.node.clone(), request).await
     }
 
