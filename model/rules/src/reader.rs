@@ -92,7 +92,7 @@ impl Reading {
                 holder.checked.extend(page.records.iter().map(Record::id));
                 let valid = page.records.iter().filter(|record| seen.is_valid(record));
                 self.paged.extend(valid.map(|record| (record.into(), record.clone())));
-                if let Some(split) = page.split.filter(|split| split.is_due(seen.now)) {
+                if let Some(split) = page.split.filter(|split| !split.is_from_future(seen.now)) {
                     self.is_split |= split.reach > 0;
                     self.is_moving |= split.is_moving(seen.now);
                 }

@@ -146,12 +146,12 @@ impl<'a> Seen<'a> {
 
     /// Whether the node has to take this record, and may pass it on.
     pub(crate) fn is_valid(&self, record: &Record) -> bool {
-        record.admit(&self.setup.network, self.now).is_ok() && self.may_show(record)
+        record.check(&self.setup.network, self.now).is_ok() && self.may_show(record)
     }
 
     /// Whether a record that the node holds has neither expired nor been blocked.
     pub(crate) fn may_show(&self, record: &Record) -> bool {
-        !record.expired(self.now) && !self.setup.blocks.cover(record, &self.setup.node.domain)
+        !record.expired(self.now) && !self.setup.blocks.is_blocked(record, &self.setup.node.domain)
     }
 }
 

@@ -3,8 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from ..confirm import HOUR
 from ..errors import Refusal
-from ..link import DAY, HOUR
+from ..link import DAY
 from ..records import Record, tag_key
 from ..relay import Relay
 from ..shards import Shard, shard_of

@@ -1,5 +1,7 @@
 //! The pure functions that vectors exercise, from JSON to JSON (chapter "Vectors").
 
+mod confirm;
+
 use std::net::IpAddr;
 
 use serde::Deserialize;
@@ -42,7 +44,16 @@ pub const FUNCTIONS: &[(&str, Function)] = &[
     ("check_request", check_request),
     ("check_reply", check_reply),
     ("may_dial", may_dial),
+    ("receive", confirm::receive),
+    ("confirm_record", confirm::confirm_record),
+    ("verify_successors", confirm::verify_successors),
+    ("is_receiver", confirm::is_receiver),
+    ("may_reuse", confirm::may_reuse),
 ];
+
+/// The functions that an adapter may lack and still earn a profile.
+pub const OPTIONAL: &[&str] =
+    &["receive", "confirm_record", "verify_successors", "is_receiver", "may_reuse"];
 
 /// Runs a function, if there is one of that name.
 pub fn eval(function: &str, input: &Value) -> Option<Result<Value, Problem>> {
@@ -118,7 +129,7 @@ fn sign_record(input: &Value) -> Result<Value, Problem> {
 fn check_record(input: &Value) -> Result<Value, Problem> {
     let (record, network): (Record, Network) = (field(input, "record")?, field(input, "network")?);
     record.verify(&network)?;
-    record.admit(&network, field(input, "now")?)?;
+    record.check(&network, field(input, "now")?)?;
     Ok(json!(record.place()))
 }
 
@@ -154,7 +165,7 @@ fn shard_range(input: &Value) -> Result<Value, Problem> {
 
 fn blocked(input: &Value) -> Result<Value, Problem> {
     let blocks: Blocks = field(input, "blocks")?;
-    Ok(json!(blocks.cover(&field(input, "record")?, &field(input, "own")?)))
+    Ok(json!(blocks.is_blocked(&field(input, "record")?, &field(input, "own")?)))
 }
 
 fn sign_request(input: &Value) -> Result<Value, Problem> {
@@ -171,13 +182,13 @@ fn sign_request(input: &Value) -> Result<Value, Problem> {
 }
 
 fn verify_request(input: &Value) -> Result<Value, Problem> {
-    let stamp = field::<Headers>(input, "headers")?.verify(
+    let signed = field::<Headers>(input, "headers")?.verify(
         &field::<String>(input, "target")?,
         field::<String>(input, "body")?.as_bytes(),
         &field::<String>(input, "network")?,
         field(input, "now")?,
     )?;
-    Ok(json!(stamp.key))
+    Ok(json!(signed.key))
 }
 
 fn check_request(input: &Value) -> Result<Value, Problem> {

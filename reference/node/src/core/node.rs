@@ -6,19 +6,19 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tagring_machine::{Config, Input, Machine, Timer};
-use tagring_spec::{
-    BaseUrl, Millis, NetworkKind, NodeDocument, Profile, PublicKey, SPEC_VERSION, SecretKey,
-};
+use tagring_spec::{BaseUrl, Millis, NetworkKind, NodeDocument, PublicKey, SecretKey};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, timeout};
 
+use super::engine::{Engine, Errand};
+use super::peers::Peers;
+use super::{local_api, peer_api};
 use crate::database::Database;
-use crate::engine::{Engine, Errand};
-use crate::http::{Certificate, Client, Entrance, Listener, local_api, peer_api};
-use crate::peers::Peers;
+use crate::http::{Client, Entrance, Listener};
+use crate::monitor::Monitor;
 use crate::settings::http_url;
-use crate::{Clock, Error, Settings, folder};
+use crate::{Certificate, Clock, Error, Settings, folder};
 
 /// How long a node that leaves tries to pass its records on (REPAIR-7).
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -87,8 +87,9 @@ impl Node {
             Arc::new(Peers::new(document, config, clock.clone(), engine.clone(), client.clone()));
 
         let (mut listeners, mut tasks) = (JoinSet::new(), JoinSet::new());
-        let local_api =
-            local_api::router(engine.clone(), token, settings.rings, peers.counters.clone());
+        let counters = peers.counters.clone();
+        let monitor = Monitor { engine: engine.clone(), rings: settings.rings, counters };
+        let local_api = local_api::router(engine.clone(), token, monitor);
         for (listener, entrance, router) in [
             (peer_listener, entrance, peer_api::router(peers.clone())),
             (local_listener, Entrance::Loopback, local_api),
@@ -155,22 +156,13 @@ impl Node {
     }
 }
 
-/// ID-4.
 fn document(config: &Config, settings: &Settings, former_keys: Vec<PublicKey>) -> NodeDocument {
-    let mut profiles = vec![Profile::Client];
-    profiles.extend(settings.rings.first().map(|_| Profile::Ring));
-    profiles.extend(settings.rings.iter().map(|&ring| Profile::from(ring)));
-    profiles.extend(settings.rings.first().and(config.balance).map(|_| Profile::Balance));
-    NodeDocument {
-        domain: config.node.domain.clone(),
-        url: config.node.url.clone(),
-        address: config.positions.first().map(|(_, own)| own.address),
-        key: config.secret.public(),
-        former_keys,
-        network: config.network.clone(),
-        versions: vec![SPEC_VERSION.to_owned()],
-        profiles: profiles.into_iter().map(|profile| profile.as_str().to_owned()).collect(),
-    }
+    let (node, key, network) =
+        (config.node.clone(), config.secret.public(), config.network.clone());
+    let address = config.positions.first().map(|(_, own)| own.address);
+    let balances = config.balance.is_some();
+    let document = NodeDocument::new(node, key, network, address, &settings.rings, balances);
+    NodeDocument { former_keys, ..document }
 }
 
 /// The machine bounds how many requests are in flight, so neither the queue nor this does.
