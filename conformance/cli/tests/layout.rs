@@ -1,7 +1,12 @@
-//! Dependencies between the crates run one way.
+//! Dependencies run one way, between the crates and within them.
 
+#[path = "layout/imports.rs"]
+mod imports;
+
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use imports::Imports;
 use serde_json::Value;
 
 #[test]
@@ -43,4 +48,59 @@ fn each_crate_uses_only_what_it_may() {
         1,
         "`cargo install --git` needs one binary"
     );
+}
+
+fn src(folder: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(folder).join("src")
+}
+
+#[test]
+fn imports_have_no_circle() {
+    for folder in ["reference/bridge", "reference/folder"] {
+        assert_eq!(Imports::of(&src(folder)).circle(), None, "in {folder}");
+    }
+}
+
+#[test]
+fn the_bridge_keeps_to_the_layers_that_its_root_lists() {
+    let root = std::fs::read_to_string(src("reference/bridge").join("lib.rs")).unwrap();
+    let layer = |module: &str| {
+        let top = module.split("::").next().unwrap();
+        root[..root.find(&format!("mod {top};")).unwrap_or(root.len())].matches("\n// ").count()
+    };
+    assert!(layer("time") < layer("worker"));
+    for (from, to) in Imports::of(&src("reference/bridge")).pairs() {
+        assert!(layer(&to) <= layer(&from), "{from} imports {to}");
+    }
+}
+
+#[test]
+fn a_circle_is_found_however_its_imports_are_written() {
+    let circle = |inner: &str| {
+        let src = tempfile::tempdir().unwrap();
+        std::fs::create_dir(src.path().join("b")).unwrap();
+        for (name, text) in [
+            ("lib.rs", "mod a; pub mod b; mod c; pub use a::A; pub use c::C;"),
+            ("a.rs", "use crate::b::{self, outer::Outer};"),
+            ("b/mod.rs", "mod inner; pub mod outer;"),
+            ("b/outer.rs", "use std::fmt;"),
+            ("b/inner.rs", inner),
+            ("c.rs", ""),
+        ] {
+            std::fs::write(src.path().join(name), text).unwrap();
+        }
+        Imports::of(src.path()).circle()
+    };
+    for inner in [
+        "use crate::a::A;",
+        "use crate::{C, a::{self as other}};",
+        "use super::super::a::*;",
+        "#[cfg(test)] use x::{y, z}; use crate::A;",
+        "fn f() { println!(\"{}\", crate::a::g()); }",
+    ] {
+        assert_eq!(circle(inner).as_deref(), Some("a -> b -> a"), "{inner}");
+    }
+    for inner in ["use crate::C; // crate::a", "#[cfg(test)] mod tests { use crate::A; }"] {
+        assert_eq!(circle(inner), None, "{inner}");
+    }
 }

@@ -5,7 +5,7 @@ import fs from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { Fedify, PUBLIC_COLLECTION } from "./fedify.mjs";
-import { Proxy, Site, until } from "./rig.mjs";
+import { Proxy, Site, run, tagring, until } from "./rig.mjs";
 import { Snac } from "./snac.mjs";
 
 const passed = (what) => console.log(`ok  ${what} (at ${Math.round(performance.now() / 1000)} s)`);
@@ -69,6 +69,7 @@ async function main() {
   passed("a deletion is undone, although snac does not tell its relay");
 
   await crashes(f, b, fay, bob, relay);
+  await restores(f, fay, bob, relay);
 
   await fay.undo(cats, following);
   await f.says("follows of tags: 0");
@@ -99,6 +100,25 @@ async function crashes(from, to, fay, bob, relay) {
   }
   await until("snac has them all", () => posts.every((id) => bob.daemon.logged(`new 'Announce' ${to.url}/actor ${id}`)));
   passed(`${posts.length} posts all arrive through ${2 * posts.length} SIGKILLs of the bridges`);
+}
+
+/** A bridge is backed up while posts come in, loses its folder, and goes on from the backup. */
+async function restores(site, fay, bob, relay) {
+  const post = await fay.post(relay, "before the backup", "cats");
+  await until("snac has the post", () => bob.find("before the backup"));
+  let isDone = false;
+  const backup = run(tagring, ["backup", "--dir", site.dir, "backup"]).finally(() => (isDone = true));
+  while (!isDone) await fay.post(relay, "during the backup", "dogs");
+  await backup;
+  await site.bridge.kill();
+  fs.rmSync(site.dir, { recursive: true });
+  fs.renameSync("backup", site.dir);
+  site.bridge.start();
+  await site.listening();
+  await fay.delete(relay, post);
+  await until("snac takes the Undo", () => bob.daemon.logged(`Unboost for ${post}`));
+  await site.says("follows of tags: 1");
+  passed("a bridge that is restored from a backup retracts a post from before it");
 }
 
 try {

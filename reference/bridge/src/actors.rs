@@ -2,10 +2,13 @@
 
 use crate::bridge::Bridge;
 use crate::error::Fault;
-use crate::read::{Profile, key_owner, origin, same_origin};
+use crate::posts;
+use crate::read::{Profile, key_owner};
+use crate::settings::Settings;
 use crate::signature::Claim;
 use crate::store::{Db, Sql};
-use crate::{DAY, Millis, Settings, now, publish};
+use crate::time::{DAY, Millis, now};
+use crate::urls::{canonical, origin, same_origin};
 
 /// How long a key is trusted before its owner is asked again.
 const KEY_LIFE: Millis = DAY;
@@ -19,7 +22,7 @@ pub(crate) async fn fetch(bridge: &Bridge, id: &str) -> Result<Profile, Fault> {
 
 fn remember(bridge: &Bridge, id: &str, document: &serde_json::Value) -> Result<Profile, Fault> {
     let profile = Profile::read(document).map_err(|why| Fault::Failed(format!("{id}: {why}")))?;
-    if profile.id != id {
+    if profile.id != canonical(id) {
         return Err(Fault::Failed(format!("{id} answers with another actor, {}", profile.id)));
     }
     bridge.store.with(|db| save(db, &profile))?;
@@ -37,7 +40,7 @@ fn save(db: &Db, profile: &Profile) -> Sql {
         db.run("REPLACE INTO keys VALUES (?, ?, ?)", (key, id, pem))?;
     }
     match bar(db.settings, page.as_deref(), objection.clone()) {
-        Some(why) => publish::withdraw_author(db, id, &why),
+        Some(why) => posts::withdraw_author(db, id, &why),
         None => Ok(()),
     }
 }
@@ -100,9 +103,9 @@ async fn signer_at_origin(bridge: &Bridge, claim: &Claim) -> Result<String, Faul
         owner.ok_or_else(|| Fault::Refused(format!("{key_id} has no owner on its server")))?;
     // Only the owner's own document says which keys it has.
     let profile = if owner == url {
-        remember(bridge, owner, &document)?
+        remember(bridge, url, &document)?
     } else {
-        remember(bridge, owner, &bridge.remote.get_now(owner).await?)?
+        remember(bridge, &owner, &bridge.remote.get_now(&owner).await?)?
     };
     match profile.keys.iter().find(|(id, _)| id == key_id) {
         Some((_, pem)) if claim.is_by(pem) => Ok(profile.id),

@@ -4,18 +4,24 @@ use tagring_spec::local::{self, Event};
 use tagring_spec::{Id, PostUri, Tag};
 
 use crate::bridge::Bridge;
-use crate::documents::Message;
+use crate::documents::{Boost, Message};
 use crate::error::Fault;
 use crate::names::Local;
 use crate::queue::Job;
-use crate::read::{Post, Tags, origin, same_origin};
+use crate::read::{Post, Tags};
+use crate::settings::Settings;
 use crate::store::{Db, Json, Sql, Text};
-use crate::{MINUTE, Millis, Settings, actors, follows, now};
+use crate::time::{HOUR, MINUTE, Millis, now};
+use crate::urls::{origin, same_origin};
+use crate::{actors, follows};
 
 /// For how long one fetch serves a post's other tags.
 const FINDING_LIFE: Millis = MINUTE;
 /// How often a check is repeated after an answer that a proxy may give while the origin is down.
 const DOUBTS_FORGIVEN: i64 = 6;
+
+/// How far ahead of the clock a post's date is followed. Timelines are in order of date.
+const MAX_LEAD: Millis = HOUR;
 
 /// Who is to hear of a post.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,18 +38,23 @@ pub(crate) struct Finding {
     tags: Tags,
     refusal: Option<String>,
     pub(crate) checked: Millis,
+    pub(crate) published: Millis,
 }
 
 impl Finding {
     pub(crate) fn of(db: &Db, hash: Id) -> Sql<Option<Self>> {
-        let sql = "SELECT author, page, tags, refusal, checked FROM findings WHERE hash = ?";
-        Ok(db.one(sql, [Text(hash)])?.map(|(author, page, Json(tags), refusal, checked)| Self {
-            author,
-            page,
-            tags,
-            refusal,
-            checked,
-        }))
+        let sql =
+            "SELECT author, page, tags, refusal, checked, published FROM findings WHERE hash = ?";
+        Ok(db.one(sql, [Text(hash)])?.map(
+            |(author, page, Json(tags), refusal, checked, published)| Self {
+                author,
+                page,
+                tags,
+                refusal,
+                checked,
+                published,
+            },
+        ))
     }
 
     /// Why the post may not be shown under this tag.
@@ -113,10 +124,10 @@ pub(crate) async fn check(bridge: &Bridge, uri: &PostUri) -> Result<(), Fault> {
     })?;
     let new = if is_known { None } else { Some(ask_origin(bridge, uri).await?) };
     Ok(bridge.store.with(|db| {
-        if let Some(Finding { author, page, tags, refusal, checked }) = new {
+        if let Some(Finding { author, page, tags, refusal, checked, published }) = new {
             db.run(
-                "REPLACE INTO findings VALUES (?, ?, ?, ?, ?, ?, ?)",
-                (Text(hash), uri.as_str(), author, page, Json(tags), refusal, checked),
+                "REPLACE INTO findings VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                (Text(hash), uri.as_str(), author, page, Json(tags), refusal, checked, published),
             )?;
         }
         apply_finding(db, uri, started)
@@ -138,9 +149,9 @@ async fn ask_origin(bridge: &Bridge, uri: &PostUri) -> Result<Finding, Fault> {
         Err(fault) => return Err(fault),
     };
     let admitted = post.and_then(|post| settings.admit(&post).map(drop).map(|()| post));
-    let (author, tags, refusal) = match admitted {
-        Ok(post) => (post.author, post.tags, None),
-        Err(why) => (String::new(), Tags::new(), Some(why)),
+    let (author, tags, published, refusal) = match admitted {
+        Ok(post) => (post.author, post.tags, post.published, None),
+        Err(why) => (String::new(), Tags::new(), 0, Some(why)),
     };
     let mut page = None;
     if settings.block.has_author_beside(&author) {
@@ -150,7 +161,14 @@ async fn ask_origin(bridge: &Bridge, uri: &PostUri) -> Result<Finding, Fault> {
             None => actors::fetch(bridge, &author).await?.page,
         };
     }
-    Ok(Finding { author, page, tags, refusal, checked: now() })
+    Ok(Finding {
+        author,
+        page,
+        tags,
+        refusal,
+        checked: now(),
+        published: published.min(now() + MAX_LEAD),
+    })
 }
 
 /// Announces what is owed and passes, and drops what does not pass. A listing that arrived after
@@ -173,7 +191,8 @@ pub(crate) fn apply_finding(db: &Db, uri: &PostUri, asked: Millis) -> Sql {
             }
             (None, Some(owed)) => {
                 db.run("UPDATE listings SET owed = NULL WHERE rowid = ?", [row])?;
-                announce(db, uri, &tag, version, owed == "all")?;
+                let boost = Boost { uri: uri.clone(), version, published: finding.published };
+                announce(db, &boost, &tag, owed == "all")?;
             }
             (None, None) => {}
         }
@@ -182,7 +201,8 @@ pub(crate) fn apply_finding(db: &Db, uri: &PostUri, asked: Millis) -> Sql {
 }
 
 /// Each of our actors announces a post once to each inbox.
-fn announce(db: &Db, uri: &PostUri, tag: &Tag, version: Millis, to_followers: bool) -> Sql {
+fn announce(db: &Db, boost: &Boost, tag: &Tag, to_followers: bool) -> Sql {
+    let Boost { uri, version, published } = boost;
     let mut targets = if to_followers { follows::inboxes(db, Some(tag))? } else { Vec::new() };
     if db.settings.relays(tag) {
         let servers = follows::inboxes(db, None)?.into_iter();
@@ -197,11 +217,11 @@ fn announce(db: &Db, uri: &PostUri, tag: &Tag, version: Millis, to_followers: bo
         if db.count(sql, (&key.0, &key.1, key.2))? > 0 {
             continue;
         }
-        let message = Message::Announce { uri: uri.clone(), version };
+        let message = Message::Announce(boost.clone());
         if db.offer(Job::Deliver { inbox: inbox.clone(), from: from.clone(), message }, db.now)? {
             db.run(
-                "INSERT INTO announces VALUES (?, ?, ?, ?, ?)",
-                (key.0, key.1, key.2, uri.as_str(), version),
+                "INSERT INTO announces VALUES (?, ?, ?, ?, ?, ?)",
+                (key.0, key.1, key.2, uri.as_str(), version, published),
             )?;
         }
     }
@@ -212,9 +232,9 @@ fn announce(db: &Db, uri: &PostUri, tag: &Tag, version: Millis, to_followers: bo
 fn undo_unlisted(db: &Db, hash: Id, why: &str) -> Sql {
     let listed = db.all("SELECT tag FROM listings WHERE hash = ?", [Text(hash)])?;
     let listed: Tags = listed.into_iter().map(|(Text(tag),)| tag).collect();
-    let sql = "SELECT rowid, local, inbox, uri, version FROM announces WHERE hash = ?";
-    let announces: Vec<(i64, Json<Local>, _, Text<PostUri>, _)> = db.all(sql, [Text(hash)])?;
-    for (row, Json(from), inbox, Text(uri), version) in announces {
+    let sql = "SELECT rowid, local, inbox, uri, version, published FROM announces WHERE hash = ?";
+    let announces: Vec<(i64, Json<Local>, _, Text<PostUri>, _, _)> = db.all(sql, [Text(hash)])?;
+    for (row, Json(from), inbox, Text(uri), version, published) in announces {
         let stands = match from.tag() {
             Some(tag) => listed.contains(tag),
             None => listed.iter().any(|tag| db.settings.relays(tag)),
@@ -222,7 +242,8 @@ fn undo_unlisted(db: &Db, hash: Id, why: &str) -> Sql {
         if !stands {
             db.run("DELETE FROM announces WHERE rowid = ?", [row])?;
             db.note(uri.as_str(), &format!("undone: {why}"))?;
-            db.enqueue(Job::Deliver { inbox, from, message: Message::Undo { uri, version } })?;
+            let message = Message::Undo(Boost { uri, version, published });
+            db.enqueue(Job::Deliver { inbox, from, message })?;
         }
     }
     Ok(())

@@ -10,11 +10,13 @@ use tagring_spec::PostUri;
 use tagring_spec::local::{Kind, Listings, PostQuery, State, Status, Subscriptions};
 
 use crate::bridge::Bridge;
-use crate::error::Fault;
+use crate::error::{Error, Fault, printable};
+use crate::follows;
 use crate::names::Local;
 use crate::queue::Job;
 use crate::store::{Access, Db, Json, Sql};
-use crate::{Error, Millis, SECOND, follows, printable};
+use crate::time::{Millis, SECOND};
+use crate::urls::canonical;
 
 /// The most lines of one kind.
 const SHOWN: i64 = 20;
@@ -72,8 +74,8 @@ pub async fn examine(dir: &Path) -> Result<Report, Error> {
 /// Tells what became of the post or actor with this ID.
 pub async fn trace(dir: &Path, id: &str) -> Result<Report, Error> {
     let (bridge, mut report) = (Bridge::open(dir, Access::Read)?, Report::default());
-    let id =
-        PostUri::from_typed(id).map_err(|problem| Error::Settings(problem.detail))?.to_string();
+    let id = canonical(id.trim()).parse::<PostUri>();
+    let id = id.map_err(|problem| Error::Settings(problem.detail))?.to_string();
     bridge.store.with(|db| {
         let sql = "SELECT time, text FROM journal WHERE subject = ? ORDER BY time";
         for (time, text) in db.all::<(Millis, String)>(sql, [&id])? {
@@ -168,14 +170,16 @@ async fn node(bridge: &Bridge, report: &mut Report) -> Result<(), Error> {
 fn servers(db: &Db, report: &mut Report) -> Sql {
     let url = &db.settings.url;
     for server in &db.settings.servers {
-        let sql = "SELECT state = 'accepted', back FROM follows WHERE server = ? AND tag IS NULL ORDER BY since DESC";
-        let (level, text) = match db.one::<(bool, Option<String>)>(sql, [&server.0])? {
+        let sql = "SELECT state = 'accepted', back, actor FROM follows
+            WHERE server = ? AND tag IS NULL ORDER BY since DESC";
+        let (level, text) = match db.one::<(bool, Option<String>, String)>(sql, [&server.0])? {
             None => (Level::Problem, format!("has not added the relay: give it {url}/inbox (Mastodon) or {url}/actor (LitePub)")),
-            Some((false, _)) => continue,
-            Some((_, Some(back))) if back == "asked" => {
+            Some((false, ..)) => continue,
+            // FEP-ae0c gives a LitePub relay this path. No other server waits for our Follow.
+            Some((_, Some(back), actor)) if back == "asked" && actor.trim_end_matches('/').ends_with("/relay") => {
                 (Level::Note, "follows the relay, and has not answered its Follow in return; a LitePub server sends no posts until it accepts".into())
             }
-            Some((_, Some(back))) if back == "rejected" => {
+            Some((_, Some(back), _)) if back == "rejected" => {
                 (Level::Problem, "has rejected the relay's Follow in return, so it may send no posts".into())
             }
             Some(_) => (Level::Ok, "follows the relay".into()),

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tagring_spec::{Id, PostUri};
 
-use crate::Millis;
 use crate::names::Local;
 use crate::read::PUBLIC;
 use crate::settings::Origin;
+use crate::time::Millis;
 
 pub(crate) const MEDIA_TYPE: &str = "application/activity+json";
 pub(crate) const CONTEXT: &str = "https://www.w3.org/ns/activitystreams";
@@ -18,8 +18,18 @@ pub(crate) enum Message {
     Accept { follow: String, actor: String, object: String },
     Follow { actor: String, since: Millis },
     Unfollow { actor: String, since: Millis },
-    Announce { uri: PostUri, version: Millis },
-    Undo { uri: PostUri, version: Millis },
+    Announce(Boost),
+    Undo(Boost),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Boost {
+    pub(crate) uri: PostUri,
+    /// Of the record that listed the post.
+    pub(crate) version: Millis,
+    /// Of the post, or 0. Its server's clock may be ahead of the node's.
+    #[serde(default)]
+    pub(crate) published: Millis,
 }
 
 impl Message {
@@ -45,18 +55,19 @@ impl Message {
                 "to": [actor],
                 "object": actor,
             }),
-            Self::Announce { uri, version } => json!({
+            Self::Announce(Boost { uri, version, published }) => json!({
                 "id": format!("{sender}/announces/{}/{version}", uri.digest()),
                 "type": "Announce",
                 "actor": sender,
-                "published": chrono::DateTime::from_timestamp_millis(version)
-                    .map(|time| time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)),
+                // Misskey drops a boost that is dated before its post, by however little.
+                "published": chrono::DateTime::from_timestamp_millis(version.max(published))
+                    .map(|time| time.to_rfc3339_opts(chrono::SecondsFormat::Millis, true)),
                 "to": [PUBLIC],
                 "cc": [format!("{sender}/followers")],
                 "object": uri,
             }),
             Self::Unfollow { actor, since } => undo(Self::Follow { actor, since }.activity(sender)),
-            Self::Undo { uri, version } => undo(Self::Announce { uri, version }.activity(sender)),
+            Self::Undo(boost) => undo(Self::Announce(boost).activity(sender)),
         }
     }
 }
@@ -78,12 +89,17 @@ pub(crate) fn in_context(mut document: Value) -> Value {
 
 pub(crate) fn actor(base: &Origin, actor: &Local, public_pem: &str) -> Value {
     let id = actor.id(base);
-    // A normal form has no character that HTML would read as markup.
-    let (kind, name, summary) = match actor.tag() {
-        None => ("Application", "Hashtag relay".into(), "Shares public posts by hashtag.".into()),
-        Some(tag) => ("Service", format!("#{tag}"), format!("Boosts public posts tagged #{tag}.")),
+    let (kind, name, summary) = match actor {
+        Local::Relay => {
+            ("Application", "Hashtag relay".into(), "Shares public posts by hashtag.".into())
+        }
+        Local::Tag { spelling, .. } => {
+            let name = format!("#{}", spelling.trim_start_matches(['#', '＃']));
+            let html = name.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+            ("Service", name, format!("Boosts public posts tagged {html}."))
+        }
     };
-    json!({
+    let mut document = json!({
         "@context": [CONTEXT, "https://w3id.org/security/v1",
             { "manuallyApprovesFollowers": "as:manuallyApprovesFollowers" }],
         "id": id,
@@ -94,18 +110,25 @@ pub(crate) fn actor(base: &Origin, actor: &Local, public_pem: &str) -> Value {
         "url": id,
         "inbox": actor.inbox(base),
         "outbox": format!("{id}/outbox"),
-        "followers": format!("{id}/followers"),
-        "following": format!("{id}/following"),
         "endpoints": { "sharedInbox": Local::Relay.inbox(base) },
         "manuallyApprovesFollowers": false,
         "publicKey": { "id": actor.key_id(base), "owner": id, "publicKeyPem": public_pem },
-    })
+    });
+    // Friendica takes an actor for a relay if it has neither.
+    if *actor != Local::Relay {
+        for collection in ["followers", "following"] {
+            document[collection] = format!("{id}/{collection}").into();
+        }
+    }
+    document
 }
 
-pub(crate) fn webfinger(base: &Origin, actor: &Local) -> Value {
+/// GoToSocial wants the name that it asked for as the subject. Mastodon takes that too, and goes on
+/// to the username in the actor's document.
+pub(crate) fn webfinger(base: &Origin, actor: &Local, name: &str) -> Value {
     let id = actor.id(base);
     json!({
-        "subject": format!("acct:{}@{}", actor.username(), base.authority()),
+        "subject": format!("acct:{name}@{}", base.authority()),
         "aliases": [id],
         "links": [{ "rel": "self", "type": MEDIA_TYPE, "href": id }],
     })

@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use crate::Millis;
+use crate::time::Millis;
 
 /// Why the bridge cannot start or go on.
 #[derive(Debug, thiserror::Error)]
@@ -49,4 +49,9 @@ impl Fault {
     pub(crate) fn down(why: impl Into<String>) -> Self {
         Self::Down { why: why.into(), wait: 0 }
     }
+}
+
+/// Makes text from others fit for one line of a log or a terminal.
+pub(crate) fn printable(text: &str) -> String {
+    text.chars().take(2500).map(|c| if c.is_control() { '\u{fffd}' } else { c }).collect()
 }

@@ -10,11 +10,12 @@ use tagring_spec::{Code, Tag};
 
 use crate::announce::{self, Owed};
 use crate::bridge::Bridge;
-use crate::error::Fault;
+use crate::error::{Error, Fault};
+use crate::follows;
 use crate::node::NodeFault;
 use crate::queue::Job;
-use crate::store::{Db, Sql, Text};
-use crate::{Error, Millis, follows, sleep};
+use crate::store::{Db, Sql};
+use crate::time::{Millis, sleep};
 
 /// A node need not hold a call while there is no event.
 const IDLE: Millis = 200;
@@ -96,23 +97,6 @@ fn take(db: &Db, event: &Event) -> Sql {
         }
         (Kind::Post, _) => Ok(()),
     }
-}
-
-/// Starts a backfill of each relay tag that some server has not had one of.
-pub(crate) fn plan_backfills(db: &Db) -> Sql {
-    let left = db.settings.backfill;
-    let servers: Vec<(String,)> =
-        db.all("SELECT DISTINCT server FROM follows WHERE tag IS NULL", [])?;
-    for tag in db.settings.relay_tags.iter().map(|tag| &tag.0).filter(|_| left > 0) {
-        for (server,) in &servers {
-            let sql = "INSERT INTO backfills VALUES (?, ?, ?)
-                ON CONFLICT DO UPDATE SET posts = excluded.posts WHERE posts < excluded.posts";
-            if db.run(sql, (Text(tag), server, left))? > 0 {
-                db.enqueue(Job::Backfill { tag: tag.clone(), cursor: None, left })?;
-            }
-        }
-    }
-    Ok(())
 }
 
 pub(crate) async fn backfill(

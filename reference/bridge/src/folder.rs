@@ -6,8 +6,9 @@ use std::path::Path;
 use tagring_folder::{Layout, read};
 use tagring_outbound::{Outbound, Policy};
 
+use crate::error::Error;
+use crate::settings::Settings;
 use crate::signature::SecretKey;
-use crate::{Error, Settings};
 
 pub const SETTINGS: &str = "bridge.toml";
 pub const KEY: &str = "bridge.key";

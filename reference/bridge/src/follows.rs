@@ -1,28 +1,25 @@
-//! Followers of the relay and of tags, the subscriptions that they cause, and deliveries to them.
+//! Followers of the relay and of tags, and deliveries to them.
 
 use tagring_spec::Tag;
-use tagring_spec::limits::MAX_TAGS_PER_CALL;
-use tagring_spec::local::{Subscriptions, TagsCall};
 
 use crate::bridge::Bridge;
 use crate::documents::Message;
 use crate::error::Fault;
 use crate::names::Local;
-use crate::node::typed;
-use crate::queue::{Job, Next};
-use crate::read::{Tags, is_public, origin};
+use crate::queue::Job;
+use crate::read::{Follow, Tags, is_public};
 use crate::store::{Db, Json, Sql, Text};
-use crate::{MINUTE, Millis, events};
+use crate::urls::{canonical, origin};
+use crate::usernames;
 
 /// Follows by the actors of one server, unless it is the operator's own.
 const MAX_FOLLOWS_OF_STRANGER: i64 = 1_000;
 /// Once there are this many follows, only the operator's servers can add more.
 const MAX_FOLLOWS_FOR_STRANGERS: i64 = 20_000;
-/// How often the node's subscriptions are compared with ours, in case it has lost them.
-const COMPARE_EVERY: Millis = 5 * MINUTE;
 
 /// Records a Follow, or says why it is refused. A repeated one is accepted again.
-pub(crate) fn follow(db: &Db, actor: &str, id: &str, object: &str) -> Sql<Result<(), String>> {
+pub(crate) fn follow(db: &Db, actor: &str, follow: &Follow) -> Sql<Result<(), String>> {
+    let Follow { id, object, actor: spelt } = follow;
     let Some(local) = Local::of_url(&db.settings.url, object) else {
         return Ok(Err(format!("{object} is no actor of the bridge at {}", db.settings.url)));
     };
@@ -30,22 +27,49 @@ pub(crate) fn follow(db: &Db, actor: &str, id: &str, object: &str) -> Sql<Result
         return Ok(Err(why));
     }
     db.run(
-        "INSERT INTO follows VALUES (?, ?, ?, ?, ?, ?, 'subscribing', NULL, ?) ON CONFLICT DO UPDATE
-         SET id = excluded.id, object = excluded.object, state = excluded.state, since = excluded.since",
-        (actor, Json(&local), local.tag().map(Text), origin(actor), id, object, db.now),
+        "INSERT INTO follows VALUES (?, ?, ?, ?, ?, ?, 'subscribing', NULL, ?, nullif(?, ?1))
+         ON CONFLICT DO UPDATE SET id = excluded.id, object = excluded.object, state = excluded.state,
+             since = excluded.since, spelt = excluded.spelt",
+        (actor, Json(&local), local.tag().map(Text), origin(actor), id, object, db.now, spelt),
     )?;
+    usernames::remember(db, &local)?;
     db.enqueue(Job::Subscriptions)?;
     if local == Local::Relay {
         accept(db, actor, &local)?;
         // LitePub servers follow the actor, and send nothing until it follows them too.
-        if !is_public(object) {
+        if !is_public(object) && !is_instance_actor(actor) {
             let sql = "UPDATE follows SET back = coalesce(nullif(back, 'rejected'), 'asked') WHERE actor = ? AND tag IS NULL";
             db.run(sql, [actor])?;
-            send(db, actor, &local, Message::Follow { actor: actor.into(), since: db.now })?;
+            send(db, actor, &local, Message::Follow { actor: spelt.clone(), since: db.now })?;
         }
-        events::plan_backfills(db)?;
+        plan_backfills(db)?;
     }
     db.note(actor, &format!("follows {}", local.id(&db.settings.url))).map(Ok)
+}
+
+/// GoToSocial names this actor after its host. It has no posts, and never answers a Follow.
+fn is_instance_actor(actor: &str) -> bool {
+    let (host, name) = (actor.split('/').nth(2), actor.rsplit('/').next());
+    host.zip(name).is_some_and(|(host, name)| {
+        name.eq_ignore_ascii_case(host) || host.split(':').next() == Some(name)
+    })
+}
+
+/// Starts a backfill of each relay tag that some server has not had one of.
+pub(crate) fn plan_backfills(db: &Db) -> Sql {
+    let left = db.settings.backfill;
+    let servers: Vec<(String,)> =
+        db.all("SELECT DISTINCT server FROM follows WHERE tag IS NULL", [])?;
+    for tag in db.settings.relay_tags.iter().map(|tag| &tag.0).filter(|_| left > 0) {
+        for (server,) in &servers {
+            let sql = "INSERT INTO backfills VALUES (?, ?, ?)
+                ON CONFLICT DO UPDATE SET posts = excluded.posts WHERE posts < excluded.posts";
+            if db.run(sql, (Text(tag), server, left))? > 0 {
+                db.enqueue(Job::Backfill { tag: tag.clone(), cursor: None, left })?;
+            }
+        }
+    }
+    Ok(())
 }
 
 fn refusal(db: &Db, actor: &str, local: &Local) -> Sql<Option<String>> {
@@ -73,11 +97,11 @@ fn refusal(db: &Db, actor: &str, local: &Local) -> Sql<Option<String>> {
     Ok(is_over.then(|| "the bridge takes no more follows from this server".into()))
 }
 
-fn accept(db: &Db, actor: &str, local: &Local) -> Sql {
-    let sql =
-        "UPDATE follows SET state = 'accepting' WHERE actor = ? AND local = ? RETURNING id, object";
-    let Some((follow, object)) = db.one(sql, (actor, Json(local)))? else { return Ok(()) };
-    send(db, actor, local, Message::Accept { follow, actor: actor.into(), object })
+pub(crate) fn accept(db: &Db, actor: &str, local: &Local) -> Sql {
+    let sql = "UPDATE follows SET state = 'accepting' WHERE actor = ? AND local = ?
+        RETURNING id, object, coalesce(spelt, actor)";
+    let Some((follow, object, spelt)) = db.one(sql, (actor, Json(local)))? else { return Ok(()) };
+    send(db, actor, local, Message::Accept { follow, actor: spelt, object })
 }
 
 /// Queues a message for one actor's own inbox.
@@ -92,16 +116,21 @@ fn send(db: &Db, actor: &str, from: &Local, message: Message) -> Sql {
 pub(crate) fn unfollow(db: &Db, actor: &str, id: Option<&str>, object: Option<&str>) -> Sql {
     let local = match object {
         Some(object) => Local::of_url(&db.settings.url, object),
-        None => db
-            .one("SELECT local FROM follows WHERE actor = ? AND id = ?", (actor, id))?
-            .map(|(Json(local),)| local),
+        None => {
+            let sql = "SELECT id, local FROM follows WHERE actor = ?";
+            let mut follows = db.all::<(String, _)>(sql, [actor])?.into_iter();
+            follows.find(|(known, _)| id == Some(&canonical(known))).map(|(_, Json(local))| local)
+        }
     };
     let Some(local) = local else { return Ok(()) };
-    let sql = "DELETE FROM follows WHERE actor = ? AND local = ? RETURNING back NOT NULL, since";
-    let Some((followed_back, since)) = db.one(sql, (actor, Json(&local)))? else { return Ok(()) };
+    let sql = "DELETE FROM follows WHERE actor = ? AND local = ?
+        RETURNING back NOT NULL, since, coalesce(spelt, actor)";
+    let Some((followed_back, since, spelt)) = db.one(sql, (actor, Json(&local)))? else {
+        return Ok(());
+    };
     db.cancel(&Job::accept(&local, actor))?;
     if followed_back {
-        send(db, actor, &local, Message::Unfollow { actor: actor.into(), since })?;
+        send(db, actor, &local, Message::Unfollow { actor: spelt, since })?;
     }
     db.enqueue(Job::Subscriptions)?;
     db.note(actor, &format!("no longer follows {}", local.id(&db.settings.url)))
@@ -145,43 +174,6 @@ pub(crate) fn wanted(db: &Db) -> Sql<Tags> {
     Ok(allowed.map(|(Text(tag), _)| tag).chain(chosen).collect())
 }
 
-/// Brings the node's subscriptions into line, and only then accepts the follows that caused them:
-/// a post that is made after the Accept reaches its follower.
-pub(crate) async fn subscribe(bridge: &Bridge) -> Result<Next, Fault> {
-    events::cursor(bridge).await?;
-    let list: Subscriptions = bridge.node.get("subscriptions", &()).await?;
-    let present: Tags = list.subscriptions.into_iter().map(|one| one.tag).collect();
-    let (wanted, unwanted) = bridge.store.with(|db| {
-        let wanted = wanted(db)?;
-        // A subscription that the node had before is another application's, and is left alone.
-        for tag in wanted.difference(&present) {
-            db.run("INSERT OR IGNORE INTO subscribed VALUES (?)", [tag.as_str()])?;
-        }
-        let ours = db.all("SELECT tag FROM subscribed", [])?.into_iter().map(|(Text(tag),)| tag);
-        let unwanted: Tags = ours.filter(|tag| !wanted.contains(tag)).collect();
-        Ok((wanted, unwanted))
-    })?;
-    for (call, tags) in [("subscribe", &(&wanted - &present)), ("unsubscribe", &unwanted)] {
-        for tags in typed(tags).chunks(MAX_TAGS_PER_CALL) {
-            bridge.node.post::<Subscriptions>(call, &TagsCall { tags: tags.to_vec() }).await?;
-        }
-    }
-    bridge.store.with(|db| {
-        for tag in &unwanted {
-            db.run("DELETE FROM subscribed WHERE tag = ?", [tag.as_str()])?;
-        }
-        let waiting: Vec<(String, Json<Local>)> =
-            db.all("SELECT actor, local FROM follows WHERE state = 'subscribing'", [])?;
-        for (actor, Json(local)) in waiting {
-            if local.tag().is_some_and(|tag| wanted.contains(tag)) {
-                accept(db, &actor, &local)?;
-            }
-        }
-        Ok(())
-    })?;
-    Ok(Next::Again(COMPARE_EVERY))
-}
-
 pub(crate) async fn deliver(
     bridge: &Bridge,
     inbox: &str,
@@ -193,7 +185,9 @@ pub(crate) async fn deliver(
         (Ok(()), Message::Accept { follow, actor, .. }) => {
             let sql =
                 "UPDATE follows SET state = 'accepted' WHERE actor = ? AND local = ? AND id = ?";
-            Ok(bridge.store.with(|db| db.run(sql, (actor, Json(from), follow)).map(drop))?)
+            Ok(bridge
+                .store
+                .with(|db| db.run(sql, (canonical(actor), Json(from), follow)).map(drop))?)
         }
         (Err(fault @ Fault::Absent { status: 410, .. }), _) => {
             bridge.store.with(|db| {

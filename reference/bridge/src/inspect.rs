@@ -4,11 +4,13 @@
 use serde::Serialize;
 use tagring_spec::Tag;
 
+use crate::error::printable;
 use crate::names::Local;
+use crate::policy;
 pub use crate::read::Audience;
-use crate::read::{Activity, Deed, Post, same_origin};
-use crate::settings::{Blocks, DEFAULT_MAX_TAGS};
-use crate::{Settings, policy, printable};
+use crate::read::{self, Activity, Deed, Follow, Post};
+use crate::settings::{Blocks, DEFAULT_MAX_TAGS, Settings};
+use crate::urls::same_origin;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Inspection {
@@ -36,8 +38,7 @@ pub fn inspect(text: &[u8], settings: Option<&Settings>) -> Result<Inspection, S
     if text.len() > tagring_spec::limits::MAX_BODY {
         return Err(format!("it is over {} bytes", tagring_spec::limits::MAX_BODY));
     }
-    let document: serde_json::Value =
-        serde_json::from_slice(text).map_err(|error| format!("it is not JSON: {error}"))?;
+    let document = read::parse(text).map_err(|fault| format!("it is {fault}"))?;
     if !document.is_object() {
         return Err("it is not a JSON object".into());
     }
@@ -63,7 +64,7 @@ fn barred(settings: &Settings, activity: &Activity) -> Option<String> {
             }
             (!settings.is_own(subject)).then(|| "the post's server is not in `servers`".into())
         }
-        Deed::Follow { object, .. } => match Local::of_url(&settings.url, object) {
+        Deed::Follow(Follow { object, .. }) => match Local::of_url(&settings.url, object) {
             Some(local) => settings.bars_follow(subject, &local),
             None => Some(format!("{object} is no actor of the bridge at {}", settings.url)),
         },
@@ -112,7 +113,7 @@ fn decide(deed: &Deed, settings: Option<&Settings>) -> (Action, Vec<Tag>, String
         Deed::EditProfile => {
             plain(Action::Fetch, "the profile has changed, and with it perhaps the consent")
         }
-        Deed::Follow { object, .. } => follow(Action::Follow, "follows", Some(object)),
+        Deed::Follow(Follow { object, .. }) => follow(Action::Follow, "follows", Some(object)),
         Deed::Unfollow { object, .. } => {
             follow(Action::Unfollow, "stops following", object.as_deref())
         }

@@ -1,57 +1,53 @@
 //! The ActivityPub sidecar (chapter "ActivityPub"). It reaches the rings only through a node's
 //! local API, so it runs beside any conforming node.
 //!
-//! `read`, `policy`, `names` and `signature` are pure. An activity or an event changes the database
-//! and leaves jobs there in one transaction, and `queue` carries the jobs out.
+//! An activity or an event changes the database and leaves jobs there in one transaction, and
+//! `worker` carries the jobs out. The modules are in layers. None imports from a layer below it in
+//! this file, and their imports have no circle.
 
-pub mod doctor;
-pub mod folder;
-pub mod inspect;
-pub mod settings;
-
-mod actors;
-mod announce;
-mod bridge;
-mod documents;
+// 1. Plain values.
 mod error;
-mod events;
-mod follows;
-mod http;
-mod names;
-mod node;
 mod pace;
+mod time;
+mod urls;
+
+// 2. What documents and settings mean. These touch no disk and no network.
+mod documents;
+pub mod inspect;
+mod names;
 mod policy;
-mod publish;
-mod queue;
 mod read;
-mod remote;
+pub mod settings;
 mod signature;
+
+// 3. The disk, the node and other servers.
+mod bridge;
+pub mod folder;
+mod node;
+mod queue;
+mod remote;
 mod store;
+
+// 4. What the bridge remembers, and how that changes.
+mod actors;
+mod follows;
+mod posts;
+mod usernames;
+
+// 5. The jobs.
+mod announce;
+mod events;
+mod publish;
+mod subscriptions;
+
+// 6. What sets the jobs going.
+pub mod doctor;
+mod http;
+mod running;
+mod upgrade;
 mod upkeep;
+mod worker;
 
-pub use bridge::Running;
 pub use error::Error;
+pub use running::Running;
 pub use settings::Settings;
-
-use std::time::{SystemTime, UNIX_EPOCH};
-
-/// Milliseconds, signed as SQLite has them.
-type Millis = i64;
-
-const SECOND: Millis = 1000;
-const MINUTE: Millis = 60 * SECOND;
-const HOUR: Millis = 60 * MINUTE;
-const DAY: Millis = 24 * HOUR;
-
-fn now() -> Millis {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as Millis)
-}
-
-async fn sleep(time: Millis) {
-    tokio::time::sleep(std::time::Duration::from_millis(time.max(0) as u64)).await;
-}
-
-/// Makes text from others fit for one line of a log or a terminal.
-fn printable(text: &str) -> String {
-    text.chars().take(2500).map(|c| if c.is_control() { '\u{fffd}' } else { c }).collect()
-}

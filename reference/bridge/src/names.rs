@@ -2,14 +2,18 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
-use tagring_spec::Tag;
+use tagring_spec::{Id, Tag};
 
-use crate::read::{is_public, same_origin};
+use crate::read::is_public;
 use crate::settings::Origin;
+use crate::urls::same_origin;
 
-/// No normal form has a dot, so neither of these is a tag's own name.
+/// No normal form has a dot, so none of these is a tag's own name.
 const RELAY: &str = "tags.relay";
 const ENCODED: &str = "u.";
+const DIGEST: &str = "h.";
+/// Misskey takes no longer one.
+const MAX_USERNAME: usize = 128;
 /// Holds any normal form: 128 code points of 4 bytes.
 const MAX_SPELLING: usize = 512;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.').remove(b'~');
@@ -48,17 +52,23 @@ impl Local {
         Self::of_path(object).filter(|_| is_public(object) || same_origin(&base.0, object))
     }
 
-    /// The actor with this username. What people type leads to the tag's normal form.
+    /// The actor with this username, unless that is a digest. What people type leads to the tag's
+    /// normal form if that is ASCII. Any other may be a misspelling, as हिनदी is of हिन्दी.
     pub(crate) fn of_username(name: &str) -> Option<Self> {
         let lower = name.to_ascii_lowercase();
         if lower == RELAY {
             return Some(Self::Relay);
         }
         let decode = |digits| String::from_utf8(hex::decode(digits).ok()?).ok();
-        match lower.strip_prefix(ENCODED).and_then(decode) {
-            Some(spelling) => Self::spelt(&spelling),
-            None => Self::spelt(Tag::normalise(name).ok()?.as_str()),
+        if let Some(spelling) = lower.strip_prefix(ENCODED).and_then(decode) {
+            return Self::spelt(&spelling);
         }
+        if lower.strip_prefix(DIGEST).is_some_and(|digits| digits.parse::<Id>().is_ok()) {
+            return None;
+        }
+        let (tag, typed) = (Tag::normalise(name).ok()?, name.to_lowercase());
+        let as_typed = Self::spelt(&typed).filter(|actor| actor.tag() == Some(&tag));
+        as_typed.filter(|_| !tag.as_str().is_ascii()).or_else(|| Self::spelt(tag.as_str()))
     }
 
     /// Mastodon takes only ASCII here, and ignores case.
@@ -68,8 +78,15 @@ impl Local {
             Self::Tag { spelling, tag } if spelling == tag.as_str() && spelling.is_ascii() => {
                 spelling.clone()
             }
-            Self::Tag { spelling, .. } => format!("{ENCODED}{}", hex::encode(spelling)),
+            Self::Tag { spelling, .. } if ENCODED.len() + 2 * spelling.len() <= MAX_USERNAME => {
+                format!("{ENCODED}{}", hex::encode(spelling))
+            }
+            Self::Tag { spelling, .. } => format!("{DIGEST}{}", Id::hash(&[spelling.as_bytes()])),
         }
+    }
+
+    pub(crate) fn has_digest_name(&self) -> bool {
+        self.username().starts_with(DIGEST)
     }
 
     pub(crate) fn id(&self, base: &Origin) -> String {
@@ -114,12 +131,14 @@ mod tests {
         #![proptest_config(crate::read::seeded())]
 
         #[test]
-        fn a_url_and_a_username_lead_back_to_their_actor(spelling in "\\PC{1,20}|[a-zA-Z0-9._-]{1,8}") {
+        fn a_url_and_a_username_lead_back_to_their_actor(spelling in "\\PC{1,40}|[a-zA-Z0-9._-]{1,8}") {
             let base: Origin = "tags.example".parse().unwrap();
             for actor in Local::spelt(&spelling).into_iter().chain([Local::Relay]) {
                 let name = actor.username();
                 prop_assert!(name.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'.')));
-                prop_assert_eq!(Local::of_username(&name.to_uppercase()), Some(actor.clone()));
+                prop_assert!(name.len() <= 128);
+                let found = Local::of_username(&name.to_uppercase());
+                prop_assert_eq!(found.as_ref(), Some(&actor).filter(|actor| !actor.has_digest_name()));
                 prop_assert_eq!(Local::of_url(&base, &actor.id(&base)), Some(actor));
             }
         }

@@ -5,8 +5,9 @@ use std::path::Path;
 pub(crate) use tagring_outbound::local::{Client as Node, Error as NodeFault};
 use tagring_spec::{Code, Tag};
 
-use crate::error::Fault;
-use crate::{Error, Settings, folder};
+use crate::error::{Error, Fault};
+use crate::folder;
+use crate::settings::Settings;
 
 pub(crate) fn client(dir: &Path, settings: &Settings) -> Result<Node, Error> {
     Ok(Node::new(settings.node.0.clone(), folder::token(dir, settings)?))

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use lru::LruCache;
 
-use crate::{Millis, now};
+use crate::time::{Millis, now, sleep};
 
 /// Beyond these, the name that has been idle for longest gets its burst back.
 const MAX_NAMES: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
@@ -28,7 +28,7 @@ impl Pace {
 
     pub(crate) async fn wait(&self, name: &str, gap: Millis) {
         while let Err(wait) = self.take(name, gap, now()) {
-            crate::sleep(wait).await;
+            sleep(wait).await;
         }
     }
 

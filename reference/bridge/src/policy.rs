@@ -6,11 +6,12 @@ use url::Url;
 use crate::names::Local;
 use crate::read::{Post, Tags};
 use crate::settings::{Blocks, Settings};
+use crate::urls::{origin, same_origin};
 
 impl Settings {
     /// Whether the URL is on one of the operator's own servers.
     pub(crate) fn is_own(&self, url: &str) -> bool {
-        crate::read::origin(url).is_some_and(|origin| self.servers.iter().any(|s| s.0 == origin))
+        origin(url).is_some_and(|origin| self.servers.iter().any(|s| s.0 == origin))
     }
 
     /// Why this actor may not follow that one of ours.
@@ -80,7 +81,7 @@ impl Blocks {
 
     /// Whether a blocked author may be this actor, named by the page that only its profile gives.
     pub(crate) fn has_author_beside(&self, actor: &str) -> bool {
-        self.authors.iter().any(|author| crate::read::same_origin(&author.0, actor))
+        self.authors.iter().any(|author| same_origin(&author.0, actor))
     }
 }
 

@@ -4,18 +4,20 @@ use std::path::Path;
 
 use serde_json::Value;
 use tagring_outbound::header::{
-    ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, LOCATION, RETRY_AFTER,
+    ACCEPT, CONTENT_TYPE, DATE, HeaderName, HeaderValue, LOCATION, RETRY_AFTER,
 };
 use tagring_outbound::{Method, Outbound, Request, Response, Url};
 
 use crate::documents::MEDIA_TYPE;
-use crate::error::Fault;
+use crate::error::{Error, Fault};
 use crate::names::Local;
 use crate::pace::Pace;
 use crate::queue::BATCH;
-use crate::read::{origin, same_origin};
+use crate::settings::Settings;
 use crate::signature::{SecretKey, sign};
-use crate::{Error, Millis, SECOND, Settings, folder};
+use crate::time::{Millis, SECOND, http_date, now};
+use crate::urls::{origin, same_origin};
+use crate::{folder, read};
 
 /// ActivityPub binds a server only to the second.
 const ACCEPTED: &str = "application/activity+json, \
@@ -132,11 +134,18 @@ fn succeeded(url: &str, response: Response) -> Result<Response, Fault> {
     match status {
         200..300 => Ok(response),
         403 | 404 | 410 => Err(Fault::Absent { url: url.into(), status }),
-        429 | 502..=504 => {
-            let seconds = header(&response, RETRY_AFTER).and_then(|text| text.parse::<u32>().ok());
-            Err(Fault::Down { why, wait: Millis::from(seconds.unwrap_or(0)) * SECOND })
-        }
+        // A CDN has statuses of its own for an origin that it cannot reach, such as 520 to 530.
+        408 | 429 | 500.. => Err(Fault::Down { why, wait: retry_after(&response).unwrap_or(0) }),
         _ => Err(Fault::Failed(why)),
+    }
+}
+
+/// `Retry-After` is a number of seconds, or a date by the server's own clock.
+fn retry_after(response: &Response) -> Option<Millis> {
+    let date = |name| http_date(header(response, name)?);
+    match header(response, RETRY_AFTER)?.parse::<Millis>() {
+        Ok(seconds) => Some(seconds.saturating_mul(SECOND)),
+        Err(_) => Some(date(RETRY_AFTER)? - date(DATE).unwrap_or_else(now)),
     }
 }
 
@@ -151,6 +160,5 @@ fn document(url: &str, response: &Response) -> Result<Value, Fault> {
             "{url} answers with {name:.60}, and not with ActivityStreams"
         )));
     }
-    serde_json::from_slice(&response.body)
-        .map_err(|error| Fault::Unfit(format!("{url} is not JSON: {error}")))
+    read::parse(&response.body).map_err(|fault| Fault::Unfit(format!("{url} is {fault}")))
 }

@@ -11,7 +11,8 @@ use tagring_spec::limits::MAX_TAGS_PER_CALL;
 use tagring_spec::{BaseUrl, Domain, Tag};
 use url::Url;
 
-use crate::{DAY, Error, MINUTE, Millis, SECOND};
+use crate::error::Error;
+use crate::time::{DAY, MINUTE, Millis, SECOND};
 
 pub const DEFAULT_LISTEN: SocketAddr =
     SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 7480);
@@ -168,6 +169,12 @@ impl Origin {
         self.0.split_once("://").map_or("", |(scheme, _)| scheme)
     }
 
+    /// Whether a host, with its port, is some spelling of this one.
+    pub(crate) fn has_authority(&self, text: &str) -> bool {
+        !text.contains(['/', '\\', '?', '#'])
+            && crate::urls::same_origin(&self.0, &format!("{}://{text}", self.scheme()))
+    }
+
     pub(crate) fn authority(&self) -> &str {
         self.0.split_once("://").map_or("", |(_, authority)| authority)
     }
@@ -207,7 +214,7 @@ impl FromStr for Author {
 fn web_url(text: &str) -> Option<Url> {
     let text = text.trim();
     let full = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
-    crate::read::origin(&full).and(Url::parse(&full).ok())
+    crate::urls::origin(&full).and(Url::parse(&full).ok())
 }
 
 /// A value of another crate, read as people type it.

@@ -5,10 +5,12 @@ use std::convert::Infallible;
 use tagring_spec::PostUri;
 
 use crate::bridge::Bridge;
-use crate::queue::{self, Job};
+use crate::error::Error;
+use crate::queue::Job;
 use crate::read::Tags;
 use crate::store::{Db, Json, Sql, Text};
-use crate::{DAY, Error, HOUR, Millis, actors, announce, events, publish, sleep};
+use crate::time::{DAY, HOUR, Millis, sleep};
+use crate::{actors, announce, follows, posts, usernames};
 
 const POST_LIFE: Millis = tagring_spec::limits::RETENTION as Millis;
 /// Longer than servers retry a delivery, so a late Create still finds the Delete.
@@ -19,9 +21,9 @@ const JOURNAL_NOTES: i64 = 100_000;
 const JOURNAL_REFUSALS: i64 = 1_000;
 
 pub(crate) fn start(db: &Db) -> Sql {
-    queue::resume(db)?;
+    db.resume()?;
     db.enqueue(Job::Subscriptions)?;
-    events::plan_backfills(db)?;
+    follows::plan_backfills(db)?;
     if db.settings.block != Default::default() {
         apply_blocks(db)?;
     }
@@ -37,7 +39,7 @@ fn apply_blocks(db: &Db) -> Sql {
     let listed = "SELECT uri, author, page, tags FROM posts LEFT JOIN actors ON id = author WHERE tags != '[]'";
     for (Text(uri), author, page, Json(tags)) in db.all::<(_, String, _, _)>(listed, [])? {
         if let Some(why) = bars(&uri, &author, page, &tags) {
-            publish::withdraw(db, &uri, &why)?;
+            posts::withdraw(db, &uri, &why)?;
         }
     }
     let announced =
@@ -96,10 +98,11 @@ fn sweep(db: &Db) -> Sql {
          ORDER BY fetched DESC LIMIT -1 OFFSET ?)",
         [IDLE_ACTORS],
     )?;
+    usernames::sweep(db)?;
     let sql = "SELECT key, job, coalesce(jobs.fault, lanes.fault, 'its turn never came') FROM jobs
         JOIN lanes ON name = lane WHERE expires < ? AND lanes.failures > 0";
     for (key, Json(job), fault) in db.all::<(String, Json<Job>, String)>(sql, [db.now])? {
-        db.note(job.subject(), &format!("gave up {}: {fault}", job.purpose()))?;
+        db.note(&job.subject(), &format!("gave up {}: {fault}", job.purpose()))?;
         db.run("DELETE FROM jobs WHERE key = ?", [key])?;
     }
     db.run("DELETE FROM journal WHERE time < ?", [db.now - GRACE])?;

@@ -77,6 +77,71 @@ fn actors_and_types_may_be_objects_or_lists() {
 }
 
 #[test]
+fn properties_are_read_in_every_form_of_json_ld() {
+    for text in [
+        include_str!("cases/tag-name-list.json"),
+        include_str!("cases/tag-type-full-iri.json"),
+        include_str!("cases/half-emoji-in-summary.json"),
+    ] {
+        let found = inspect(text.as_bytes(), None).unwrap();
+        assert_eq!((found.action, json!(found.tags)), (Action::Publish, json!(["cats"])));
+    }
+    for tag in [
+        json!({ "type": "as:Hashtag", "nameMap": { "en": "#cats" } }),
+        json!({ "@type": ["Hashtag"], "as:name": { "@value": "#cats" } }),
+        json!({ "@list": [{ "type": "Hashtag", "name": { "en": "#cats" } }] }),
+        json!({ "@context": { "Topic": "as:Hashtag" }, "type": "Topic", "name": "#cats" }),
+    ] {
+        expect(create(json!({ "tag": tag })), Action::Publish, &["cats"]);
+    }
+    for prefix in ["as:", "x:", "https://www.w3.org/ns/activitystreams#"] {
+        let name = |name: &str| format!("{prefix}{name}");
+        let expanded = json!([{
+            "@context": { "x": "https://www.w3.org/ns/activitystreams#" },
+            "@type": [name("Create")], name("actor"): [{ "@id": ANN }],
+            name("object"): [{
+                "@id": "https://a.example/posts/1", "@type": [name("Note")],
+                name("attributedTo"): [{ "@id": ANN }], name("to"): [{ "@id": name("Public") }],
+                name("tag"): [{ "@type": [name("Hashtag")], name("name"): [{ "@value": "#cats" }] }],
+            }],
+        }]);
+        expect(expanded, Action::Publish, &["cats"]);
+    }
+}
+
+#[test]
+fn a_post_passes_only_if_the_public_may_boost_it_without_approval() {
+    let with = |rule: Value| create(json!({ "interactionPolicy": { "canAnnounce": rule } }));
+    for rule in [
+        json!(null),
+        json!({}),
+        json!({ "automaticApproval": [ANN, PUBLIC], "manualApproval": [] }),
+        json!({ "automaticApproval": "as:Public", "always": PUBLIC }),
+        json!({ "always": [PUBLIC], "approvalRequired": [] }),
+    ] {
+        expect(with(rule), Action::Publish, &["cats"]);
+    }
+    for rule in [
+        json!({ "automaticApproval": [ANN] }),
+        json!({ "automaticApproval": [] }),
+        json!({ "manualApproval": PUBLIC }),
+        json!({ "always": ANN, "approvalRequired": PUBLIC }),
+        json!({ "automaticApproval": ANN, "always": PUBLIC }),
+        json!({ "automaticApproval": PUBLIC, "manualApproval": PUBLIC }),
+        json!([{ "automaticApproval": PUBLIC }, { "gts:automaticApproval": ANN }]),
+        json!("https://a.example/rules/1"),
+    ] {
+        expect(with(rule), Action::Ignore, &[]);
+    }
+    let closed =
+        json!([{ "https://gotosocial.org/ns#canAnnounce": { "gts:always": { "id": ANN } } }]);
+    expect(create(json!({ "gts:interactionPolicy": closed })), Action::Ignore, &[]);
+    expect(create(json!({ "interactionPolicy": "https://a.example/1" })), Action::Ignore, &[]);
+    let others = json!({ "canQuote": { "automaticApproval": ANN } });
+    expect(create(json!({ "interactionPolicy": others })), Action::Publish, &["cats"]);
+}
+
+#[test]
 fn hashtags_on_an_actor_are_not_a_post() {
     let actor = json!({ "id": ANN, "type": "Person", "to": PUBLIC, "tag": hashtags(&["#cats"]) });
     expect(actor.clone(), Action::Ignore, &[]);

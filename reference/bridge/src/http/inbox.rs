@@ -8,14 +8,16 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use tagring_spec::limits::MAX_BODY;
 
-use super::Refusal;
+use super::answers::Refusal;
 use crate::bridge::Bridge;
 use crate::error::Fault;
 use crate::queue::Job;
-use crate::read::{Activity, Deed, Post, origin, same_origin};
+use crate::read::{self, Activity, Deed, Post};
 use crate::signature::{self, Claim};
 use crate::store::{Db, Sql};
-use crate::{SECOND, actors, follows, now, publish};
+use crate::time::{SECOND, now};
+use crate::urls::{origin, same_origin};
+use crate::{actors, follows, posts};
 
 const BODY_TIME: Duration = Duration::from_secs(30);
 
@@ -44,10 +46,9 @@ pub(super) async fn receive(
         body: &body,
     };
     // The parsed document is many times the body's size, so it is not kept while a key is read.
-    let activity =
-        serde_json::from_slice(&body).map(|document| Activity::read(&document)).map_err(
-            |error| Refusal(StatusCode::BAD_REQUEST, format!("the body is not JSON: {error}")),
-        )?;
+    let activity = read::parse(&body)
+        .map(|document| Activity::read(&document))
+        .map_err(|fault| Refusal(StatusCode::BAD_REQUEST, format!("the body is {fault}")))?;
     match verify(&bridge, &request, &activity).await {
         Ok(Some(signer)) => match bridge.store.with(|db| act(db, &signer, &activity))? {
             Ok(()) => Ok(StatusCode::ACCEPTED),
@@ -79,14 +80,37 @@ impl<R: Into<Refusal>> From<R> for Denial {
     }
 }
 
-/// Who signed. None if the request needs nothing more.
+/// Who signed: of several, the activity's actor. None if the request needs nothing more.
 async fn verify(
     bridge: &Bridge,
     request: &signature::Request<'_>,
     activity: &Activity,
 ) -> Result<Option<String>, Denial> {
-    let unsigned = |why| Denial::from(Refusal(StatusCode::UNAUTHORIZED, why));
-    let claim = Claim::of(request, now()).map_err(unsigned)?;
+    let mut outcomes = Vec::new();
+    for claim in signature::claims(request, now()).map_err(unsigned)? {
+        match verify_one(bridge, &claim, activity).await {
+            Ok(signer) if signer.is_none() || signer == activity.actor => return Ok(signer),
+            outcome => outcomes.push(outcome),
+        }
+    }
+    // The key that cannot be read now may be the actor's, so the sender is to try again.
+    let rank = |outcome: &Result<_, Denial>| match outcome {
+        Err(denial) if denial.refusal.0 == StatusCode::SERVICE_UNAVAILABLE => 0,
+        Ok(_) => 1,
+        Err(_) => 2,
+    };
+    outcomes.into_iter().min_by_key(rank).expect("there is a claim")
+}
+
+fn unsigned(why: String) -> Denial {
+    Refusal(StatusCode::UNAUTHORIZED, why).into()
+}
+
+async fn verify_one(
+    bridge: &Bridge,
+    claim: &Claim,
+    activity: &Activity,
+) -> Result<Option<String>, Denial> {
     let server = origin(&claim.key_id).ok_or_else(|| unsigned("the key's ID is no URL".into()))?;
     let leaving = activity.actor.as_deref().filter(|_| activity.deed == Deed::DeleteAccount);
     // Mastodon tells every server that it knows of each account that is deleted.
@@ -101,7 +125,7 @@ async fn verify(
     if let Some(why) = bridge.settings().bars_server(&server) {
         return Err(Refusal(StatusCode::FORBIDDEN, format!("{server}: {why}")).into());
     }
-    let signer = actors::signer(bridge, &claim, leaving).await;
+    let signer = actors::signer(bridge, claim, leaving).await;
     // The sender chose the key's ID, so that the key is absent says nothing of the actor.
     let (signer, gone) = match (signer, leaving.filter(|actor| same_origin(actor, &server))) {
         (Err(no_key @ Fault::Absent { .. }), Some(actor)) => {
@@ -118,7 +142,7 @@ async fn verify(
         // The actor is gone and its key is not known, so only the posts' origin can say whether they are.
         (Err(_), Some(actor)) => {
             bridge.store.with(|db| {
-                publish::listed_by(db, actor)?
+                posts::listed_by(db, actor)?
                     .into_iter()
                     .try_for_each(|uri| db.enqueue(Job::Recheck(uri)))
             })?;
@@ -151,9 +175,9 @@ fn act(db: &Db, signer: &str, activity: &Activity) -> Sql<Result<(), String>> {
         Deed::Ignore(why) => return pass_over(why),
         // A server speaks only for its own posts, whatever it boosts or forwards.
         Deed::Create(_) | Deed::Edit(_) | Deed::Fetch(_) | Deed::Delete(_) if !is_own_post => {}
-        Deed::Create(post) if by_actor => publish::created(db, post)?,
-        Deed::Edit(post) if by_actor => publish::edited(db, post)?,
-        Deed::Delete(uri) if by_actor => publish::deleted(db, uri, signer)?,
+        Deed::Create(post) if by_actor => posts::created(db, post)?,
+        Deed::Edit(post) if by_actor => posts::edited(db, post)?,
+        Deed::Delete(uri) if by_actor => posts::deleted(db, uri, signer)?,
         Deed::Create(Post { uri, .. })
         | Deed::Edit(Post { uri, .. })
         | Deed::Fetch(uri)
@@ -167,15 +191,16 @@ fn act(db: &Db, signer: &str, activity: &Activity) -> Sql<Result<(), String>> {
                 "UPDATE actors SET objection = ?, fetched = ? WHERE id = ?",
                 (why, db.now, signer),
             )?;
-            publish::withdraw_author(db, signer, why)?;
+            posts::withdraw_author(db, signer, why)?;
             follows::forget(db, signer)?;
         }
         Deed::EditProfile => {
             db.run("UPDATE actors SET fetched = 0 WHERE id = ?", [signer])?;
             db.enqueue(Job::Profile(signer.into()))?;
         }
-        Deed::Follow { id, object } => {
-            if let Err(why) = follows::follow(db, signer, id, object)? {
+        Deed::Follow(follow) => {
+            let object = &follow.object;
+            if let Err(why) = follows::follow(db, signer, follow)? {
                 db.note_unverified(signer, &format!("its Follow of {object} was refused: {why}"))?;
                 return Ok(Err(why));
             }

@@ -1,6 +1,7 @@
 //! What the bridge serves. No GET needs a signature: all of it is public, and a server that checks
 //! our signature has to be able to read our key.
 
+mod answers;
 mod inbox;
 mod outbox;
 
@@ -9,26 +10,25 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{Path, Query, Request, State};
 use axum::http::StatusCode;
-use axum::http::header::{
-    ACCESS_CONTROL_ALLOW_ORIGIN, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE,
-    X_CONTENT_TYPE_OPTIONS,
-};
 use axum::middleware::{Next, from_fn_with_state};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use axum::routing::{get, post};
 use serde::Deserialize;
-use serde_json::{Value, json};
-use tagring_spec::Tag;
+use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
-use crate::Error;
+use self::answers::{Refusal, document, not_found, tag_actor, typed_as, unblocked};
 use crate::bridge::Bridge;
-use crate::documents::{self, MEDIA_TYPE, in_context};
+use crate::documents::{self, in_context};
 use crate::names::Local;
+use crate::time::Millis;
+use crate::usernames;
 
 /// Requests under way at once. Each may hold a body in memory.
 const MAX_REQUESTS: usize = 256;
+/// Between two usernames that unsigned requests have written to disk, after a burst.
+const USERNAME_GAP: Millis = 100;
 
 type Shared = State<Arc<Bridge>>;
 
@@ -62,65 +62,26 @@ async fn admit(
     Ok(next.run(request).await)
 }
 
-/// A status and its cause.
-struct Refusal(StatusCode, String);
-
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
-        tracing::error!("{error}");
-        Self(StatusCode::SERVICE_UNAVAILABLE, "the bridge cannot use its database".into())
-    }
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        let Self(status, why) = self;
-        let passing =
-            matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
-        let retry = passing.then_some([(RETRY_AFTER, "10")]);
-        let challenge =
-            (status == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Signature")]);
-        let body = typed_as("application/json", &json!({ "error": why }));
-        (status, retry, challenge, body).into_response()
-    }
-}
-
-fn not_found() -> Refusal {
-    Refusal(StatusCode::NOT_FOUND, "there is no such actor or document".into())
-}
-
-fn document(document: Value) -> Response {
-    typed_as(MEDIA_TYPE, &document)
-}
-
-fn typed_as(media_type: &'static str, document: &Value) -> Response {
-    let headers = [
-        (CONTENT_TYPE, media_type),
-        (ACCESS_CONTROL_ALLOW_ORIGIN, "*"),
-        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    ];
-    (headers, document.to_string()).into_response()
-}
-
-fn unblocked(bridge: &Bridge, actor: Option<Local>) -> Result<Local, Refusal> {
-    let is_blocked =
-        |actor: &Local| actor.tag().is_some_and(|tag| bridge.settings().block.has_tag(tag));
-    actor.filter(|actor| !is_blocked(actor)).ok_or_else(not_found)
-}
-
-fn tag_actor(bridge: &Bridge, name: &str) -> Result<(Local, Tag), Refusal> {
-    let actor = unblocked(bridge, Local::spelt(name))?;
-    let tag = actor.tag().ok_or_else(not_found)?.clone();
-    Ok((actor, tag))
-}
-
 fn actor(bridge: &Bridge, actor: &Local) -> Response {
     document(documents::actor(&bridge.settings().url, actor, &bridge.remote.public_pem))
 }
 
 /// A blocked tag's actor still answers here, so that servers can verify its last Undos.
 async fn tag(State(bridge): Shared, Path(name): Path<String>) -> Result<Response, Refusal> {
-    Ok(actor(&bridge, &Local::spelt(&name).ok_or_else(not_found)?))
+    let tag = Local::spelt(&name).ok_or_else(not_found)?;
+    // The server that reads this asks WebFinger for the username next.
+    if tag.has_digest_name()
+        && bridge.store.with(|db| usernames::find(db, &tag.username()))?.is_none()
+    {
+        if !bridge.unsigned.allows("usernames", USERNAME_GAP) {
+            return Err(Refusal(
+                StatusCode::TOO_MANY_REQUESTS,
+                "too many long tags are new".into(),
+            ));
+        }
+        bridge.store.with(|db| usernames::remember(db, &tag))?;
+    }
+    Ok(actor(&bridge, &tag))
 }
 
 #[derive(Deserialize)]
@@ -133,16 +94,31 @@ async fn webfinger(
     Query(Finger { resource }): Query<Finger>,
 ) -> Result<Response, Refusal> {
     let base = &bridge.settings().url;
-    let account = resource.strip_prefix("acct:").unwrap_or(&resource).rsplit_once('@');
-    let actor = match account.filter(|_| !resource.contains("://")) {
-        Some((name, host)) if host.eq_ignore_ascii_case(base.authority()) => {
-            let name = percent_encoding::percent_decode_str(name.trim_start_matches('@'));
-            name.decode_utf8().ok().and_then(|name| Local::of_username(&name))
-        }
-        Some(_) => None,
-        None => Local::of_url(base, &resource),
+    let account = match resource.split_once(':') {
+        Some((scheme, account)) if scheme.eq_ignore_ascii_case("acct") => account,
+        _ => &resource,
     };
-    Ok(typed_as("application/jrd+json", &documents::webfinger(base, &unblocked(&bridge, actor)?)))
+    let (actor, asked) = match account.rsplit_once('@').filter(|_| !resource.contains("://")) {
+        Some((name, host)) if base.has_authority(host) => {
+            let name = name.trim_start_matches('@');
+            (named(&bridge, name)?, Some(name))
+        }
+        Some(_) => (None, None),
+        None => (Local::of_url(base, &resource), None),
+    };
+    let actor = unblocked(&bridge, actor)?;
+    let name = asked.map_or_else(|| actor.username(), str::to_owned);
+    Ok(typed_as("application/jrd+json", &documents::webfinger(base, &actor, &name)))
+}
+
+fn named(bridge: &Bridge, name: &str) -> Result<Option<Local>, Refusal> {
+    let Ok(name) = percent_encoding::percent_decode_str(name).decode_utf8() else {
+        return Ok(None);
+    };
+    match Local::of_username(&name) {
+        Some(actor) => Ok(Some(actor)),
+        None => Ok(bridge.store.with(|db| usernames::find(db, &name))?),
+    }
 }
 
 /// Who follows a tag is not told.

@@ -10,16 +10,16 @@ use serde_json::{Value, json};
 use tagring_spec::local::{HistoryPage, HistoryQuery, Post};
 use tagring_spec::{Code, Id, PostUri};
 
-use super::{Refusal, document, not_found, tag_actor};
+use super::answers::{Refusal, document, not_found, tag_actor};
 use crate::announce::Finding;
 use crate::bridge::Bridge;
-use crate::documents::{Message, in_context};
+use crate::documents::{Boost, Message, in_context};
 use crate::error::Fault;
 use crate::names::{Local, escape};
 use crate::node::NodeFault;
 use crate::queue::{BATCH, Job};
 use crate::store::{Db, Json, Sql, Text};
-use crate::{HOUR, Millis, SECOND, now, sleep};
+use crate::time::{HOUR, Millis, SECOND, now, sleep};
 
 /// How long a page waits for its checks: under the ten seconds that Mastodon waits for a page.
 const PATIENCE: Millis = 8 * SECOND;
@@ -78,10 +78,11 @@ pub(super) async fn page(
     let items = bridge.store.with(|db| {
         let mut items: Vec<Value> = Vec::new();
         for Post { uri, version, .. } in history.posts {
-            if Finding::of(db, uri.digest())?
-                .is_some_and(|f| f.bars(db.settings, &uri, &tag).is_none())
+            if let Some(Finding { published, .. }) = Finding::of(db, uri.digest())?
+                .filter(|found| found.bars(db.settings, &uri, &tag).is_none())
             {
-                items.push(Message::Announce { uri, version: version as Millis }.activity(&actor));
+                let boost = Boost { uri, version: version as Millis, published };
+                items.push(Message::Announce(boost).activity(&actor));
             }
         }
         Ok(items)
@@ -137,8 +138,9 @@ pub(super) fn announce(
 ) -> Result<Response, Refusal> {
     let (hash, version): (Id, Millis) =
         hash.parse().ok().zip(version.parse().ok()).ok_or_else(not_found)?;
-    let sql = "SELECT uri FROM announces WHERE hash = ? AND local = ? AND version = ?";
+    let sql = "SELECT uri, published FROM announces WHERE hash = ? AND local = ? AND version = ?";
     let found = bridge.store.with(|db| db.one(sql, (Text(hash), Json(actor), version)))?;
-    let (Text::<PostUri>(uri),) = found.ok_or_else(not_found)?;
-    Ok(document(Message::Announce { uri, version }.document(&bridge.settings().url, actor)))
+    let (Text::<PostUri>(uri), published) = found.ok_or_else(not_found)?;
+    let announce = Message::Announce(Boost { uri, version, published });
+    Ok(document(announce.document(&bridge.settings().url, actor)))
 }

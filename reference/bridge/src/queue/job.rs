@@ -3,15 +3,20 @@
 use serde::{Deserialize, Serialize};
 use tagring_spec::{PostUri, Tag};
 
-use crate::documents::Message;
+use super::lanes::{HISTORY, NODE};
+use crate::documents::{Boost, Message};
 use crate::names::Local;
-use crate::read::origin;
 use crate::settings::Origin;
 use crate::store::{Db, Json, Sql};
-use crate::{DAY, Millis};
+use crate::time::{DAY, Millis};
+use crate::urls::{canonical, origin};
 
-pub(super) const NODE: &str = "node";
-pub(super) const HISTORY: &str = "history";
+/// What becomes of a job that succeeded.
+pub(crate) enum Next {
+    Done,
+    /// It runs again after this long.
+    Again(Millis),
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Job {
@@ -68,12 +73,13 @@ impl Job {
             Self::Deliver { inbox, from, message } => {
                 let from = from.id(base);
                 match message {
-                    Message::Accept { actor, .. } => format!("accept {from} {actor}"),
+                    Message::Accept { actor, .. } => format!("accept {from} {}", canonical(actor)),
                     Message::Follow { actor, .. } | Message::Unfollow { actor, .. } => {
-                        format!("follow {actor}")
+                        format!("follow {}", canonical(actor))
                     }
-                    Message::Announce { uri, version } | Message::Undo { uri, version } => {
-                        format!("announce {uri} {version} {from} {inbox}")
+                    Message::Announce(boost) | Message::Undo(boost) => {
+                        let Boost { uri, version, .. } = boost;
+                        format!("announce {uri} {version} {from} {}", canonical(inbox))
                     }
                 }
             }
@@ -95,8 +101,8 @@ impl Job {
     }
 
     /// What `doctor` files this job's fate under.
-    pub(crate) fn subject(&self) -> &str {
-        match self {
+    pub(crate) fn subject(&self) -> String {
+        canonical(match self {
             Self::Fetch(uri) | Self::Recheck(uri) | Self::Consent(uri) | Self::List(uri) => {
                 uri.as_str()
             }
@@ -108,9 +114,9 @@ impl Job {
                 Message::Accept { actor, .. }
                 | Message::Follow { actor, .. }
                 | Message::Unfollow { actor, .. } => actor,
-                Message::Announce { uri, .. } | Message::Undo { uri, .. } => uri.as_str(),
+                Message::Announce(boost) | Message::Undo(boost) => boost.uri.as_str(),
             },
-        }
+        })
     }
 
     pub(crate) fn purpose(&self) -> String {
@@ -127,8 +133,8 @@ impl Job {
                 let kind = match message {
                     Message::Accept { .. } => "Accept",
                     Message::Follow { .. } => "Follow",
-                    Message::Announce { .. } => "Announce",
-                    Message::Unfollow { .. } | Message::Undo { .. } => "Undo",
+                    Message::Announce(_) => "Announce",
+                    Message::Unfollow { .. } | Message::Undo(_) => "Undo",
                 };
                 format!("delivering the {kind} to {inbox}")
             }
@@ -171,6 +177,12 @@ impl Db<'_> {
             ),
         )?;
         Ok(())
+    }
+
+    /// A restart is when operators have mended something, so nothing waits out its back-off.
+    pub(crate) fn resume(&self) -> Sql {
+        self.run("UPDATE lanes SET resume = 0", [])?;
+        self.run("UPDATE jobs SET due = min(due, ?) WHERE failures > 0", [self.now]).map(drop)
     }
 
     /// Counts one more answer to this job that may not be its server's own, and returns the count.

@@ -1,8 +1,9 @@
 //! How much work strangers may queue. What is over is dropped, so that events never wait for room.
 
-use super::{Job, own_lanes};
-use crate::Millis;
+use super::job::Job;
+use super::lanes::own_lanes;
 use crate::store::{Db, Json, Sql};
+use crate::time::Millis;
 
 /// The most checks or Announces that wait for one server.
 const MAX_LANE: i64 = 100_000;
@@ -19,7 +20,7 @@ impl Db<'_> {
             Ok(()) => self.enqueue_at(job, due).map(|()| true),
             Err(why) => {
                 let text = format!("dropped: {why} before {}", job.purpose());
-                self.note(job.subject(), &text).map(|()| false)
+                self.note(&job.subject(), &text).map(|()| false)
             }
         }
     }
@@ -55,7 +56,7 @@ fn make_room(db: &Db, job: &Job) -> Sql<Result<(), String>> {
         ORDER BY failures DESC, due DESC LIMIT 1) RETURNING job";
     for (Json(job),) in db.all::<(Json<Job>,)>(worst, [Json(&own)])? {
         let text = format!("gave up {}: checks wait for {MAX_LANES} servers", job.purpose());
-        db.note(job.subject(), &text)?;
+        db.note(&job.subject(), &text)?;
     }
     Ok(Ok(()))
 }

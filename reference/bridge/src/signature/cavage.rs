@@ -1,7 +1,7 @@
 //! draft-cavage-http-signatures-12, as the Fediverse uses it.
 
 use std::collections::BTreeMap;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::signature::{RSA_PKCS1_2048_8192_SHA256, RSA_PKCS1_2048_8192_SHA512};
@@ -9,8 +9,10 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use url::{Position, Url};
 
-use super::{Claim, MAX_COVERED, Request, SecretKey, check_time};
-use crate::Millis;
+use super::claim::{Claim, MAX_COVERED, Request, Spelling, check_time};
+use super::key::SecretKey;
+use crate::time::{Millis, SECOND, http_date};
+use crate::urls::canonical;
 
 /// The headers that sign a POST with this body, or a GET without one.
 pub(crate) fn sign(
@@ -60,9 +62,7 @@ pub(super) fn claim(request: &Request, now: Millis) -> Result<Claim, String> {
     let created = if covered.contains(&"(created)") {
         seconds("created")?
     } else if covered.contains(&"date") {
-        let date = httpdate::parse_http_date(&request.header("date")?).ok();
-        let since = date.and_then(|date| date.duration_since(UNIX_EPOCH).ok());
-        since.ok_or("the Date header is ill-formed")?.as_secs() as i64
+        http_date(&request.header("date")?).ok_or("the Date header is ill-formed")? / SECOND
     } else {
         return Err("the signature covers neither date nor (created)".into());
     };
@@ -73,18 +73,23 @@ pub(super) fn claim(request: &Request, now: Millis) -> Result<Claim, String> {
     )?;
     check_digest(request)?;
 
-    let line = |name: &&str| {
-        let value = match *name {
-            "(request-target)" => format!("post {}", request.target),
+    let line = |name: &str, url: &Spelling| {
+        let value = match name {
+            "(request-target)" => format!("post {}", url.target),
+            "host" => url.authority.to_owned(),
             "(created)" => parameter("created")?.to_owned(),
             "(expires)" => parameter("expires")?.to_owned(),
             name => request.header(name)?,
         };
         Ok(format!("{name}: {value}"))
     };
+    let text = |url: &Spelling| {
+        let lines: Result<Vec<_>, String> = covered.iter().map(|name| line(name, url)).collect();
+        lines.map(|lines| lines.join("\n"))
+    };
     Ok(Claim {
-        key_id: parameter("keyId")?.to_owned(),
-        text: covered.iter().map(line).collect::<Result<Vec<_>, String>>()?.join("\n"),
+        key_id: canonical(parameter("keyId")?),
+        texts: request.spellings().iter().map(text).collect::<Result<_, _>>()?,
         signature: (BASE64_STANDARD.decode(parameter("signature")?))
             .map_err(|_| "the signature is not base64")?,
         algorithms: match parameter("algorithm").unwrap_or("hs2019").to_ascii_lowercase().as_str() {

@@ -4,22 +4,28 @@ use aws_lc_rs::digest::{SHA256, SHA512, digest};
 use aws_lc_rs::signature::{RSA_PKCS1_2048_8192_SHA256, RSA_PSS_2048_8192_SHA512};
 use sfv::{Dictionary, FieldType, ListEntry, Parser};
 
-use super::{Claim, MAX_COVERED, Request, check_time};
-use crate::Millis;
+use super::claim::{Claim, MAX_COVERED, Request, Spelling, check_time};
+use crate::time::Millis;
+use crate::urls::canonical;
 
-/// The first of the request's signatures that is fit to be checked.
-pub(super) fn claim(request: &Request, now: Millis) -> Result<Claim, String> {
+/// Each may cost the reading of a key.
+const MAX_CLAIMS: usize = 8;
+
+/// The request's signatures that are fit to be checked, or what is wrong with the last.
+pub(super) fn claims(request: &Request, now: Millis) -> Result<Vec<Claim>, String> {
     let inputs = dictionary(request, "signature-input")?;
     let signatures = dictionary(request, "signature")?;
     check_digest(request)?;
-    let mut outcome = Err("Signature-Input names no signature".to_owned());
-    for (label, input) in inputs.iter().take(4) {
-        outcome = outcome.or_else(|_| {
-            let signature = signatures.get(label).and_then(bytes);
-            one(request, input, signature.ok_or("Signature lacks a label of Signature-Input")?, now)
-        });
+    let (mut claims, mut fault) = (Vec::new(), "Signature-Input names no signature".to_owned());
+    for (label, input) in inputs.iter().take(MAX_CLAIMS) {
+        let signature = signatures.get(label).and_then(bytes);
+        let signature = signature.ok_or("Signature lacks a label of Signature-Input".to_owned());
+        match signature.and_then(|signature| one(request, input, signature, now)) {
+            Ok(claim) => claims.push(claim),
+            Err(why) => fault = why,
+        }
     }
-    outcome
+    if claims.is_empty() { Err(fault) } else { Ok(claims) }
 }
 
 fn one(
@@ -56,15 +62,18 @@ fn one(
         now,
     )?;
 
-    let mut text = String::new();
-    for name in &covered {
-        text += &format!("\"{name}\": {}\n", component(request, name)?);
+    let parameters = vec![input.clone()].serialize().unwrap_or_default();
+    let mut texts = Vec::new();
+    for url in request.spellings() {
+        let mut text = String::new();
+        for name in &covered {
+            text += &format!("\"{name}\": {}\n", component(request, &url, name)?);
+        }
+        texts.push(format!("{text}\"@signature-params\": {parameters}"));
     }
-    text += "\"@signature-params\": ";
-    text += &vec![input.clone()].serialize().unwrap_or_default();
     Ok(Claim {
-        key_id: string("keyid").ok_or("the signature has no keyid")?.to_owned(),
-        text,
+        key_id: canonical(string("keyid").ok_or("the signature has no keyid")?),
+        texts,
         signature: signature.to_vec(),
         algorithms: match string("alg") {
             Some("rsa-v1_5-sha256") => vec![&RSA_PKCS1_2048_8192_SHA256],
@@ -75,15 +84,15 @@ fn one(
     })
 }
 
-fn component(request: &Request, name: &str) -> Result<String, String> {
-    let Request { base, target, .. } = request;
+fn component(request: &Request, url: &Spelling, name: &str) -> Result<String, String> {
+    let (scheme, Spelling { authority, target }) = (request.base.scheme(), url);
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     Ok(match name {
         "@method" => "POST".to_owned(),
-        "@target-uri" => format!("{base}{target}"),
-        "@authority" => base.authority().to_owned(),
-        "@scheme" => base.scheme().to_owned(),
-        "@request-target" => (*target).to_owned(),
+        "@target-uri" => format!("{scheme}://{authority}{target}"),
+        "@authority" | "host" => (*authority).to_owned(),
+        "@scheme" => scheme.to_owned(),
+        "@request-target" => target.clone(),
         "@path" => path.to_owned(),
         "@query" => format!("?{query}"),
         name => request.header(name)?,

@@ -6,7 +6,7 @@ use base64::prelude::BASE64_STANDARD;
 use proptest::prelude::*;
 
 use super::*;
-use crate::now;
+use crate::time::{HOUR, SECOND, now};
 
 static KEY: LazyLock<SecretKey> = LazyLock::new(SecretKey::generate);
 const BODY: &[u8] = br#"{"type":"Create"}"#;
@@ -61,8 +61,9 @@ fn verify(
 ) -> Result<String, String> {
     let pairs = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
     let (base, headers) = (&url.0.parse().unwrap(), &pairs.collect());
-    let claim = Claim::of(&Request { base, target: url.1, headers, body }, now)?;
-    claim.is_by(&KEY.public_pem()).then_some(claim.key_id).ok_or("wrong key".into())
+    let claims = claims(&Request { base, target: url.1, headers, body }, now)?;
+    let claim = claims.into_iter().find(|claim| claim.is_by(&KEY.public_pem()));
+    claim.map(|claim| claim.key_id).ok_or("wrong key".into())
 }
 
 const URL: (&str, &str) = ("tags.example", "/inbox?a=1");
@@ -95,6 +96,22 @@ fn a_signature_has_to_cover_the_method_the_url_and_the_body() {
         let mut headers = cavage();
         headers[3].1 = headers[3].1.replace(name, "");
         assert!(verify(&headers, URL, BODY, now()).unwrap_err().contains("cover"), "{name}");
+    }
+}
+
+#[test]
+fn another_spelling_of_our_host_is_taken_and_another_host_is_not() {
+    for (host, holds) in [("TAGS.example:443", true), ("tags.example.", true), ("b.example", false)]
+    {
+        let mut headers = cavage();
+        let text = format!(
+            "(request-target): post {}\nhost: {host}\ndate: {}\ndigest: {}",
+            URL.1, headers[1].1, headers[2].1
+        );
+        let (start, _) = headers[3].1.split_once("signature=").unwrap();
+        headers[3].1 = format!("{start}signature=\"{}\"", KEY.sign(&text));
+        headers[0].1 = host.into();
+        assert_eq!(verify(&headers, URL, BODY, now()).is_ok(), holds, "{host}");
     }
 }
 

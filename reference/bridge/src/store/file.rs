@@ -5,11 +5,14 @@ use std::path::Path;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 use tagring_folder::database::{self, Fault, Log};
 
+use crate::error::Error;
 use crate::folder::{DATABASE, LAYOUT, STARTED};
-use crate::{Error, Settings};
+use crate::settings::Settings;
 
-/// Earlier formats open too, and the running bridge upgrades them.
-pub(crate) const FORMAT: i32 = 1;
+/// Format 1 opens too, and the running bridge upgrades it.
+const FORMAT: i32 = 2;
+const FORMAT_1: &str = include_str!("format-1.sql");
+pub(crate) const FORMAT_2: &str = include_str!("format-2.sql");
 const LOG_PAGES: i64 = 1000;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -78,7 +81,7 @@ fn prepare(
 }
 
 fn fill(new: &Connection, url: &str) -> rusqlite::Result<()> {
-    new.execute_batch(include_str!("schema.sql"))?;
+    new.execute_batch(FORMAT_1)?;
     new.execute("INSERT INTO bridge (url) VALUES (?)", [url])?;
-    new.pragma_update(None, "user_version", FORMAT)
+    new.execute_batch(FORMAT_2)
 }

@@ -10,10 +10,13 @@ use rusqlite::{Connection, OptionalExtension, Params, Row};
 use tagring_folder::database::Log;
 use tokio::sync::Notify;
 
-pub(crate) use file::Access;
+pub(crate) use file::{Access, FORMAT_2};
 pub(crate) use values::{Json, Text};
 
-use crate::{Error, Millis, Settings, folder, now, printable};
+use crate::error::{Error, printable};
+use crate::folder;
+use crate::settings::Settings;
+use crate::time::{Millis, now};
 
 pub(crate) type Sql<T = ()> = rusqlite::Result<T>;
 
@@ -64,6 +67,11 @@ impl Db<'_> {
     /// Returns the number of rows changed.
     pub(crate) fn run(&self, sql: &str, params: impl Params) -> Sql<usize> {
         self.connection.prepare_cached(sql)?.execute(params)
+    }
+
+    /// Several statements, with no parameters.
+    pub(crate) fn run_all(&self, sql: &str) -> Sql {
+        self.connection.execute_batch(sql)
     }
 
     /// The first row, as a tuple.

@@ -73,7 +73,8 @@ async fn a_stranger_s_server_has_a_thousand_follows() {
     rig.kill();
     rig.sql(&format!(
         "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 999)
-         INSERT INTO follows SELECT i, '\"Relay\"', NULL, '{}', '', '', 'accepted', NULL, 0 FROM n",
+         INSERT INTO follows (actor, local, tag, server, id, object, state, back, since)
+         SELECT i, '\"Relay\"', NULL, '{}', '', '', 'accepted', NULL, 0 FROM n",
         rig.away.url
     ));
     rig.start().await;

@@ -1,5 +1,7 @@
 //! A running bridge, between stand-ins for Fediverse servers and for a node.
 
+mod backup;
+mod consent;
 mod crashes;
 mod following;
 mod inbox;
@@ -7,3 +9,5 @@ mod limits;
 mod outward;
 mod publishing;
 mod rig;
+mod servers;
+mod upgrade;

@@ -13,7 +13,7 @@ use tagring_bridge::{Running, Settings, doctor, folder};
 use tokio::sync::oneshot;
 
 pub(crate) use node::Node;
-pub(crate) use server::{PUBLIC, Server};
+pub(crate) use server::{PUBLIC, Server, sum};
 
 pub(crate) struct Rig {
     pub(crate) url: String,

@@ -44,6 +44,18 @@ pub(crate) struct Memory {
     pub(crate) inbox: Vec<(String, Value)>,
     /// Which key signs.
     pub(crate) key: usize,
+    /// Comes with those statuses.
+    pub(crate) retry_after: Option<String>,
+    /// How it writes `localhost` in its own IDs.
+    pub(crate) spelling: Option<&'static str>,
+    /// Whether it signs a path with its escapes, as all servers but GoToSocial do.
+    pub(crate) signs_escapes: bool,
+}
+
+impl Memory {
+    fn spell(&self, url: &str, text: String) -> String {
+        text.replace(url, &url.replace("localhost", self.spelling.unwrap_or("localhost")))
+    }
 }
 
 impl Server {
@@ -119,29 +131,34 @@ impl Server {
 
     /// Returns the status, or 0 if there was no answer.
     pub(crate) async fn send(&self, user: &str, inbox: &str, activity: &Value) -> u16 {
-        let (body, url) = (activity.to_string(), url::Url::parse(inbox).unwrap());
+        let body = self.memory().spell(&self.url, activity.to_string());
+        let url = url::Url::parse(inbox).unwrap();
+        let decoded = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy();
+        let path = if self.memory().signs_escapes { url.path() } else { &decoded };
         let (date, sum) = (httpdate::fmt_http_date(SystemTime::now()), sum(&body));
         let text = format!(
-            "(request-target): post {}\nhost: {}\ndate: {date}\ndigest: {sum}",
-            url.path(),
+            "(request-target): post {path}\nhost: {}\ndate: {date}\ndigest: {sum}",
             url.authority()
         );
-        let mut signature = [0; 256];
-        let random = aws_lc_rs::rand::SystemRandom::new();
-        KEYS[self.memory().key]
-            .sign(&RSA_PKCS1_SHA256, &random, text.as_bytes(), &mut signature)
-            .unwrap();
         let signature = format!(
             r#"keyId="{}/users/{user}/main-key",algorithm="hs2019",headers="(request-target) host date digest",signature="{}""#,
             self.url,
-            BASE64_STANDARD.encode(signature)
+            self.sign(&text)
         );
+        let signature = self.memory().spell(&self.url, signature);
         let request = http()
             .post(inbox)
             .header("date", date)
             .header("digest", sum)
-            .header("signature", signature);
+            .header("signature", signature.as_bytes());
         request.body(body).send().await.map_or(0, |response| response.status().as_u16())
+    }
+
+    pub(crate) fn sign(&self, text: &str) -> String {
+        let (mut signature, random) = ([0; 256], aws_lc_rs::rand::SystemRandom::new());
+        let key = &KEYS[self.memory().key];
+        key.sign(&RSA_PKCS1_SHA256, &random, text.as_bytes(), &mut signature).unwrap();
+        BASE64_STANDARD.encode(signature)
     }
 
     pub(crate) fn received(&self, kind: &str) -> Vec<Value> {
@@ -160,12 +177,13 @@ impl Server {
     }
 }
 
-fn sum(body: &str) -> String {
+pub(crate) fn sum(body: &str) -> String {
     format!("SHA-256={}", BASE64_STANDARD.encode(digest(&SHA256, body.as_bytes())))
 }
 
 async fn answer(State(memory): State<Arc<Mutex<Memory>>>, head: Parts, body: String) -> Response {
-    let url = format!("http://{}{}", head.headers["host"].to_str().unwrap(), head.uri);
+    let server = format!("http://{}", head.headers["host"].to_str().unwrap());
+    let url = format!("{server}{}", head.uri);
     memory.lock().unwrap().requests.push((Instant::now(), url.clone()));
     let Some(signer) = signer(&head, &body).await else {
         return StatusCode::UNAUTHORIZED.into_response();
@@ -173,7 +191,8 @@ async fn answer(State(memory): State<Arc<Mutex<Memory>>>, head: Parts, body: Str
     let mut memory = memory.lock().unwrap();
     let status = if head.method == Method::GET { memory.get_status } else { memory.post_status };
     if let Some(status) = status {
-        return StatusCode::from_u16(status).unwrap().into_response();
+        let retry = memory.retry_after.clone().map(|when| [("retry-after", when)]);
+        return (StatusCode::from_u16(status).unwrap(), retry, ()).into_response();
     }
     if head.method == Method::POST {
         let activity: Value = serde_json::from_str(&body).unwrap();
@@ -186,7 +205,7 @@ async fn answer(State(memory): State<Arc<Mutex<Memory>>>, head: Parts, body: Str
         Some(document) => {
             let kind =
                 document["servedAs"].as_str().unwrap_or("application/activity+json; charset=utf-8");
-            ([("content-type", kind)], document.to_string()).into_response()
+            ([("content-type", kind)], memory.spell(&server, document.to_string())).into_response()
         }
         None => StatusCode::NOT_FOUND.into_response(),
     }

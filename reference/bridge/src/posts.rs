@@ -3,27 +3,23 @@
 //! A post's row has the tags that it asks for, those that its author has consented to, and those
 //! that the node may know of. Activities change the first; jobs carry the change on to the others.
 
-mod jobs;
-
 use tagring_spec::PostUri;
 
-pub(crate) use jobs::{consent, fetch, list, objection, recheck};
-
-use crate::Millis;
 use crate::queue::Job;
 use crate::read::{Post, Tags};
 use crate::store::{Db, Json, Sql, Text};
+use crate::time::Millis;
 
-struct Row {
-    author: String,
+pub(crate) struct Row {
+    pub(crate) author: String,
     written: Millis,
-    revision: i64,
-    tags: Tags,
-    wanted: Tags,
-    first_seen: Millis,
+    pub(crate) revision: i64,
+    pub(crate) tags: Tags,
+    pub(crate) wanted: Tags,
+    pub(crate) first_seen: Millis,
 }
 
-fn row(db: &Db, uri: &PostUri) -> Sql<Option<Row>> {
+pub(crate) fn row(db: &Db, uri: &PostUri) -> Sql<Option<Row>> {
     let sql = "SELECT author, written, revision, tags, wanted, first_seen FROM posts WHERE uri = ?";
     let found = db.one(sql, [uri.as_str()])?;
     Ok(found.map(|(author, written, revision, Json(tags), Json(wanted), first_seen)| Row {
@@ -85,7 +81,7 @@ pub(crate) fn withdraw(db: &Db, uri: &PostUri, why: &str) -> Sql {
 }
 
 /// Acts on the current version of a post.
-fn found(db: &Db, post: &Post) -> Sql {
+pub(crate) fn found(db: &Db, post: &Post) -> Sql {
     let admitted = db.settings.admit(post);
     if admitted.is_ok() {
         remember(db, &post.uri, &post.author)?;
@@ -108,7 +104,7 @@ fn remember(db: &Db, uri: &PostUri, author: &str) -> Sql {
     .map(drop)
 }
 
-fn refuse(db: &Db, uri: &PostUri, why: &str) -> Sql {
+pub(crate) fn refuse(db: &Db, uri: &PostUri, why: &str) -> Sql {
     let was_listed = row(db, uri)?.is_some_and(|row| !row.wanted.is_empty());
     db.note(
         uri.as_str(),

@@ -3,14 +3,15 @@
 use tagring_spec::PostUri;
 use tagring_spec::local::{Listings, PublishCall, RetractCall};
 
-use super::{found, refuse, row, withdraw, withdraw_author};
+use crate::actors;
 use crate::bridge::Bridge;
 use crate::error::Fault;
 use crate::node::typed;
+use crate::posts::{found, refuse, row, withdraw, withdraw_author};
 use crate::queue::{Job, Next};
 use crate::read::{Post, Tags};
 use crate::store::Json;
-use crate::{DAY, Millis, SECOND, actors, now};
+use crate::time::{DAY, Millis, SECOND, now};
 
 /// How old a reading of the author's profile may be when a post is first listed.
 const CONSENT_LIFE: Millis = 10 * SECOND;
