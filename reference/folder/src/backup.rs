@@ -35,8 +35,8 @@ pub fn backup(dir: &Path, dest: &Path, layouts: &[Layout]) -> Result<(), Error> 
     let copied = if dest.canonicalize().map_err(at(dest))?.starts_with(&source) {
         Err(refuse(dest, "it is inside the folder that is to be copied"))
     } else {
-        let private = fs::Permissions::from_mode(0o700);
-        fs::set_permissions(dest, private).map_err(at(dest))?;
+        let original = fs::metadata(dir).map_err(at(dir))?;
+        finish(dest, &original, 0o700)?;
         copy_dir(dir, dest, layouts)
     };
     if copied.is_err() {
@@ -48,7 +48,7 @@ pub fn backup(dir: &Path, dest: &Path, layouts: &[Layout]) -> Result<(), Error> 
         }
     }
     copied?;
-    sync(&dest.join("..")).map_err(at(dest))
+    sync(dest).and_then(|()| sync(&dest.join(".."))).map_err(at(dest))
 }
 
 /// Settings may name any file in the folder, so all are copied.
@@ -71,7 +71,6 @@ fn copy_dir(dir: &Path, dest: &Path, layouts: &[Layout]) -> Result<(), Error> {
         if kind.is_dir() {
             create_dir(&to)?;
             copy_dir(&from, &to, layouts)?;
-            continue;
         } else if let Some(layout) = layouts.iter().find(|layout| name == layout.database) {
             database::copy(&from, layout.identity, &to)
                 .map_err(|fault| blame(&from, &to, fault))?;
@@ -81,9 +80,9 @@ fn copy_dir(dir: &Path, dest: &Path, layouts: &[Layout]) -> Result<(), Error> {
         } else {
             continue;
         }
-        finish(&from, &to)?;
+        finish(&to, &kind, kind.mode() & 0o777)?;
     }
-    finish(dir, dest)
+    Ok(())
 }
 
 /// The files that SQLite keeps beside a database, and what only root can read on a volume.
@@ -93,11 +92,12 @@ fn is_left_out(name: &OsStr, layouts: &[Layout]) -> bool {
     name == "lost+found" || endings.any(|end| matches!(end, "-wal" | "-shm" | "-journal" | ".new"))
 }
 
-fn finish(from: &Path, to: &Path) -> Result<(), Error> {
-    let original = fs::metadata(from).map_err(at(from))?;
+fn finish(to: &Path, original: &fs::Metadata, mode: u32) -> Result<(), Error> {
     // Only root can give a file away, and only root's copy would be closed to the program's user.
     let _ = lchown(to, Some(original.uid()), Some(original.gid()));
-    sync(to).map_err(at(to))
+    fs::set_permissions(to, fs::Permissions::from_mode(mode))
+        .and_then(|()| sync(to))
+        .map_err(at(to))
 }
 
 fn blame(from: &Path, to: &Path, fault: Fault) -> Error {

@@ -107,6 +107,7 @@ fn a_backup_has_every_file_and_is_private() {
     let (outside, dest) = (writer.root.path().join("key"), writer.root.path().join("a b/it's"));
     tagring_folder::init(&writer.dir.join("tls"), &[("chain", "b".into())]).unwrap();
     fs::write(&outside, "c").unwrap();
+    fs::set_permissions(&outside, fs::Permissions::from_mode(0o640)).unwrap();
     symlink(&outside, writer.dir.join("key")).unwrap();
     symlink(&writer.dir, writer.dir.join("loop")).unwrap();
     backup(&writer.dir, &dest, &[LAYOUT]).unwrap();
@@ -116,8 +117,8 @@ fn a_backup_has_every_file_and_is_private() {
     assert_eq!(rows(&dest.join("db")).unwrap(), 1);
     let texts = ["settings", "tls/chain", "key"].map(|name| fs::read_to_string(dest.join(name)));
     assert_eq!(texts.map(Result::unwrap), ["a", "b", "c"]);
-    for name in ["", "db", "key", "tls"] {
-        assert_eq!(dest.join(name).metadata().unwrap().permissions().mode() & 0o077, 0);
+    for (name, mode) in [("", 0o700), ("db", 0o600), ("key", 0o640), ("tls", 0o700)] {
+        assert_eq!(dest.join(name).metadata().unwrap().permissions().mode() & 0o777, mode);
     }
 }
 

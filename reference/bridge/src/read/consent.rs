@@ -10,6 +10,8 @@ use super::post::hashtags;
 
 const CONSENT: &str = "indexable";
 const REFUSALS: [&str; 2] = ["nobot", "nobots"];
+/// The scripts that are written without spaces start here.
+const FIRST_THAI: char = '\u{e00}';
 
 /// Why the actor's posts may not be listed.
 pub(super) fn objection(actor: &Value) -> Option<&'static str> {
@@ -49,12 +51,20 @@ pub(super) fn objection(actor: &Value) -> Option<&'static str> {
 }
 
 fn refuses(text: &str) -> bool {
-    // Chinese and Japanese have no space after an address, but a stop or a comma of their own.
-    let ends_address =
-        |c: char| c.is_whitespace() || "<>\"|。、，；！？（）「」【】・·•".contains(c);
+    // Some languages have no spaces. There a stop or a symbol ends an address, and a change of
+    // script ends a hashtag.
+    let is_break = |c: char| {
+        c.is_whitespace()
+            || "<>\"|·，；！？（）".contains(c)
+            || matches!(c, '\u{2010}'..='\u{2bff}' | '\u{3001}'..='\u{3011}' | '\u{1f000}'..='\u{1faff}')
+    };
+    let is_refusal = |tag: &str| {
+        let mut rests = REFUSALS.iter().filter_map(|refusal| tag.strip_prefix(refusal));
+        rests.any(|rest| rest.chars().next().is_none_or(|c| c >= FIRST_THAI))
+    };
     let text = visible(text);
-    let mut marks = text.split(ends_address).flat_map(marks);
-    marks.any(|mark| REFUSALS.contains(&mark.tag.as_str()))
+    let mut marks = text.split(is_break).flat_map(marks);
+    marks.any(|mark| is_refusal(mark.tag.as_str()))
 }
 
 fn consents(text: &str) -> bool {

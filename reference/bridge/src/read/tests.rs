@@ -136,6 +136,8 @@ fn what_can_be_read_in_two_ways_refuses_and_does_not_consent() {
         "<a href='https://notes.example/faq#TAG'>#TAG</a>",
         "<a href='https://notes.example/faq'>https://notes.example/faq</a>#TAG",
         "https://notes.example/。#TAG",
+        "https://notes.example/🌱#TAG",
+        "#TAGでお願いします",
     ] {
         expect_of(&html.replace("TAG", "nobot"), true, false);
         expect_of(&html.replace("TAG", "indexable"), false, false);

@@ -54,6 +54,14 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_full_set_forgets_only_its_oldest_record() {
+        let verified = Verified::default();
+        let hash = |number: usize| Id::hash(&[&number.to_be_bytes()]);
+        (0..=MAX_RECORDS.get()).for_each(|number| verified.keep(hash(number)));
+        assert_eq!([0, 1].map(|number| verified.passed().contains(&hash(number))), [false, true]);
+    }
+
+    #[test]
     fn a_record_vouches_for_no_changed_copy_of_itself() {
         let (verified, network) = (Verified::default(), Network::local("test"));
         let (domain, url) = ("a.example".parse().unwrap(), "http://127.0.0.1:1".parse().unwrap());
