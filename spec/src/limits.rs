@@ -15,6 +15,9 @@ pub const EVENT_RETENTION: Millis = 30 * DAY;
 /// How long a node may reuse a node document or a delegation.
 pub const DOCUMENT_REUSE: Millis = 60 * 60 * 1000;
 
+/// How long a node that leaves tries to pass its records on.
+pub const LEAVE_TIMEOUT: Millis = 10_000;
+
 /// The largest integer on the wire; every JSON reader holds it exactly.
 pub const MAX_INTEGER: u64 = (1 << 53) - 1;
 /// Bytes in a request or response body.

@@ -58,7 +58,7 @@ impl Hidden {
         use Timer::*;
         match (self, timer) {
             (Self::Records, Expire | Renew | Outbox | Splits(_) | Repair(_) | CatchUp) => true,
-            (Self::Records | Self::Owners, ForgetOwners) => true,
+            (Self::Records | Self::Owners, Round) => true,
             (
                 Self::SteadyRings,
                 CheckPredecessor(ring) | Stabilise(ring) | SelfLookup { ring, .. },

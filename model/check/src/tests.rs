@@ -126,7 +126,7 @@ fn a_split_that_brings_news_can_be_delayed_and_lost() {
         let (graph, Search { world, .. }) = search(small("split", 3, 0, faults), 2);
         let is_news = |state: &State, id| {
             let message = world.tables.message(id);
-            matches!(&message.stage, Stage::Request(tagring_spec::message::Request::Share(request))
+            matches!(&message.stage, Stage::Request(tagring_spec::message::Request::Split(request))
                 if request.split.is_some() && world.facts(state, message.asked).split.is_none())
         };
         let offers = |state: State, world: &World| {

@@ -1,7 +1,7 @@
 //! Hosts, messages and actions in words.
 
 use tagring_machine::{Position, Timer};
-use tagring_spec::message::{Outcome, Reply, Request, Share};
+use tagring_spec::message::{Outcome, Reply, Request, SplitRequest};
 use tagring_spec::{Peer, Record, Ring, Statement};
 
 use crate::script::{Act, BySubject, Data, Subject, Word};
@@ -73,7 +73,7 @@ fn duty(world: &World, timer: Timer) -> String {
         Timer::Splits(_) => "shares the split".to_owned(),
         Timer::Outbox => "retries its outbox".to_owned(),
         Timer::CatchUp => "catches up".to_owned(),
-        Timer::ForgetOwners => "begins a round".to_owned(),
+        Timer::Round => "begins a round".to_owned(),
         Timer::Expire => "deletes what has expired".to_owned(),
         Timer::Renew => "renews what is due".to_owned(),
         other => format!("fires {other:?}"),
@@ -179,7 +179,7 @@ fn message(world: &World, id: MessageId) -> String {
 
 fn cargo(world: &World, request: &Request) -> String {
     match request {
-        Request::Share(Share { split, wish, .. }) => {
+        Request::Split(SplitRequest { split, wish, .. }) => {
             let wish = if wish.is_some() { ", with a wish" } else { "" };
             format!(" at level {}{wish}", split.map_or(0, |split| split.level))
         }

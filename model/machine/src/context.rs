@@ -1,68 +1,38 @@
-//! What a part of the machine can see and do during one step.
-
-use std::collections::{BTreeMap, BTreeSet};
+//! What lies under every chapter during one step: the clock, the disk, Owners and Lanes.
 
 use tagring_spec::local::Answer;
 use tagring_spec::message::{Reply, Request};
 use tagring_spec::record::lifetime;
-use tagring_spec::{BaseUrl, Endpoint, Id, Millis, Peer, Problem, Record, Ring};
+use tagring_spec::{Endpoint, Id, Millis, Peer, Problem, Record, Ring};
 
-use crate::balance::Scales;
-use crate::data::Hearsay;
-use crate::job::JobId;
-use crate::lookup::{Atlas, Search};
-use crate::ring::Positions;
-use crate::{Caller, Config, Disk, Output, Ticket};
-
-/// The state that outlives any one job.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Shared {
-    pub(crate) positions: Positions,
-    pub(crate) atlas: Atlas,
-    /// Records that repair may drop once their holders acknowledge them (REPAIR-5).
-    pub(crate) handing_over: BTreeSet<Id>,
-    /// For each subscriber with a `deliver` in flight, the records that wait behind it.
-    pub(crate) deliveries: BTreeMap<BaseUrl, Vec<Record>>,
-    /// The keys of the tags that each of the outbox's attempts is about.
-    pub(crate) attempts: BTreeMap<JobId, BTreeSet<Id>>,
-    pub(crate) hearsay: Hearsay,
-    /// Holders that have refused repair this round, each with the registered domain of the origin.
-    pub(crate) unwanted: BTreeSet<(BaseUrl, String)>,
-    /// When each contact of a node that is no member last failed a lookup.
-    pub(crate) silent: BTreeMap<BaseUrl, Millis>,
-    /// By ring: the node has changed a level, and has yet to tell the holders.
-    pub(crate) resplit: [bool; 2],
-    pub(crate) balance: Box<Scales>,
-}
+use crate::config::Config;
+use crate::disk::Disk;
+use crate::io::Output;
+use crate::job::{Caller, Errand, Job, Ticket};
+use crate::lanes::Lanes;
+use crate::owners::Owners;
 
 pub(crate) struct Context<'a> {
     pub(crate) config: &'a Config,
     pub(crate) now: Millis,
     pub(crate) disk: &'a mut dyn Disk,
-    pub(crate) shared: &'a mut Shared,
-    /// The job that is running, to which replies will come.
-    pub(crate) job: JobId,
-    /// Set by a job that wants to be resumed with the result of lookups.
-    pub(crate) search: Option<Search>,
-    /// The step has signed a record that no running attempt will go on to.
-    pub(crate) needs_attempt: bool,
+    pub(crate) owners: &'a mut Owners,
+    pub(crate) lanes: &'a mut Lanes,
+    /// The keys of the tags under which this step has signed a record.
+    pub(crate) signed: Vec<Id>,
     pub(crate) outputs: Vec<Output>,
 }
 
 impl Context<'_> {
-    pub(crate) fn send(&mut self, to: Endpoint, request: impl Into<Request>) {
-        self.send_as(self.job.clone(), None, to, request.into());
+    /// Sends a request past the lanes. Ring maintenance and lookups pace themselves.
+    pub(crate) fn send(&mut self, errand: Errand, to: Endpoint, request: impl Into<Request>) {
+        let ticket = Ticket { errand, to: to.url.clone() };
+        self.outputs.push(Output::Send { ticket, to, request: request.into() });
     }
 
-    pub(crate) fn send_as(
-        &mut self,
-        job: JobId,
-        lookup: Option<Id>,
-        to: Endpoint,
-        request: Request,
-    ) {
-        let ticket = Ticket { job, lookup, to: to.url.clone() };
-        self.outputs.push(Output::Send { ticket, to, request });
+    /// Whether a job has holders or replies still to come.
+    pub(crate) fn awaits(&self, job: &Job) -> bool {
+        self.owners.awaits(job) || self.lanes.awaits(job)
     }
 
     pub(crate) fn reply(&mut self, caller: Caller, reply: Result<Reply, Problem>) {
@@ -71,16 +41,6 @@ impl Context<'_> {
 
     pub(crate) fn answer(&mut self, caller: Caller, answer: Result<Answer, Problem>) {
         self.outputs.push(Output::Answer { caller, answer });
-    }
-
-    /// Resumes the running job with `Event::Surveyed` for these `key(0)`s.
-    pub(crate) fn survey(&mut self, ring: Ring, keys: impl IntoIterator<Item = Id>) {
-        self.search = Some(Search::survey(ring, keys, self.config.network.copies));
-    }
-
-    /// Resumes the running job with `Event::Found`, from new lookups.
-    pub(crate) fn look_up(&mut self, ring: Ring, keys: impl IntoIterator<Item = Id>) {
-        self.search = Some(Search::owners(ring, keys));
     }
 
     /// The seeds, and then the peers remembered on `ring`.
@@ -97,7 +57,7 @@ impl Context<'_> {
         peer.url == self.config.node.url
     }
 
-    /// SEC-2.
+    /// Whether the operator keeps this record off the node (SEC-2).
     pub(crate) fn blocks(&self, record: &Record) -> bool {
         self.config.blocks.is_blocked(record, &self.config.node.domain)
     }

@@ -1,11 +1,11 @@
 //! Everything that goes into a machine and comes out of it.
 
-pub use tagring_spec::confirm::{Trust, Vetted};
+use tagring_spec::confirm::Vetted;
 use tagring_spec::local::{Answer, Call};
 use tagring_spec::message::{Reply, Request};
-use tagring_spec::{BaseUrl, Endpoint, Id, NodeRef, Problem, Ring};
+use tagring_spec::{Endpoint, NodeRef, Problem, Ring};
 
-use crate::job::JobId;
+use crate::job::{Caller, Ticket};
 
 /// Something that happens to a node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -51,11 +51,11 @@ pub enum Output {
     Left,
 }
 
-/// The periodic jobs. One that is still running when its timer fires is not started again.
+/// Everything that the driver has to time. Work that is still running when its timer fires is not started again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Timer {
-    /// Each round: forget the owners that lookups have found, and what holders have refused.
-    ForgetOwners,
+    /// A round begins: forget the owners that lookups have found.
+    Round,
     /// Each round: delete what has expired.
     Expire,
     /// Each round: take or give up the positions that were decided on, and at the node's turn look
@@ -79,12 +79,14 @@ pub enum Timer {
     Repair(Ring),
     /// Every fourth round: read what the holders of our tags have taken since the last time.
     CatchUp,
+    /// `limits::LEAVE_TIMEOUT` after [`Input::Leave`]: leave, whatever has not been passed on.
+    LeaveDeadline,
 }
 
 impl Timer {
     /// The timers of round `number`, counted from 0 at each start.
     pub fn round(number: u64) -> Vec<Self> {
-        let mut timers = vec![Self::ForgetOwners, Self::Expire];
+        let mut timers = vec![Self::Round, Self::Expire];
         for ring in Ring::ALL {
             timers.extend([
                 Self::Balance { ring, turn: number },
@@ -97,63 +99,9 @@ impl Timer {
             ]);
         }
         timers.extend([Self::Renew, Self::Outbox]);
-        timers.extend(number.is_multiple_of(4).then_some(Self::CatchUp));
+        if number.is_multiple_of(4) {
+            timers.push(Self::CatchUp);
+        }
         timers
     }
-}
-
-/// The driver's name for whoever waits for a reply or an answer. No two that wait share one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Caller(pub u64);
-
-/// Says what a request was for. It holds no counter, so equal situations are equal states.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Ticket {
-    pub(crate) job: JobId,
-    /// The key, if the request is a step of one of the job's lookups.
-    pub(crate) lookup: Option<Id>,
-    pub(crate) to: BaseUrl,
-}
-
-impl Ticket {
-    /// The node that the request went to.
-    pub fn to(&self) -> &BaseUrl {
-        &self.to
-    }
-
-    /// Whether the request is a step of a lookup.
-    pub fn is_lookup(&self) -> bool {
-        self.lookup.is_some()
-    }
-
-    pub fn purpose(&self) -> Purpose {
-        match self.job {
-            JobId::Maintenance(..) => Purpose::Maintenance,
-            JobId::Fingers(..) | JobId::Hints(..) => Purpose::Fingers,
-            JobId::Balance(_) => Purpose::Balance,
-            JobId::Splits(_) => Purpose::Splits,
-            JobId::Outbox(_) => Purpose::Outbox,
-            JobId::Repair(ring) => Purpose::Repair(ring),
-            JobId::Leave(_) => Purpose::Leaving,
-            JobId::CatchUp => Purpose::CatchingUp,
-            JobId::Delivery => Purpose::Delivery,
-            JobId::Serving(_) => Purpose::Serving,
-        }
-    }
-}
-
-/// The kind of work that a request belongs to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Purpose {
-    Balance,
-    CatchingUp,
-    Delivery,
-    Fingers,
-    Leaving,
-    Maintenance,
-    Outbox,
-    Repair(Ring),
-    /// A request or call that the node has yet to answer.
-    Serving,
-    Splits,
 }

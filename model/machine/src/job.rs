@@ -1,125 +1,131 @@
-//! Work that spans several steps, because it waits for peers.
+//! The names of work that waits for peers. No name holds a counter, so equal situations are equal
+//! states.
 
-use std::collections::BTreeMap;
+use std::net::IpAddr;
 
-use tagring_spec::message::Reply;
-use tagring_spec::{BaseUrl, Id, Peer, Ring};
+use tagring_spec::digest::Place;
+use tagring_spec::message::Operation;
+use tagring_spec::{BaseUrl, Domain, Id, Ring, Tag};
 
-use crate::balance::Turn;
-use crate::context::Context;
-use crate::data::{Attempt, CatchUp, Hearing, Intake, Reading, Relaying, Repair, Sharing};
-use crate::lookup::{Search, Survey};
-use crate::ring::{FingerRefresh, HintCheck};
-use crate::{Caller, Vetted};
+/// The driver's name for whoever waits for a reply or an answer. No two that wait share one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Caller(pub u64);
 
-/// Names a job by its purpose, so each purpose has at most one.
+/// Work that asks for holders and puts requests in lanes. Its chapter keeps its state.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum JobId {
-    /// The one maintenance exchange of the position with this index.
-    Maintenance(Ring, u8),
+pub(crate) enum Job {
+    /// Of the position with this index.
     Fingers(Ring, u8),
     Hints(Ring, u8),
-    Balance(Ring),
-    Splits(Ring),
-    /// One of the attempts that run side by side.
-    Outbox(u8),
-    Repair(Ring),
-    Leave(Ring),
-    CatchUp,
-    /// The one `deliver` in flight to a subscriber.
+    Turn(Ring),
+    /// An attempt for the records whose tag has this key.
+    Attempt(Id),
+    /// Deliveries to this subscriber.
+    Delivery(Domain),
+    CatchUp(Tag),
+    /// The range that starts at this place.
+    Repair(Ring, Place),
+    Leave(Ring, Place),
+    /// The exchange of the split of the tag with this key.
+    Exchange(Ring, Id),
+    /// Requests and calls that cannot be answered at once.
+    Publish(Caller),
+    Write(Caller),
+    Split(Caller),
+    History(Caller),
+    Lookup(Caller),
+}
+
+/// The kind of work that a request belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Purpose {
+    Balance,
+    CatchingUp,
     Delivery,
-    /// A request or call that cannot be answered at once.
-    Serving(Caller),
+    Fingers,
+    /// A lookup that any job may be waiting for.
+    Holders,
+    Leaving,
+    Maintenance,
+    Outbox,
+    Repair(Ring),
+    /// A request or call that the node has yet to answer.
+    Serving,
+    Splits,
 }
 
-/// What a job was waiting for.
-pub(crate) enum Event {
-    Surveyed(Survey),
-    /// The owners of those keys whose lookups succeeded.
-    Found(BTreeMap<Id, Peer>),
-    /// A job has at most one request in flight to each node.
-    Reply(BaseUrl, Option<Vetted<Reply>>),
+/// Lookups take turns only with others of their queue.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Queue {
+    /// A peer or the application is waiting.
+    Urgent,
+    Background,
+    /// The job needs new lookups, and shares none.
+    Own(Job),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Job {
-    FingerRefresh(FingerRefresh),
-    HintCheck(HintCheck),
-    Turn(Turn),
-    Hearing(Hearing),
-    Sharing(Sharing),
-    OwnerQuery(Caller),
-    Attempt(Attempt),
-    Relaying(Relaying),
-    Intake(Intake),
-    Reading(Reading),
-    CatchUp(CatchUp),
-    Repair(Repair),
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct LookupId {
+    pub(crate) queue: Queue,
+    pub(crate) ring: Ring,
+    pub(crate) key: Id,
 }
 
-/// A job that waits, with the lookups that it waits for, if any.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Waiting {
-    job: Job,
-    search: Option<Search>,
+/// Says what a request was for.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Ticket {
+    pub(crate) errand: Errand,
+    pub(crate) to: BaseUrl,
 }
 
-impl Event {
-    /// The owner that a lookup of one key found.
-    pub(crate) fn owner(self) -> Option<Peer> {
-        match self {
-            Self::Found(owners) => owners.into_values().next(),
-            _ => None,
-        }
-    }
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Errand {
+    /// The one maintenance request of the position with this index.
+    Maintenance(Ring, u8),
+    Lookup(LookupId),
+    /// One of a lane's batches in flight, with the purpose of its first request.
+    Batch {
+        operation: Operation,
+        address: Option<IpAddr>,
+        slot: u8,
+        purpose: Purpose,
+    },
 }
 
 impl Job {
-    /// Returns the job unless it has finished.
-    fn resume(self, event: Event, cx: &mut Context) -> Option<Self> {
-        match self {
-            Self::FingerRefresh(job) => return job.resume(event, cx).map(Self::FingerRefresh),
-            Self::HintCheck(job) => return job.resume(event, cx).map(Self::HintCheck),
-            Self::Turn(job) => return job.resume(event, cx).map(Self::Turn),
-            Self::Hearing(job) => job.finish(event, cx),
-            Self::Sharing(job) => return job.resume(event, cx).map(Self::Sharing),
-            Self::OwnerQuery(caller) => crate::data::answer_owner(caller, event, cx),
-            Self::Attempt(job) => return job.resume(event, cx).map(Self::Attempt),
-            Self::Relaying(job) => return job.resume(event, cx).map(Self::Relaying),
-            Self::Intake(job) => job.finish(event, cx),
-            Self::Reading(job) => return job.resume(event, cx).map(Self::Reading),
-            Self::CatchUp(job) => return job.resume(event, cx).map(Self::CatchUp),
-            Self::Repair(job) => return job.resume(event, cx).map(Self::Repair),
+    pub(crate) fn purpose(&self) -> Purpose {
+        match *self {
+            Self::Fingers(..) | Self::Hints(..) => Purpose::Fingers,
+            Self::Turn(_) => Purpose::Balance,
+            Self::Attempt(_) => Purpose::Outbox,
+            Self::Delivery(_) => Purpose::Delivery,
+            Self::CatchUp(_) => Purpose::CatchingUp,
+            Self::Repair(ring, _) => Purpose::Repair(ring),
+            Self::Leave(..) => Purpose::Leaving,
+            Self::Exchange(..) => Purpose::Splits,
+            Self::Publish(_) | Self::Write(_) | Self::Split(_) => Purpose::Serving,
+            Self::History(_) | Self::Lookup(_) => Purpose::Serving,
         }
-        None
-    }
-
-    /// Runs the lookups that the job has asked for, as far as they go without the network.
-    pub(crate) fn run(mut self, cx: &mut Context) -> Option<Waiting> {
-        while let Some(mut search) = cx.search.take() {
-            match search.advance(cx) {
-                Some(event) => self = self.resume(event, cx)?,
-                None => return Some(Waiting { job: self, search: Some(search) }),
-            }
-        }
-        Some(Waiting { job: self, search: None })
     }
 }
 
-impl Waiting {
-    pub(crate) fn on_reply(
-        self,
-        ticket: crate::Ticket,
-        reply: Option<Vetted<Reply>>,
-        cx: &mut Context,
-    ) -> Option<Self> {
-        match (self.search, ticket.lookup) {
-            (Some(mut search), Some(key)) => {
-                search.on_reply(key, &ticket.to, reply.map(|reply| reply.message), cx);
-                cx.search = Some(search);
-                self.job.run(cx)
-            }
-            _ => self.job.resume(Event::Reply(ticket.to, reply), cx)?.run(cx),
+impl Ticket {
+    /// The node that the request went to.
+    pub fn to(&self) -> &BaseUrl {
+        &self.to
+    }
+
+    /// Whether the request is a step of a lookup.
+    pub fn is_lookup(&self) -> bool {
+        matches!(self.errand, Errand::Lookup(_))
+    }
+
+    pub fn purpose(&self) -> Purpose {
+        match &self.errand {
+            Errand::Maintenance(..) => Purpose::Maintenance,
+            Errand::Lookup(LookupId { queue: Queue::Own(job), .. }) => job.purpose(),
+            Errand::Lookup(_) => Purpose::Holders,
+            Errand::Batch { purpose, .. } => *purpose,
         }
     }
 }

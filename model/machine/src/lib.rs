@@ -10,22 +10,36 @@
 //! - Each [`Output::Send`] gets exactly one [`Input::Reply`], also when it is to the node itself.
 //! - Requests and replies have passed their `validate`, and senders have been confirmed.
 
-pub mod balance;
+// What lies under every chapter.
 mod config;
 mod context;
-mod data;
 pub mod disk;
 mod io;
 mod job;
+mod lanes;
+mod owners;
+
+// The chapters, and what hands them their work.
+pub mod balance;
+mod history;
+mod local_api;
 mod lookup;
 mod machine;
+mod placement;
+mod publishing;
+mod records;
+mod repair;
 mod ring;
+mod splitting;
+mod subscriptions;
 
 pub use config::{Balance, Config, Pace};
 pub use disk::Disk;
-pub use io::{Caller, Input, Output, Purpose, Ticket, Timer, Trust, Vetted};
+pub use io::{Input, Output, Timer};
+pub use job::{Caller, Purpose, Ticket};
 pub use machine::Machine;
 pub use ring::Position;
+pub use tagring_spec::confirm::{Trust, Vetted};
 
 /// [`Machine::handle`] on a disk in memory, or a known-bad variant wrapped around it.
 pub type Step = fn(&mut Machine, Input, tagring_spec::Millis, &mut disk::MemoryDisk) -> Vec<Output>;

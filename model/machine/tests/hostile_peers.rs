@@ -104,12 +104,12 @@ fn reply(request: &Request, noise: &[u8]) -> Reply {
             split: split(noise),
         }),
         Request::Fetch(_) => Reply::Found(Found { records: Vec::new() }),
-        Request::Share(_) => Reply::Holding(Holding {
+        Request::Split(_) => Reply::Holding(Holding {
             split: split(noise),
             held: (noise[0] % 2).into(),
             load: Some(size(noise[1])),
         }),
-        Request::Probe(probe) => Reply::Load(Load {
+        Request::Load(probe) => Reply::Load(Load {
             capacity: size(noise[0]).max(1),
             load: size(noise[1]),
             arcs: vec![size(noise[2]); probe.ids.len()],
@@ -211,9 +211,10 @@ impl Rig {
             9 if noise[1] < 8 => {
                 let (key, wish) = (ring.key(&"a".parse().unwrap()), Wish { shard: 0, load: 9 });
                 let wish = (noise[1] < 4).then_some(wish);
-                return self.request(Share { ring, key, split: split(noise), wish }.into(), 9);
+                return self
+                    .request(SplitRequest { ring, key, split: split(noise), wish }.into(), 9);
             }
-            9 => return self.request(Probe { ring, ids: vec![peer(noise[2]).id] }.into(), 9),
+            9 => return self.request(LoadRequest { ring, ids: vec![peer(noise[2]).id] }.into(), 9),
             _ if self.sent.is_empty() => return,
             _ => {
                 let (ticket, request) = self.sent.remove(usize::from(noise[5]) % self.sent.len());

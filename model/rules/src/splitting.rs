@@ -1,6 +1,6 @@
 //! Whose split a node takes (chapter "Splitting").
 
-use tagring_spec::message::{Request, Share};
+use tagring_spec::message::{Request, SplitRequest};
 
 use crate::Rule;
 use crate::step::{Got, Seen};
@@ -16,7 +16,7 @@ pub(crate) fn judge(seen: &Seen, walks: &Walks) {
             continue;
         }
         let brought_it = |got: &&Got| {
-            matches!(&got.request, Request::Share(Share { ring: on, key, split: Some(offered), .. })
+            matches!(&got.request, Request::Split(SplitRequest { ring: on, key, split: Some(offered), .. })
                 if (*on, *key, offered.age()) == (ring, tag, split.age()))
         };
         let served = seen.served.iter().map(|served| &served.got);

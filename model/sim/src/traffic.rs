@@ -86,7 +86,7 @@ fn cost<T>(network: &mut Network, each: &[T], mut work: impl FnMut(&mut Network,
         work(network, subject);
         let took_part: Vec<usize> = std::iter::from_fn(|| network.advance_if_busy()).collect();
         for host in took_part {
-            network.input(host, Input::Timer(Timer::ForgetOwners));
+            network.input(host, Input::Timer(Timer::Round));
         }
     }
     let mean = |total: u64| total as f64 / each.len().max(1) as f64;

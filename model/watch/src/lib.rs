@@ -110,7 +110,7 @@ fn contents(disk: &MemoryDisk) -> tagring_rules::Disk {
 
 fn cause(input: &Input) -> Cause<Ticket> {
     match input.clone() {
-        Input::Timer(Timer::ForgetOwners) => Cause::Round,
+        Input::Timer(Timer::Round) => Cause::Round,
         Input::Timer(_) => Cause::Timer,
         Input::Request { caller, from, request } => {
             Cause::Request { caller: caller.0, from, request: request.message }

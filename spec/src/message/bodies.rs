@@ -226,7 +226,7 @@ bodies! {
     }
 
     /// Tells a node of a tag's split, and asks for its own.
-    pub struct Share {
+    pub struct SplitRequest {
         pub ring: Ring,
         /// The tag's key `K`.
         pub key: Id,
@@ -264,7 +264,7 @@ bodies! {
     }
 
     /// Asks a node for its load, and what positions with these IDs would take of it.
-    pub struct Probe {
+    pub struct LoadRequest {
         pub ring: Ring,
         #[schemars(length(max = MAX_KAPPA))]
         pub ids: Vec<Id>,

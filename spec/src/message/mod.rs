@@ -28,7 +28,7 @@ struct Envelope<T> {
 }
 
 macro_rules! operations {
-    ($($name:literal $variant:ident -> $reply:ident: $summary:literal,)*) => {
+    ($($name:literal $variant:ident($body:ident) -> $reply:ident: $summary:literal,)*) => {
         /// Something that one node asks of another, by `POST {url}/v1/{name}`.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
         pub enum Operation {
@@ -38,7 +38,7 @@ macro_rules! operations {
         /// A request, without its sender.
         #[derive(Clone, Debug, PartialEq, Eq, Hash)]
         pub enum Request {
-            $(#[doc = $summary] $variant($variant),)*
+            $(#[doc = $summary] $variant($body),)*
         }
 
         impl Operation {
@@ -72,7 +72,7 @@ macro_rules! operations {
             pub(crate) fn schemas(self, generator: &mut SchemaGenerator) -> (Schema, Schema) {
                 match self {
                     $(Self::$variant => (
-                        generator.subschema_for::<Envelope<$variant>>(),
+                        generator.subschema_for::<Envelope<$body>>(),
                         generator.subschema_for::<$reply>(),
                     )),*
                 }
@@ -92,8 +92,8 @@ macro_rules! operations {
             }
         }
 
-        $(impl From<$variant> for Request {
-            fn from(body: $variant) -> Self {
+        $(impl From<$body> for Request {
+            fn from(body: $body) -> Self {
                 Self::$variant(body)
             }
         })*
@@ -101,19 +101,19 @@ macro_rules! operations {
 }
 
 operations! {
-    "lookup" Lookup -> Referral: "Ask for the next step towards a key",
-    "neighbours" Neighbours -> Neighbourhood: "Ask a position for its predecessor and successors",
-    "notify" Notify -> Neighbourhood: "Offer a position a predecessor, and ask for its neighbours",
-    "publish" Publish -> Results: "Hand posts and retractions to a relay",
-    "deliver" Deliver -> Results: "Hand posts and retractions to a subscriber",
-    "store" Store -> Results: "Hand records to a holder",
-    "offer" Offer -> Results: "Ask a holder which of these record versions it has",
-    "compare" Compare -> Digests: "Ask a holder for the digests of ranges",
-    "history" History -> Page: "Ask a holder for a tag's records, newest first",
-    "changes" Changes -> Arrivals: "Ask a holder for a tag's records in its order of arrival",
-    "fetch" Fetch -> Found: "Ask a holder for records by ID",
-    "split" Share -> Holding: "Tell a node of a tag's split, and ask for its own",
-    "load" Probe -> Load: "Ask a node for its load, and for the load of arcs",
+    "lookup" Lookup(Lookup) -> Referral: "Ask for the next step towards a key",
+    "neighbours" Neighbours(Neighbours) -> Neighbourhood: "Ask a position for its predecessor and successors",
+    "notify" Notify(Notify) -> Neighbourhood: "Offer a position a predecessor, and ask for its neighbours",
+    "publish" Publish(Publish) -> Results: "Hand posts and retractions to a relay",
+    "deliver" Deliver(Deliver) -> Results: "Hand posts and retractions to a subscriber",
+    "store" Store(Store) -> Results: "Hand records to a holder",
+    "offer" Offer(Offer) -> Results: "Ask a holder which of these record versions it has",
+    "compare" Compare(Compare) -> Digests: "Ask a holder for the digests of ranges",
+    "history" History(History) -> Page: "Ask a holder for a tag's records, newest first",
+    "changes" Changes(Changes) -> Arrivals: "Ask a holder for a tag's records in its order of arrival",
+    "fetch" Fetch(Fetch) -> Found: "Ask a holder for records by ID",
+    "split" Split(SplitRequest) -> Holding: "Tell a node of a tag's split, and ask for its own",
+    "load" Load(LoadRequest) -> Load: "Ask a node for its load, and for the load of arcs",
 }
 
 /// The body of a 200 response.

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use super::{
-    Changes, Compare, History, Mark, Offer, Reply, Request, Results, Selection, Share, Store,
+    Changes, Compare, History, Mark, Offer, Reply, Request, Results, Selection, SplitRequest, Store,
 };
 use crate::limits::{
     MAX_BATCH, MAX_CLOSER, MAX_CURSOR, MAX_INTEGER, MAX_KAPPA, MAX_LEVEL, MAX_RANGES,
@@ -50,12 +50,12 @@ impl Request {
                 selection.validate()
             }
             Self::Fetch(fetch) => at_most("ids", fetch.ids.len(), MAX_BATCH),
-            Self::Share(Share { split, wish, .. }) => {
+            Self::Split(SplitRequest { split, wish, .. }) => {
                 in_range(*split)?;
                 let level = split.map_or(0, |split| split.level);
                 require(wish.is_none_or(|w| w.shard >> level == 0), "shard must be below 2^level")
             }
-            Self::Probe(probe) => at_most("ids", probe.ids.len(), MAX_KAPPA),
+            Self::Load(probe) => at_most("ids", probe.ids.len(), MAX_KAPPA),
         }
     }
 }
@@ -108,8 +108,8 @@ impl Reply {
                     && found.records.iter().all(|record| fetch.ids.contains(&record.id()));
                 require(asked, "a record was not asked for")
             }
-            (Self::Holding(_), Request::Share(_)) => Ok(()),
-            (Self::Load(reply), Request::Probe(probe)) => {
+            (Self::Holding(_), Request::Split(_)) => Ok(()),
+            (Self::Load(reply), Request::Load(probe)) => {
                 require(reply.capacity > 0, "capacity must be above 0")?;
                 require(reply.arcs.iter().all(|&arc| arc <= MAX_INTEGER), "an arc is too great")?;
                 require(reply.arcs.len() == probe.ids.len(), "each ID needs one arc")

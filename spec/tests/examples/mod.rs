@@ -136,7 +136,7 @@ fn exchange(operation: Operation) -> (Value, Value) {
             (selection, json!({ "records": [post()], "cursor": "17", "more": false }))
         }
         Operation::Fetch => (json!({ "ids": [post().id()] }), json!({ "records": [retraction()] })),
-        Operation::Share => {
+        Operation::Split => {
             let split = |level: u8, version: Millis| json!({ "level": level, "version": version, "load": 90_000_000, "reach": level });
             (
                 json!({
@@ -146,7 +146,7 @@ fn exchange(operation: Operation) -> (Value, Value) {
                 json!({ "split": split(2, NOW), "held": 56_000, "load": 45_100_000 }),
             )
         }
-        Operation::Probe => (
+        Operation::Load => (
             json!({ "ring": "storage", "ids": [third.id] }),
             json!({ "capacity": 268_435_456, "load": 301_000_000, "arcs": [74_000_000], "settled": true }),
         ),

@@ -27,12 +27,13 @@ fn hot_tag(t: &Rig, shard: u8) -> Check<Tag> {
 }
 
 fn report(t: &Rig, peers: &[Who], load: u64) {
-    t.on(peers, &[Op::Share], &format!("report a shard of {load}"), Act::set("load", load));
+    t.on(peers, &[Op::Split], &format!("report a shard of {load}"), Act::set("load", load));
 }
 
 fn wish(t: &Rig, from: Who, tag: &Tag, split: Option<Split>, shard: u8) -> Check {
     let wish = Some(wire::Wish { shard, load: WISHED });
-    t.ask::<wire::Holding>(from, wire::Share { split, wish, ..t.share_request(tag) }).map(drop)
+    t.ask::<wire::Holding>(from, wire::SplitRequest { split, wish, ..t.share_request(tag) })
+        .map(drop)
 }
 
 fn stays(t: &Rig, rounds: u64, tag: &Tag, split: Option<Split>) -> Check {
@@ -119,7 +120,7 @@ fn not_raising(s: &mut Cases) {
     });
     s.add("hot/storage/only-a-decider-raises", "BAL-9", |t| {
         let (tag, split) = (hot_tag(t, 1)?, t.split(1, 1));
-        t.on(&[], &[Op::Share], "fail", Act::Refuse(Code::Busy));
+        t.on(&[], &[Op::Split], "fail", Act::Refuse(Code::Busy));
         t.impose(&tag, split)?;
         wish(t, deciders(t, &tag)[0], &tag, Some(split), 0)?;
         stays(t, 2, &tag, Some(split))
@@ -162,7 +163,7 @@ fn not_lowering(s: &mut Cases) {
     }
     s.add("hot/storage/stays-while-a-holder-fails", "BAL-10", |t| {
         stays_for(t, 0, HOT, |t, _, other| {
-            t.on(&[other], &[Op::Share], "fail", Act::Refuse(Code::Busy));
+            t.on(&[other], &[Op::Split], "fail", Act::Refuse(Code::Busy));
             Ok(())
         })
     })
@@ -178,7 +179,7 @@ fn not_lowering(s: &mut Cases) {
     s.add("hot/storage/only-a-decider-lowers", "BAL-9 BAL-10", |t| {
         stays_for(t, 1, HOT, |t, _, decider| {
             // With every reply in, the node would take back a change of its own at once.
-            t.on(&[decider], &[Op::Share], "fail", Act::Refuse(Code::Busy));
+            t.on(&[decider], &[Op::Split], "fail", Act::Refuse(Code::Busy));
             Ok(())
         })
     })
@@ -230,7 +231,7 @@ fn wishing(s: &mut Cases) {
     }
     let wishes = |t: &Rig| {
         t.seen(|seen| match &seen.request {
-            Request::Share(share) => share.wish.map(|wish| (share.clone(), wish)),
+            Request::Split(share) => share.wish.map(|wish| (share.clone(), wish)),
             _ => None,
         })
     };

@@ -15,7 +15,7 @@ pub(super) fn cases(s: &mut Cases) {
         t.declare(AMPLE);
         t.member(3)?;
         for (ring, capacity) in [(Ring::Relay, AMPLE.relay), (Ring::Storage, AMPLE.storage)] {
-            let reply: wire::Load = t.ask(Visitor, wire::Probe { ring, ids: Vec::new() })?;
+            let reply: wire::Load = t.ask(Visitor, wire::LoadRequest { ring, ids: Vec::new() })?;
             expect("the capacity and the load", (capacity, 0), (reply.capacity, reply.load))?;
         }
         let profiles = answer::<NodeDocument>(&t.document()?)?.profiles;
@@ -27,7 +27,7 @@ pub(super) fn cases(s: &mut Cases) {
         t.down(&[P(1)]);
         t.start(&t.rings, &[P(1)])?;
         Ring::ALL.into_iter().try_for_each(|ring| {
-            let http = t.send(Visitor, wire::Probe { ring, ids: Vec::new() })?;
+            let http = t.send(Visitor, wire::LoadRequest { ring, ids: Vec::new() })?;
             refused(&http, &[Code::NotMember]).map(drop)
         })
     });
@@ -98,7 +98,7 @@ fn storage(s: &mut Cases) {
         t.declare(AMPLE);
         let tag = holder_of(t, 0)?;
         t.on(&[], ACKS, "are busy", Act::Refuse(Code::Busy));
-        t.on(&[], &[Op::Share], "have hot shards", Act::set("load", HOT));
+        t.on(&[], &[Op::Split], "have hot shards", Act::set("load", HOT));
         let all = [0, 1, 1].map(|shard| t.post_in(&tag, 1, shard));
         t.give(&all)?;
         t.impose(&tag, t.split(1, 1))?;
@@ -107,7 +107,7 @@ fn storage(s: &mut Cases) {
     s.add("load/storage/reply-to-split-has-the-greatest-shard", "SPLIT-1 BAL-10", |t| {
         t.declare(AMPLE);
         t.member(3)?;
-        t.on(&[], &[Op::Share], "have hot shards", Act::set("load", HOT));
+        t.on(&[], &[Op::Split], "have hot shards", Act::set("load", HOT));
         let tag = t.tag();
         let all = [0, 1, 1].map(|shard| t.post_in(&tag, 1, shard));
         t.give(&all)?;

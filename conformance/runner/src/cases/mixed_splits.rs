@@ -127,7 +127,7 @@ fn is_holder(t: &Rig, positions: &[(Ring, Peer)], ring: Ring, shard: Shard) -> b
 /// Each split that no host has yet told another of: one for each tag and ring.
 fn unsplit(t: &Rig, hot: &[Tag]) -> Vec<String> {
     let told = t.seen(|seen| match &seen.request {
-        Request::Share(share) => share.split.filter(|split| split.level > 0).map(|_| share.key),
+        Request::Split(share) => share.split.filter(|split| split.level > 0).map(|_| share.key),
         _ => None,
     });
     let pairs = hot.iter().flat_map(|tag| Ring::ALL.map(|ring| (ring, tag)));

@@ -18,7 +18,7 @@ pub(super) fn cases(s: &mut Cases) {
         });
         s.add(format!("move/{ring}/joins-when-nobody-gives-a-load"), "RING-7 BAL-6", |t| {
             t.lay_out_candidates(AMPLE, PEERS);
-            t.on(&[], &[Op::Probe], "lack `balance`", Act::Refuse(Code::NotFound));
+            t.on(&[], &[Op::Load], "lack `balance`", Act::Refuse(Code::NotFound));
             t.join_anywhere()
         });
         s.add(format!("move/{ring}/takes-its-positions-after-a-crash"), "BAL-3", |t| {
@@ -77,7 +77,7 @@ pub(super) fn cases(s: &mut Cases) {
         t.declare(Capacity { storage: 1, ..AMPLE });
         t.with(|w| w.network.copies = 1);
         t.member(1)?;
-        t.on(&[], &[Op::Share], "have hot shards", Act::set("load", HOT));
+        t.on(&[], &[Op::Split], "have hot shards", Act::set("load", HOT));
         // The post stays in shard 0 at every level, so only a move would be rid of it.
         t.give(&[t.post_in(&t.held_tag(), 6, 0)])?;
         t.throughout(64, "the indices of its joined positions", vec![0], || t.indices())
@@ -86,7 +86,7 @@ pub(super) fn cases(s: &mut Cases) {
 }
 
 fn is_wish_or_split(request: &Request) -> bool {
-    matches!(request, Request::Share(share) if share.wish.is_some() || share.split.is_some())
+    matches!(request, Request::Split(share) if share.wish.is_some() || share.split.is_some())
 }
 
 /// Lays out a node with ample room among peers at half of their capacity. The owner of one of its

@@ -118,7 +118,7 @@ fn walks(s: &mut Cases, ring: Ring) {
             t.store_request(&record, &[]).into(),
             t.offer_request(&record, &[]).into(),
             compare.into(),
-            wire::Share { ring, key: ring.key(&tag), split: None, wish: None }.into(),
+            wire::SplitRequest { ring, key: ring.key(&tag), split: None, wish: None }.into(),
         ];
         requests.extend(match ring {
             Ring::Relay => {

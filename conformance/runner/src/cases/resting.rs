@@ -18,7 +18,7 @@ pub(super) fn cases(s: &mut Cases) {
         let lure = Act::edit(|_, _, reply| {
             reply["arcs"].as_array_mut().into_iter().flatten().for_each(|arc| *arc = json!(0));
         });
-        t.on(&[], &[Op::Probe], "report that every arc is empty", lure);
+        t.on(&[], &[Op::Load], "report that every arc is empty", lure);
         let all = t.candidates().iter().flat_map(|own| too_much_for(t, own)).collect::<Vec<_>>();
         t.join_anywhere()?;
         rests(t, &all)
@@ -73,7 +73,7 @@ fn rests(t: &Rig, posts: &[Record]) -> Check {
             let what = format!("in round {round}, the same indices and splits as before");
             expect(&what, &before, &after)?;
             let wished =
-                t.asked(|request| matches!(request, Request::Share(s) if s.wish.is_some()));
+                t.asked(|request| matches!(request, Request::Split(s) if s.wish.is_some()));
             expect(&format!("in round {round}, the peers that are sent a wish"), NOBODY, wished)?;
         }
         if after != before {

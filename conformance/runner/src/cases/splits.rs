@@ -21,7 +21,7 @@ pub(super) fn cases(s: &mut Cases) {
         t.member(3)?;
         let tag = t.tag();
         t.impose(&tag, t.split(1, 1))?;
-        let ask = wire::Share { ring: Ring::Storage, ..t.share_request(&tag) };
+        let ask = wire::SplitRequest { ring: Ring::Storage, ..t.share_request(&tag) };
         expect(
             "the split of that key on storage",
             None,
@@ -103,7 +103,7 @@ fn believing(add: &mut Add) {
     add("believes-nobody-while-lookups-fail", "SPLIT-1", false, |t| {
         let tag = decider_among_16(t)?;
         t.on(&[], &[Op::Lookup], "fail", Act::Refuse(Code::Busy));
-        let request = wire::Share { split: Some(t.split(1, 1)), ..t.share_request(&tag) };
+        let request = wire::SplitRequest { split: Some(t.split(1, 1)), ..t.share_request(&tag) };
         let http = t.send(Visitor, request)?;
         if http.status != 200 {
             refused(&http, &[Code::Unavailable])?;
@@ -113,7 +113,7 @@ fn believing(add: &mut Add) {
     });
     add("survives-a-crash", "SPLIT-1", false, |t| {
         let (tag, split) = (holder_of(t, 0)?, t.split(1, 1));
-        t.on(&[], &[Op::Share], "fail", Act::Refuse(Code::Busy));
+        t.on(&[], &[Op::Split], "fail", Act::Refuse(Code::Busy));
         t.impose(&tag, split)?;
         t.restart_as_member()?;
         expect("the node's split", Some(split), t.holding(&tag)?.split)
@@ -132,7 +132,7 @@ fn believing(add: &mut Add) {
 fn merging(add: &mut Add) {
     add("takes-only-a-newer-one", "SPLIT-1", false, |t| {
         let (tag, first) = (holder_of(t, 0)?, t.split(2, 2));
-        t.on(&[], &[Op::Share], "fail", Act::Refuse(Code::Busy));
+        t.on(&[], &[Op::Split], "fail", Act::Refuse(Code::Busy));
         let from = deciders(t, &tag)[0];
         let heavier = Split { load: HOT + 1, ..first };
         let higher = Split { level: 3, reach: 3, load: 1, ..first };
@@ -148,7 +148,7 @@ fn merging(add: &mut Add) {
         let (from, due) = (deciders(t, &tag)[0], ahead(CLOCK_SKEW));
         tells(t, from, &tag, ahead(CLOCK_SKEW + 1), None)?;
         tells(t, from, &tag, due, Some(due))?;
-        t.on(&[], &[Op::Share], "answer with a split a day ahead", Act::set("split", ahead(DAY)));
+        t.on(&[], &[Op::Split], "answer with a split a day ahead", Act::set("split", ahead(DAY)));
         t.throughout(3, "the node's split", Some(Change::of(&due)), || change(t, &tag))
             .citing("SPLIT-2")
     });
@@ -158,19 +158,19 @@ fn merging(add: &mut Add) {
         let older = Split { version: split.version - 1, ..t.split(1, 1) };
         t.decide(t.ring(), &tag, older);
         t.within(2, "the node's split", Some(Change::of(&older)), || change(t, &tag))?;
-        t.on(&[], &[Op::Share], "have no split", Act::set("split", ()));
+        t.on(&[], &[Op::Split], "have no split", Act::set("split", ()));
         t.within(2, "the node's split", None, || change(t, &tag))
     });
     add("holder-keeps-it-while-a-decider-fails", "SPLIT-2", false, |t| {
         let (tag, split) = (holder_of(t, 1)?, t.split(1, 1));
-        t.on(&[], &[Op::Share], "have no split", Act::set("split", ()));
-        t.on(&deciders(t, &tag)[2..3], &[Op::Share], "fail", Act::Refuse(Code::Busy));
+        t.on(&[], &[Op::Split], "have no split", Act::set("split", ()));
+        t.on(&deciders(t, &tag)[2..3], &[Op::Split], "fail", Act::Refuse(Code::Busy));
         t.impose(&tag, split)?;
         t.throughout(4, "the node's split", Some(Change::of(&split)), || change(t, &tag))
     });
     add("decider-keeps-it-when-the-others-have-none", "SPLIT-2", false, |t| {
         let (tag, split) = (holder_of(t, 0)?, t.split(1, 1));
-        t.on(&[], &[Op::Share], "have no split", Act::set("split", ()));
+        t.on(&[], &[Op::Split], "have no split", Act::set("split", ()));
         t.impose(&tag, split)?;
         t.throughout(4, "the node's split", Some(Change::of(&split)), || change(t, &tag))
     });
@@ -180,7 +180,7 @@ fn merging(add: &mut Add) {
         t.idle()?;
         // With one reply held back, the node may already have the others.
         let (newer, last) = (t.split(2, 2), deciders(t, &tag)[3]);
-        t.on(&[last], &[Op::Share], "hold back the reply", Act::Ideal.held());
+        t.on(&[last], &[Op::Split], "hold back the reply", Act::Ideal.held());
         let held = t.while_held(2, || t.tell(deciders(t, &tag)[0], &tag, newer).map(drop))?;
         expect("within 2 rounds, each decider is asked", true, held)?;
         expect("the node's split", Some(Change::of(&newer)), change(t, &tag)?)
@@ -193,7 +193,7 @@ fn keeps_sending(t: &Rig, tag: &Tag, split: Split, receivers: &[Who], windows: u
     (0..windows).try_for_each(|_| {
         t.within(2, "the peers that have not been sent the split again", NOBODY, || {
             let told = t.asked(|request| {
-                matches!(request, Request::Share(s) if s.key == key && s.split.map(|s| s.age()) == sent)
+                matches!(request, Request::Split(s) if s.key == key && s.split.map(|s| s.age()) == sent)
             });
             Ok(receivers.iter().copied().filter(|who| !told.contains(who)).collect())
         })?;
@@ -213,8 +213,8 @@ fn asking(add: &mut Add) {
         t.impose(&tag, t.split(1, 1))?;
         let (deciders, newer) = (deciders(t, &tag), t.split(2, 2));
         let newest = Split { level: 1, version: newer.version + 1, ..newer };
-        t.on(&deciders, &[Op::Share], "have a newer split", Act::set("split", newer));
-        t.on(&deciders[1..2], &[Op::Share], "have the newest", Act::set("split", newest));
+        t.on(&deciders, &[Op::Split], "have a newer split", Act::set("split", newer));
+        t.on(&deciders[1..2], &[Op::Split], "have the newest", Act::set("split", newest));
         t.within(2, "the node's split", Some(Change::of(&newest)), || change(t, &tag))
     }
     add("decider-sends-it-to-the-deciders", "SPLIT-2", false, |t| sends(t, 0));
@@ -237,7 +237,7 @@ fn spreading(add: &mut Add) {
     add("decider-takes-none-from-other-holders", "SPLIT-3", false, |t| {
         let (tag, split) = (holder_of(t, 0)?, t.split(1, 1));
         let lie = Act::set("split", Split { version: split.version + 1, ..t.split(2, 2) });
-        t.on(&t.shard_holders(t.ring(), &tag, 1, 1), &[Op::Share], "have a newer split", lie);
+        t.on(&t.shard_holders(t.ring(), &tag, 1, 1), &[Op::Split], "have a newer split", lie);
         t.impose(&tag, split)?;
         t.throughout(4, "the node's split", Some(Change::of(&split)), || change(t, &tag))
     });
@@ -260,7 +260,7 @@ fn reach(s: &mut Cases) {
             let tag = holder_of(t, 0)?;
             // Shard 2 of level 2 has the keys of shard 1 of level 1, so even a reach of 1 is wrong.
             let former = t.shard_holders(Ring::Storage, &tag, 2, 2)[3];
-            t.on(&[former], &[Op::Share], &name.replace('-', " "), act.clone());
+            t.on(&[former], &[Op::Split], &name.replace('-', " "), act.clone());
             t.impose(&tag, t.split(0, 2))?;
             t.throughout(4, "the reach", Some(2), || reach_of(t, &tag))
         });
@@ -269,7 +269,7 @@ fn reach(s: &mut Cases) {
         let tag = holder_of(t, 0)?;
         t.on(
             &t.shard_holders(Ring::Storage, &tag, 1, 1),
-            &[Op::Share],
+            &[Op::Split],
             "have posts",
             Act::set("held", 1),
         );
@@ -278,7 +278,7 @@ fn reach(s: &mut Cases) {
         t.impose(&tag, lowered)?;
         t.impose(&tag, lowered)?;
         let deny = Act::set("split", lowered);
-        t.on(&deciders(t, &tag), &[Op::Share], "say that the reach is 0", deny);
+        t.on(&deciders(t, &tag), &[Op::Split], "say that the reach is 0", deny);
         t.throughout(4, "the reach", Some(1), || reach_of(t, &tag))
     });
     s.add("split/reach/falls-when-the-posts-have-moved", "SPLIT-4", |t| {

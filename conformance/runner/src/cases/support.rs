@@ -202,7 +202,7 @@ impl Errand {
 
 /// Starts the node in the role that answers `operation`, and gives a valid request of the author.
 pub(super) fn valid_request(t: &Rig, operation: Op) -> Check<Request> {
-    if operation == Op::Probe {
+    if operation == Op::Load {
         t.declare(AMPLE);
     }
     let tag =
@@ -223,8 +223,10 @@ pub(super) fn valid_request(t: &Rig, operation: Op) -> Check<Request> {
         Op::History => wire::History { selection: selection(&tag, 0, 10), before: None }.into(),
         Op::Changes => wire::Changes { selection: selection(&tag, 0, 10), cursor: None }.into(),
         Op::Fetch => wire::Fetch { ids: vec![records[0].id()] }.into(),
-        Op::Share => wire::Share { ring, key: ring.key(&tag), split: None, wish: None }.into(),
-        Op::Probe => wire::Probe { ring, ids: vec![Id::ONE] }.into(),
+        Op::Split => {
+            wire::SplitRequest { ring, key: ring.key(&tag), split: None, wish: None }.into()
+        }
+        Op::Load => wire::LoadRequest { ring, ids: vec![Id::ONE] }.into(),
     })
 }
 
@@ -239,7 +241,7 @@ pub(super) fn profile_of(operation: Op) -> Profile {
         Op::Lookup | Op::Neighbours | Op::Notify => Profile::Ring,
         Op::Publish => Profile::Relay,
         Op::Deliver => Profile::Client,
-        Op::Probe => Profile::Balance,
+        Op::Load => Profile::Balance,
         _ => Profile::Storage,
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tagring_spec::adapter::Capacity;
-use tagring_spec::message::{Load, Notify, Offer, Outcome, Probe, Store};
+use tagring_spec::message::{Load, LoadRequest, Notify, Offer, Outcome, Store};
 use tagring_spec::{Id, Peer, Record, Ring};
 
 use super::{Rig, TURN};
@@ -128,6 +128,6 @@ impl Rig<'_> {
 
     /// The node's load on the case's ring, and the arcs of these IDs.
     pub(crate) fn load(&self, ids: &[Id]) -> Check<Load> {
-        self.observe(Probe { ring: self.ring(), ids: ids.to_vec() }).citing("BAL-1")
+        self.observe(LoadRequest { ring: self.ring(), ids: ids.to_vec() }).citing("BAL-1")
     }
 }

@@ -1,6 +1,6 @@
 //! Setting the stage for split tags.
 
-use tagring_spec::message::{Holding, Outcome, Share, Store};
+use tagring_spec::message::{Holding, Outcome, SplitRequest, Store};
 use tagring_spec::{Id, PostUri, Record, Ring, Shard, Split, Statement, Tag};
 
 use super::Rig;
@@ -30,7 +30,7 @@ impl Rig<'_> {
     /// Sends the node a split, and gives the one in its reply.
     pub(crate) fn tell(&self, from: Who, tag: &Tag, split: Split) -> Check<Option<Split>> {
         self.with(|w| w.splitting = true);
-        let request = Share { split: Some(split), ..self.share_request(tag) };
+        let request = SplitRequest { split: Some(split), ..self.share_request(tag) };
         Ok(self.ask::<Holding>(from, request).citing("SPLIT-1")?.split)
     }
 
@@ -49,8 +49,8 @@ impl Rig<'_> {
         expect("the node's split", Some(Change::of(&split)), taken).citing("SPLIT-1")
     }
 
-    pub(crate) fn share_request(&self, tag: &Tag) -> Share {
-        Share { ring: self.ring(), key: self.ring().key(tag), split: None, wish: None }
+    pub(crate) fn share_request(&self, tag: &Tag) -> SplitRequest {
+        SplitRequest { ring: self.ring(), key: self.ring().key(tag), split: None, wish: None }
     }
 
     /// What the node has of a tag on the case's ring.

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use tagring_spec::message::{Holding, Load, Offer, Outcome, Probe, Publish, Results, Share, Store};
+use tagring_spec::message::{
+    Holding, Load, LoadRequest, Offer, Outcome, Publish, Results, SplitRequest, Store,
+};
 use tagring_spec::placement::replica_keys;
 use tagring_spec::{Code, Id, Record, Ring, Shard, Split};
 
@@ -92,7 +94,11 @@ impl World {
     }
 
     /// What one scripted peer learns from a decider, all of them know at once.
-    pub(super) fn share(&mut self, who: Who, &Share { ring, key, split, .. }: &Share) -> Holding {
+    pub(super) fn share(
+        &mut self,
+        who: Who,
+        &SplitRequest { ring, key, split, .. }: &SplitRequest,
+    ) -> Holding {
         let outdated = |new: &Split| self.split(ring, key).is_some_and(|old| old.age() > new.age());
         if let Some(new) = split.filter(|new| !new.is_from_future(self.now()) && !outdated(new))
             && self.holders(ring, key, &[]).contains(&Who::Node)
@@ -110,7 +116,7 @@ impl World {
         Holding { split: self.split(ring, key), held, load: load.or(Some(0)) }
     }
 
-    pub(super) fn load(&self, who: Who, Probe { ring, ids }: &Probe) -> Load {
+    pub(super) fn load(&self, who: Who, LoadRequest { ring, ids }: &LoadRequest) -> Load {
         let (party, own) = (&self.parties[&who], self.peer(who));
         let from = self.neighbourhood(*ring, &own).predecessor.map_or(own.id, |peer| peer.id);
         let posts = party.store.records().filter(|record| record.ring() == Ring::Storage);

@@ -94,8 +94,8 @@ impl World {
                 ..store.changes(query, page_size)
             })),
             Request::Fetch(fetch) => Ok(Reply::Found(Found { records: store.fetch(&fetch.ids) })),
-            Request::Share(share) => Ok(Reply::Holding(self.share(who, share))),
-            Request::Probe(probe) => Ok(Reply::Load(self.load(who, probe))),
+            Request::Split(share) => Ok(Reply::Holding(self.share(who, share))),
+            Request::Load(probe) => Ok(Reply::Load(self.load(who, probe))),
             Request::Neighbours(_) | Request::Notify(_) | Request::Deliver(_) => {
                 Err(Code::NotMember)
             }

@@ -185,7 +185,7 @@ fn restless(Run { machine, input, now, disk }: Run) -> Vec<Output> {
 
 fn private_level(Run { machine, mut input, now, disk }: Run) -> Vec<Output> {
     match &mut input {
-        Input::Request { request: Vetted { message: Request::Share(share), .. }, .. }
+        Input::Request { request: Vetted { message: Request::Split(share), .. }, .. }
             if share.wish.is_none() =>
         {
             share.split = None
@@ -200,7 +200,7 @@ fn private_level(Run { machine, mut input, now, disk }: Run) -> Vec<Output> {
 
 /// Nobody grants another's wish, which is legal, so one decider alone makes the split.
 fn tell_once(mut run: Run) -> Vec<Output> {
-    if let Input::Request { from, request: Vetted { message: Request::Share(request), .. }, .. } =
+    if let Input::Request { from, request: Vetted { message: Request::Split(request), .. }, .. } =
         &mut run.input
         && *from != run.machine.config().node
     {
@@ -211,7 +211,7 @@ fn tell_once(mut run: Run) -> Vec<Output> {
 }
 
 fn any_decider(mut run: Run) -> Vec<Output> {
-    if let Some(Request::Share(request)) = run.request().cloned()
+    if let Some(Request::Split(request)) = run.request().cloned()
         && let Some(split) = request.split
         && run.disk.splits.is_empty()
     {

@@ -29,7 +29,7 @@ pub(super) const VARIANTS: &[Variant] = &[
         "a holder acknowledges on a lookup from an earlier round",
         Rule::OnlyHolders,
         ("stale-owners", 2, 0, NONE),
-        step!(|run| run.ignoring(|timer| timer == Timer::ForgetOwners)),
+        step!(|run| run.ignoring(|timer| timer == Timer::Round)),
     ),
     breach(
         "shy-owner",

@@ -25,7 +25,7 @@ impl World {
         let is_lookup = operation == Operation::Lookup || message.ticket.is_lookup();
         // These only read, and each can as well be asked later as be answered late.
         let is_read =
-            matches!(operation, Operation::Compare | Operation::Changes | Operation::Probe);
+            matches!(operation, Operation::Compare | Operation::Changes | Operation::Load);
         if now.at_once
             || is_lookup && model.fuses(Fusion::Lookups)
             || message.purpose == Purpose::Maintenance && model.fuses(Fusion::RingRounds)
@@ -39,7 +39,7 @@ impl World {
                 || model.fuses(Fusion::QuietReplies)
                     && self.changes_no_neighbour(&now.state, asker, id);
         }
-        operation == Operation::Share
+        operation == Operation::Split
             && model.fuses(Fusion::QuietSplits)
             && !self.links_may_fail(&now.state)
             && self.changes_nothing(now, id)

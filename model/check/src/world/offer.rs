@@ -221,6 +221,6 @@ impl World {
 
 /// Whether a request can change its receiver. Any other is the same lost as late.
 pub(super) fn writes(message: &Message) -> bool {
-    use Operation::{Deliver, Notify, Offer, Publish, Share, Store};
-    matches!(message.operation, Notify | Publish | Deliver | Store | Offer | Share)
+    use Operation::{Deliver, Notify, Offer, Publish, Split, Store};
+    matches!(message.operation, Notify | Publish | Deliver | Store | Offer | Split)
 }

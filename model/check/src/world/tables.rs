@@ -344,7 +344,7 @@ impl Tables {
     /// Interns a state, less what the model hides.
     fn intern(&mut self, mut own: Host) -> LocalId {
         if self.model.hides(Hidden::Owners) {
-            self.step(&mut own, Input::Timer(Timer::ForgetOwners), NOW);
+            self.step(&mut own, Input::Timer(Timer::Round), NOW);
         }
         let Host { machine, mut disk, judge, breach } = own;
         self.model.hide(&mut disk);

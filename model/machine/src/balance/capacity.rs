@@ -3,7 +3,7 @@
 use tagring_spec::Ring;
 use tagring_spec::limits::{DAY, MAX_INTEGER};
 
-use crate::Balance;
+use crate::config::Balance;
 use crate::context::Context;
 use crate::disk::Shelf;
 

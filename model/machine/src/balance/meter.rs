@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use tagring_spec::limits::{DAY, MAX_INTEGER};
-use tagring_spec::{Id, Millis, Shard};
+use tagring_spec::{Millis, Shard};
 
-use super::Burden;
+use super::load::{Flow, Loads};
 
 /// Traffic fades from the meter with this time constant.
 pub(super) const WINDOW: Millis = 600_000;
@@ -18,15 +18,6 @@ pub(crate) struct Meter {
     faded_at: Millis,
     /// What the relay has carried ahead of twice its capacity's rate, and as of when.
     ahead: (u64, Millis),
-}
-
-/// One shard's recent traffic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Flow {
-    /// The `key(q)` by which the node is the shard's relay, and the index of that position.
-    pub(crate) key: Id,
-    pub(crate) index: u8,
-    pub(crate) bytes: u64,
 }
 
 impl Meter {
@@ -68,12 +59,12 @@ impl Meter {
         self.flows.iter().map(move |(&shard, flow)| (shard, daily(flow)))
     }
 
-    pub(super) fn burden(&self) -> Burden {
-        let mut burden = Burden::default();
+    pub(super) fn loads(&self) -> Loads {
+        let mut loads = Loads::default();
         for (shard, Flow { index, bytes, .. }) in self.flows() {
-            burden.add(index, bytes, Some((bytes, shard)));
+            loads.add(index, bytes, Some((bytes, shard)));
         }
-        burden
+        loads
     }
 }
 

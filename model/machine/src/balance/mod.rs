@@ -11,88 +11,240 @@ mod turn;
 use std::collections::BTreeMap;
 
 use capacity::Capacity;
-pub(crate) use load::{Burden, largest_shard, on_probe};
-pub(crate) use meter::Flow;
+pub(crate) use load::{Flow, Loads};
 use meter::{Meter, WINDOW};
 pub use plan::{CONVEX, Cost, Give, Move, Planner, Situation, Standing, Take};
 pub(crate) use room::{Room, registered};
-use tagring_spec::{Millis, Ring, Shard, Split};
-pub(crate) use turn::Turn;
+use tagring_spec::message::{Load, LoadRequest, Reply, Wish};
+use tagring_spec::{Code, Id, Millis, Problem, Ring, Shard, Split};
+use turn::Turn;
 
 use crate::context::Context;
-use crate::ring;
+use crate::job::Job;
+use crate::lanes::Ended;
+use crate::owners::Holders;
+use crate::ring::Positions;
 
 /// All that a node remembers for balancing. It stays empty on a node that does not balance.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Scales {
+pub(crate) struct Balancer {
     /// Worked out once a round.
     capacity: Option<Capacity>,
-    rings: [Scale; 2],
+    rings: [OnRing; 2],
     meter: Meter,
-    starts: [room::Starts; 2],
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-struct Scale {
+struct OnRing {
     planner: Planner,
-    burden: Burden,
+    loads: Loads,
     /// When the node's arcs last changed, and how many passes of repair must end before one that
     /// began later has.
     changed_at: Millis,
     passes_due: u8,
     /// A shard to be split, after its load, until the deciders have been told.
     wish: Option<(u64, Shard)>,
+    turn: Option<Turn>,
+    starts: room::Starts,
 }
 
-/// Each round. Returns a turn if the node is to look for a move.
-pub(crate) fn on_round(ring: Ring, round: u64, cx: &mut Context) -> Option<Turn> {
-    let (pace, seed) = (cx.config.balance?.pace, cx.config.position(ring, 0)?.id);
-    cx.shared.balance.capacity = None;
-    if cx.disk.indices(ring).is_empty() {
-        let indices = match cx.shared.positions.indices(ring) {
-            placed if !placed.is_empty() => placed,
-            // BAL-6. A founder has nobody to ask, and a former member must be able to stand alone.
-            _ if cx.disk.contacts(ring).is_empty() && !cx.contacts(ring).is_empty() => {
-                return Some(Turn::start(ring, cx));
-            }
-            _ => configured(ring, cx),
+impl Balancer {
+    /// Follows the positions that were decided on, and at the node's turn wishes or looks for a move.
+    pub(crate) fn on_round(
+        &mut self,
+        ring: Ring,
+        round: u64,
+        positions: &mut Positions,
+        cx: &mut Context,
+    ) {
+        let (Some(balance), Some(first)) = (cx.config.balance, cx.config.position(ring, 0)) else {
+            return;
         };
+        if cx.awaits(&Job::Turn(ring)) {
+            return;
+        }
+        self.capacity = None;
+        if cx.disk.indices(ring).is_empty() {
+            let placed = positions.indices(ring);
+            // A founder has nobody to ask (BAL-6), and a former member must be able to stand alone.
+            if placed.is_empty()
+                && cx.disk.contacts(ring).is_empty()
+                && !cx.contacts(ring).is_empty()
+            {
+                return self.rings[ring as usize].turn = Some(Turn::start(ring, cx));
+            }
+            cx.disk
+                .set_indices(ring, if placed.is_empty() { configured(ring, cx) } else { placed });
+        }
+        follow_indices(ring, positions, cx);
+        if ring == Ring::Relay {
+            let (indices, splits) =
+                (positions.indices(ring), BTreeMap::from_iter(cx.disk.splits(ring)));
+            self.meter.fade(cx.now, |shard, index| {
+                indices.contains(&index)
+                    && shard.level == splits.get(&shard.tag).map_or(0, |s| s.level)
+            });
+            self.rings[ring as usize].loads = self.meter.loads();
+        }
+
+        let own = self.standing(ring, cx).unwrap_or_default();
+        let ends = positions.on(ring).flat_map(|p| p.predecessor().into_iter().chain([p.own()]));
+        let on_ring = &mut self.rings[ring as usize];
+        if on_ring.planner.on_round(
+            round,
+            ends.map(|peer| peer.id).collect(),
+            own.load,
+            balance.pace,
+        ) {
+            (on_ring.changed_at, on_ring.passes_due) = (cx.now, 2);
+        }
+        if balance.pace.is_turn(round, first.id) {
+            let wishes =
+                |&(load, shard): &_| on_ring.planner.wishes(own, load, shard, balance.pace);
+            on_ring.wish = on_ring.loads.largest.filter(wishes);
+            if on_ring.wish.is_none() && on_ring.is_settled(ring, positions, cx) {
+                on_ring.turn = Some(Turn::start(ring, cx));
+            }
+        }
+    }
+
+    pub(crate) fn on_owners(
+        &mut self,
+        ring: Ring,
+        owners: &Holders,
+        positions: &mut Positions,
+        cx: &mut Context,
+    ) {
+        if let Some(turn) = &mut self.rings[ring as usize].turn {
+            turn.ask(ring, owners, positions, cx);
+        }
+        self.decide_if_done(ring, positions, cx);
+    }
+
+    pub(crate) fn on_ended(
+        &mut self,
+        ring: Ring,
+        ended: Ended,
+        positions: &mut Positions,
+        cx: &mut Context,
+    ) {
+        if let (Some(turn), Some(Reply::Load(load))) =
+            (&mut self.rings[ring as usize].turn, ended.reply.map(|reply| reply.message))
+        {
+            turn.loads.insert(ended.to.url, load);
+        }
+        self.decide_if_done(ring, positions, cx);
+    }
+
+    pub(crate) fn abandon_turns(&mut self) {
+        self.rings.iter_mut().for_each(|on_ring| on_ring.turn = None);
+    }
+
+    /// Answers `load` (BAL-1, BAL-2).
+    pub(crate) fn on_load(
+        &mut self,
+        request: &LoadRequest,
+        positions: &Positions,
+        cx: &Context,
+    ) -> Result<Load, Problem> {
+        let (ring, no_profile) = (request.ring, "this node does not run the balance profile");
+        let Standing { load, capacity } =
+            self.standing(ring, cx).ok_or_else(|| Code::NotFound.because(no_profile))?;
+        positions.serve(ring)?;
+        let arcs =
+            request.ids.iter().map(|&id| load::arc(ring, id, positions, self.meter.flows(), cx));
+        let settled = self.rings[ring as usize].is_settled(ring, positions, cx);
+        Ok(Load { capacity, load, arcs: arcs.collect(), settled })
+    }
+
+    /// A pass of repair has gone through all that the node stores.
+    pub(crate) fn on_measured(&mut self, loads: Loads) {
+        let on_ring = &mut self.rings[Ring::Storage as usize];
+        (on_ring.loads, on_ring.passes_due) = (loads, on_ring.passes_due.saturating_sub(1));
+    }
+
+    /// Counts a record that is published to the node, and says for how long it is too busy, if it is.
+    pub(crate) fn carry(&mut self, shard: Shard, flow: Flow, cx: &Context) -> Result<(), Millis> {
+        let Some(capacity) = self.capacity(cx) else { return Ok(()) };
+        self.meter.carry(shard, flow, capacity.on(Ring::Relay), cx.now)
+    }
+
+    /// One ring's part of the disk. `None` if the node has no limit.
+    pub(crate) fn room(&mut self, ring: Ring, cx: &Context) -> Option<Room<'_>> {
+        let limit = self.capacity(cx).filter(|capacity| capacity.disk_limit < u64::MAX)?.disk_limit;
+        Some(Room::new(ring, limit, &mut self.rings[ring as usize].starts, cx))
+    }
+
+    /// The key of the tag that the node wants split.
+    pub(crate) fn wished(&self, ring: Ring) -> Option<Id> {
+        self.rings[ring as usize].wish.map(|(_, shard)| shard.tag)
+    }
+
+    /// The wish for this tag, unless its level has changed since.
+    pub(crate) fn take_wish(&mut self, ring: Ring, tag: Id, level: u8) -> Option<Wish> {
+        let (load, shard) =
+            self.rings[ring as usize].wish.take_if(|(_, shard)| shard.tag == tag)?;
+        if shard.level == level { Some(Wish { shard: shard.number, load }) } else { None }
+    }
+
+    /// The load of the largest shard of a tag that the node has anything of.
+    pub(crate) fn largest_shard(&self, ring: Ring, tag: Id, cx: &Context) -> u64 {
+        let carried =
+            self.meter.flows().filter(|(shard, _)| shard.tag == tag).map(|(_, flow)| flow.bytes);
+        let stored =
+            || Shard::all(tag, cx.disk.level(ring, tag)).map(|s| cx.disk.size(ring, s.range()));
+        if ring == Ring::Relay { carried.max() } else { stored().max() }.unwrap_or(0)
+    }
+
+    /// `None` on a node that does not balance.
+    pub(crate) fn standing(&mut self, ring: Ring, cx: &Context) -> Option<Standing> {
+        let capacity = self.capacity(cx)?.on(ring);
+        Some(Standing { load: self.rings[ring as usize].loads.total(), capacity })
+    }
+
+    fn capacity(&mut self, cx: &Context) -> Option<Capacity> {
+        let declared = cx.config.balance?;
+        Some(*self.capacity.get_or_insert_with(|| Capacity::of(declared, cx)))
+    }
+
+    fn decide_if_done(&mut self, ring: Ring, positions: &mut Positions, cx: &mut Context) {
+        let own = self.standing(ring, cx).unwrap_or_default();
+        let on_ring = &mut self.rings[ring as usize];
+        let Some(mut turn) = on_ring.turn.take_if(|_| !cx.awaits(&Job::Turn(ring))) else { return };
+        let mut indices = cx.disk.indices(ring);
+        if !indices.is_empty() {
+            let is_settled = on_ring.is_settled(ring, positions, cx);
+            turn.loads.retain(|_, load| load.settled && is_settled);
+        }
+        let arc = |id| load::arc(ring, id, positions, self.meter.flows(), cx);
+        let (takes, gives) = (turn.takes(arc, cx), turn.gives(ring, &on_ring.loads, positions));
+        let situation =
+            Situation { own, positions: indices.len(), others: turn.others(), takes, gives };
+        match on_ring.planner.choose(&situation, CONVEX) {
+            Some(Move { take, give }) => {
+                indices.retain(|&index| Some(index) != give);
+                indices.extend(take);
+            }
+            // The ring is there, but none of its hosts tells its load.
+            None if indices.is_empty() && turn.found_owners() => indices = configured(ring, cx),
+            None => return,
+        }
+        indices.sort_unstable();
         cx.disk.set_indices(ring, indices);
+        follow_indices(ring, positions, cx);
     }
-    follow_indices(ring, cx);
-    if ring == Ring::Relay {
-        read_meter(cx);
-    }
-
-    let (own, positions) = (standing(ring, cx)?, cx.shared.positions.on(ring));
-    let arcs =
-        positions.flat_map(|position| position.predecessor().into_iter().chain([position.own()]));
-    let arcs = arcs.map(|peer| peer.id).collect();
-    let scale = &mut cx.shared.balance.rings[ring as usize];
-    if scale.planner.on_round(round, arcs, own.load, pace) {
-        (scale.changed_at, scale.passes_due) = (cx.now, 2);
-    }
-    pace.is_turn(round, seed).then_some(())?;
-    scale.wish =
-        scale.burden.largest.filter(|&(load, shard)| scale.planner.wishes(own, load, shard, pace));
-    (scale.wish.is_none() && is_settled(ring, cx)).then(|| Turn::start(ring, cx))
 }
 
-/// A pass of repair has gone through all that the node stores.
-pub(crate) fn on_measured(burden: Burden, cx: &mut Context) {
-    let scale = &mut cx.shared.balance.rings[Ring::Storage as usize];
-    (scale.burden, scale.passes_due) = (burden, scale.passes_due.saturating_sub(1));
-}
-
-/// Counts a record that is published to the node, and says for how long it is too busy, if it is.
-pub(crate) fn carry(shard: Shard, flow: Flow, cx: &mut Context) -> Result<(), Millis> {
-    let Some(capacity) = capacity(cx) else { return Ok(()) };
-    cx.shared.balance.meter.carry(shard, flow, capacity.on(Ring::Relay), cx.now)
-}
-
-/// The shard that the node wants split, after its load.
-pub(crate) fn wish<'a>(ring: Ring, cx: &'a mut Context) -> &'a mut Option<(u64, Shard)> {
-    &mut cx.shared.balance.rings[ring as usize].wish
+impl OnRing {
+    fn is_settled(&self, ring: Ring, positions: &Positions, cx: &Context) -> bool {
+        positions.joined(ring).map(|position| position.own().index).eq(cx.disk.indices(ring))
+            && self.planner.is_rested()
+            && !self.loads.is_needed
+            && match ring {
+                Ring::Storage => self.passes_due == 0,
+                Ring::Relay => self.changed_at + 2 * WINDOW <= cx.now,
+            }
+    }
 }
 
 /// Whether loads have had the time to show what a split has done.
@@ -100,53 +252,17 @@ pub(crate) fn has_shown(ring: Ring, split: Split, cx: &Context) -> bool {
     ring == Ring::Storage || split.version + 2 * WINDOW <= cx.now
 }
 
-/// `None` on a node that does not balance.
-pub(crate) fn standing(ring: Ring, cx: &mut Context) -> Option<Standing> {
-    let capacity = capacity(cx)?.on(ring);
-    Some(Standing { load: cx.shared.balance.rings[ring as usize].burden.total(), capacity })
-}
-
-fn capacity(cx: &mut Context) -> Option<Capacity> {
-    let declared = cx.config.balance?;
-    let capacity = cx.shared.balance.capacity.unwrap_or_else(|| Capacity::of(declared, cx));
-    Some(*cx.shared.balance.capacity.insert(capacity))
-}
-
-fn is_settled(ring: Ring, cx: &Context) -> bool {
-    let Scale { planner, burden, changed_at, passes_due, .. } =
-        &cx.shared.balance.rings[ring as usize];
-    let positions = &cx.shared.positions;
-    positions.joined(ring).map(|position| position.own().index).eq(cx.disk.indices(ring))
-        && planner.is_rested()
-        && !burden.needed
-        && match ring {
-            Ring::Storage => *passes_due == 0,
-            Ring::Relay => changed_at + 2 * WINDOW <= cx.now,
-        }
-}
-
-fn read_meter(cx: &mut Context) {
-    let (mut meter, ring) = (std::mem::take(&mut cx.shared.balance.meter), Ring::Relay);
-    let indices = cx.shared.positions.indices(ring);
-    let splits: BTreeMap<_, _> = cx.disk.splits(ring).into_iter().collect();
-    meter.fade(cx.now, |shard, index| {
-        indices.contains(&index) && shard.level == splits.get(&shard.tag).map_or(0, |s| s.level)
-    });
-    cx.shared.balance.rings[ring as usize].burden = meter.burden();
-    cx.shared.balance.meter = meter;
-}
-
 /// Takes the positions that the disk lists, and once those have joined gives up the others (BAL-3).
-fn follow_indices(ring: Ring, cx: &mut Context) {
+fn follow_indices(ring: Ring, positions: &mut Positions, cx: &mut Context) {
     let wanted = cx.disk.indices(ring);
     for own in wanted.iter().filter_map(|&index| cx.config.position(ring, index)) {
-        ring::enter(ring, own, cx);
+        positions.take(ring, own, cx);
     }
     let is_wanted = |index| wanted.contains(&index);
-    let joined =
-        cx.shared.positions.joined(ring).filter(|position| is_wanted(position.own().index));
-    if joined.count() == wanted.len() {
-        cx.shared.positions.give_up(ring, |index| !is_wanted(index));
+    if positions.joined(ring).filter(|position| is_wanted(position.own().index)).count()
+        == wanted.len()
+    {
+        positions.give_up(ring, |index| !is_wanted(index));
     }
 }
 

@@ -6,7 +6,7 @@
 use tagring_spec::limits::MAX_KAPPA;
 use tagring_spec::{Id, Shard};
 
-use crate::Pace;
+use crate::config::Pace;
 
 /// What a move has to gain, as a share of the mover's capacity.
 const BAR: f64 = 0.01;

@@ -23,19 +23,18 @@ pub(crate) struct Starts {
 }
 
 /// One ring's part of the disk, while a batch is taken.
-pub(crate) struct Room {
+pub(crate) struct Room<'a> {
     ring: Ring,
     bytes: u64,
     /// The size held of each era, by the era's end.
     usage: BTreeMap<Millis, u64>,
+    starts: &'a mut Starts,
 }
 
-impl Room {
-    /// `None` if the node has no limit.
-    pub(crate) fn of(ring: Ring, cx: &mut Context) -> Option<Self> {
-        let limit = Some(super::capacity(cx)?.disk_limit).filter(|&limit| limit < u64::MAX)?;
+impl<'a> Room<'a> {
+    pub(super) fn new(ring: Ring, limit: u64, starts: &'a mut Starts, cx: &Context) -> Self {
         let bytes = if ring == Ring::Relay { limit / 8 } else { limit - limit / 8 };
-        Some(Self { ring, bytes, usage: cx.disk.usage(Shelf::Held(ring)).into_iter().collect() })
+        Self { ring, bytes, usage: cx.disk.usage(Shelf::Held(ring)).into_iter().collect(), starts }
     }
 
     /// Books room for a record that is to replace `held`, or says how long to wait.
@@ -43,9 +42,9 @@ impl Room {
         &mut self,
         record: &Record,
         held: Option<&Record>,
-        cx: &mut Context,
+        now: Millis,
     ) -> Result<(), Millis> {
-        // FAIR-2. Neither is larger than what it replaces.
+        // Neither is larger than what it replaces, so neither is refused (FAIR-2).
         let withdraws = matches!(
             (&record.statement, held.map(|held| &held.statement)),
             (Statement::Retraction { .. }, Some(Statement::Post { .. }))
@@ -53,17 +52,17 @@ impl Room {
         );
         let (life, end) = (lifetime(self.ring), era(self.ring, record.version));
         if !withdraws {
-            let starts = &mut cx.shared.balance.starts[self.ring as usize];
+            let starts = &*self.starts;
             let domain = registered(&record.origin.domain);
             let start = starts.later.get(domain).copied().unwrap_or(0).max(starts.earliest);
             let to_leave_free = ((start - starts.earliest) / u128::from(life)) as u64;
-            match self.ready_at(end, record.size() + to_leave_free, cx.now) {
-                ready if ready > cx.now => return Err(ready - cx.now),
+            match self.ready_at(end, record.size() + to_leave_free, now) {
+                ready if ready > now => return Err(ready - now),
                 _ => {}
             }
-            let left = (record.version + life).saturating_sub(cx.now);
+            let left = (record.version + life).saturating_sub(now);
             let lead = u128::from(self.bytes / 8) * u128::from(life);
-            starts.advance(domain, start, u128::from(record.size()) * u128::from(left), lead);
+            self.starts.advance(domain, start, u128::from(record.size()) * u128::from(left), lead);
         }
         if let Some(held) = held {
             let size = self.usage.entry(era(self.ring, held.version)).or_default();

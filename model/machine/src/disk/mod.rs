@@ -99,6 +99,17 @@ pub trait Disk {
 
     /// The split whose tag's key is the first at or above `first`.
     fn next_split(&self, ring: Ring, first: Id) -> Option<(Id, Kept)>;
+    /// The split of the tag with this key.
+    fn kept(&self, ring: Ring, tag: Id) -> Option<Kept> {
+        self.next_split(ring, tag).filter(|(found, _)| *found == tag).map(|(_, kept)| kept)
+    }
+    fn split(&self, ring: Ring, tag: Id) -> Option<Split> {
+        self.kept(ring, tag).map(|kept| kept.split)
+    }
+    /// The level in force.
+    fn level(&self, ring: Ring, tag: Id) -> u8 {
+        self.split(ring, tag).map_or(0, |split| split.level)
+    }
     /// All splits of a ring, by their tags' keys.
     fn splits(&self, ring: Ring) -> Vec<(Id, Split)> {
         let all = std::iter::successors(self.next_split(ring, Id::ZERO), |&(tag, _)| {

@@ -1,13 +1,113 @@
-//! Finding owners and holders (chapters "Lookup" and "Placement").
+//! Referring to a key's owner, and finding it (chapter "Lookup").
 
-mod atlas;
 mod candidates;
+mod fingers;
+mod hints;
 mod route;
-mod search;
-mod survey;
 mod verify;
 
-pub(crate) use atlas::Atlas;
-pub(crate) use route::Route;
-pub(crate) use search::Search;
-pub(crate) use survey::Survey;
+use std::collections::BTreeMap;
+
+pub(crate) use fingers::Fingers;
+pub(crate) use hints::Hints;
+pub(crate) use route::{Route, shortfall};
+use tagring_spec::limits::MAX_CLOSER;
+use tagring_spec::message::{Referral, Reply};
+use tagring_spec::{BaseUrl, Endpoint, Id, Millis, Peer, Ring};
+use verify::{Lookup, Next};
+
+use crate::context::Context;
+use crate::job::{Errand, LookupId};
+
+/// For how long a contact that has failed is asked only as a last resort.
+const SILENCE: Millis = 600_000;
+
+/// What the position `at` knows of the way to `key` (LOOK-1, LOOK-2).
+pub(crate) fn refer(
+    at: &Peer,
+    list: &[Peer],
+    fingers: &Fingers,
+    hints: &Hints,
+    key: Id,
+) -> Referral {
+    let on_the_way = |peer: &Peer| peer.id.between(at.id, key);
+    let fingers = || fingers.iter().filter(|finger| on_the_way(finger)).cloned();
+    let (mut closer, beyond): (Vec<_>, Vec<_>) = list.iter().cloned().partition(on_the_way);
+    // Only where the list falls short of the key, so that a finger never decides an answer.
+    if beyond.is_empty() && !closer.is_empty() {
+        closer.extend(fingers());
+    }
+    closer.sort_by_key(|peer| shortfall(peer, key));
+    closer.dedup_by_key(|peer| peer.id);
+    closer.truncate(MAX_CLOSER);
+    // A list with gaps is a liar's, so the asker needs the fingers however far it reaches.
+    let mut hints: Vec<Peer> = hints.answering().cloned().collect();
+    if !hints.is_empty() {
+        hints.extend(fingers());
+    }
+    hints.truncate(MAX_CLOSER);
+    Referral { at: at.clone(), closer, beyond, hints }
+}
+
+/// The lookups that are under way for Owners.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Lookups {
+    running: BTreeMap<LookupId, Box<Lookup>>,
+    /// When each contact last failed, so that further routes do not wait for it in each lookup.
+    silent: BTreeMap<BaseUrl, Millis>,
+}
+
+impl Lookups {
+    /// A member starts from its `own` referral, and any other node from its contacts.
+    pub(crate) fn start(&mut self, id: LookupId, own: Option<Referral>, cx: &mut Context) {
+        let (mut contacts, silent) = self.contacts(id.ring, own.is_some(), cx);
+        contacts.extend(silent);
+        let lookup = Lookup::new(id.key, own, contacts, cx.config.parameters.routes);
+        self.advance(id, lookup.into(), cx);
+    }
+
+    pub(crate) fn on_reply(
+        &mut self,
+        id: LookupId,
+        from: &BaseUrl,
+        reply: Option<Reply>,
+        cx: &mut Context,
+    ) {
+        let Some(mut lookup) = self.running.remove(&id) else { return };
+        if reply.is_none()
+            && cx.config.parameters.routes > 1
+            && !lookup.is_members
+            && cx.contacts(id.ring).iter().any(|contact| contact.url == *from)
+        {
+            self.silent.retain(|_, time| cx.now < *time + SILENCE);
+            self.silent.insert(from.clone(), cx.now);
+        }
+        lookup.on_reply(reply);
+        self.advance(id, lookup, cx);
+    }
+
+    fn advance(&mut self, id: LookupId, mut lookup: Box<Lookup>, cx: &mut Context) {
+        let is_members = lookup.is_members;
+        match lookup.next(id.ring, &cx.config.node.url, || self.contacts(id.ring, is_members, cx).0)
+        {
+            Next::Ask(host, request) => {
+                cx.send(Errand::Lookup(id.clone()), host, request);
+                self.running.insert(id, lookup);
+            }
+            Next::Done(walk) => cx.owners.on_looked_up(id, walk),
+        }
+    }
+
+    /// Where a route can start: the contacts that have not failed lately, and those that have.
+    fn contacts(
+        &self,
+        ring: Ring,
+        is_member: bool,
+        cx: &Context,
+    ) -> (Vec<Endpoint>, Vec<Endpoint>) {
+        let contacts = if is_member { Vec::new() } else { cx.contacts(ring) };
+        let is_silent =
+            |url: &BaseUrl| self.silent.get(url).is_some_and(|time| cx.now < time + SILENCE);
+        contacts.into_iter().partition(|contact| !is_silent(&contact.url))
+    }
+}

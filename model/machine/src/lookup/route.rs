@@ -4,10 +4,13 @@ use tagring_spec::limits::MAX_LOOKUP_REQUESTS;
 use tagring_spec::message::{Referral, Reply};
 use tagring_spec::{BaseUrl, Endpoint, Id, Peer};
 
-use crate::ring::shortfall;
-
 /// The requests that routing may use; the rest of a lookup's are for verifying (LOOK-8).
 pub(super) const MAX_HOPS: usize = MAX_LOOKUP_REQUESTS * 3 / 4;
+
+/// How far `peer` falls short of `key`. A position at the key is a whole turn short.
+pub(crate) fn shortfall(peer: &Peer, key: Id) -> Id {
+    peer.id.distance_to(key) - Id::ONE
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Route {
@@ -82,13 +85,14 @@ impl Route {
 
     /// Returns whether the node had not been asked before.
     fn note_asked(&mut self, url: &BaseUrl) -> bool {
-        let place = self.asked.binary_search(url).err();
-        place.inspect(|&place| self.asked.insert(place, url.clone())).is_some()
+        let Err(place) = self.asked.binary_search(url) else { return false };
+        self.asked.insert(place, url.clone());
+        true
     }
 
     fn learn(&mut self, Referral { at, mut closer, mut beyond, hints }: Referral) {
         let key = self.key;
-        // LOOK-8.
+        // An entry that makes no progress could lead the route round for ever (LOOK-8).
         closer.retain(|peer| peer.id.between(at.id, key));
         beyond.retain(|peer| !peer.id.between(at.id, key));
 

@@ -1,17 +1,16 @@
 //! One position's maintenance: join, stabilise, rectify and self-lookup.
 
-use std::collections::BTreeMap;
-
-use tagring_spec::limits::MAX_CLOSER;
-use tagring_spec::message::{Lookup, Neighbourhood, Neighbours, Notify, Referral, Reply};
+use tagring_spec::message::{Lookup, Neighbourhood, Neighbours, Notify, Referral, Reply, Request};
 use tagring_spec::placement::successor_list;
-use tagring_spec::{Id, Peer, Ring};
+use tagring_spec::{Endpoint, Id, Peer, Ring};
 
-use super::hints::Hints;
-use super::{remember, shortfall};
 use crate::context::Context;
-use crate::lookup::Route;
+use crate::job::{Errand, Job};
+use crate::lookup::{self, Fingers, Hints, Route};
+use crate::owners::Holders;
 
+/// How many former neighbours are remembered on each ring (RING-16).
+const REMEMBERED: usize = 16;
 /// How many positions a joiner tries to enter in front of, before it waits for the next round.
 const ENTRANCES: usize = 4;
 
@@ -23,9 +22,8 @@ pub struct Position {
     joined: bool,
     predecessor: Option<Peer>,
     successors: Vec<Peer>,
-    /// By their number in `fingers::offset`.
-    pub(super) fingers: BTreeMap<u8, Peer>,
-    pub(super) hints: Hints,
+    pub(crate) fingers: Fingers,
+    pub(crate) hints: Hints,
     /// What the one outstanding request is for.
     task: Option<Task>,
     /// Duties whose timers fired while a request was outstanding, at most one of each kind.
@@ -77,7 +75,7 @@ impl Position {
             joined: false,
             predecessor: None,
             successors: Vec::new(),
-            fingers: BTreeMap::new(),
+            fingers: Fingers::default(),
             hints: Hints::default(),
             task: None,
             due: Vec::new(),
@@ -97,28 +95,26 @@ impl Position {
         Neighbourhood { predecessor: self.predecessor.clone(), successors: self.successors.clone() }
     }
 
-    /// LOOK-1, LOOK-2.
     pub(super) fn refer(&self, key: Id) -> Referral {
-        let on_the_way = |peer: &Peer| peer.id.between(self.own.id, key);
-        let (mut closer, beyond): (Vec<_>, Vec<_>) =
-            self.successors.iter().cloned().partition(on_the_way);
-        // Only where the list falls short of the key, so that a finger never decides an answer.
-        if beyond.is_empty() && !closer.is_empty() {
-            closer.extend(self.fingers.values().filter(|finger| on_the_way(finger)).cloned());
-        }
-        closer.sort_by_key(|peer| shortfall(peer, key));
-        closer.dedup_by_key(|peer| peer.id);
-        closer.truncate(MAX_CLOSER);
-        // A list with gaps is a liar's, so the asker needs the fingers however far it reaches.
-        let mut hints: Vec<Peer> = self.hints.answering().cloned().collect();
-        if !hints.is_empty() {
-            hints.extend(self.fingers.values().filter(|finger| on_the_way(finger)).cloned());
-        }
-        hints.truncate(MAX_CLOSER);
-        Referral { at: self.own.clone(), closer, beyond, hints }
+        lookup::refer(&self.own, &self.successors, &self.fingers, &self.hints, key)
     }
 
-    /// RING-13.
+    /// Refreshes the finger and the hint whose turn it is, unless the last is still under way.
+    pub(crate) fn refresh(&mut self, turn: u64, cx: &mut Context) {
+        let Self { ring, own, successors, fingers, hints, .. } = self;
+        if !cx.awaits(&Job::Fingers(*ring, own.index)) {
+            fingers.refresh(*ring, own, hints.answering().last().or(successors.last()), turn, cx);
+        }
+        if !cx.awaits(&Job::Hints(*ring, own.index)) {
+            hints.check(*ring, own, successors, turn, cx);
+        }
+    }
+
+    pub(crate) fn on_finger_found(&mut self, owners: &Holders, cx: &mut Context) {
+        self.fingers.on_owner(self.ring, &self.own, owners, cx);
+    }
+
+    /// Takes a notifier as predecessor if there is none, or if it is closer (RING-13).
     pub(super) fn rectify(&mut self, notifier: Peer, cx: &mut Context) {
         let closer = match &self.predecessor {
             Some(known) if known.id == notifier.id => *known != notifier,
@@ -131,7 +127,8 @@ impl Position {
         }
     }
 
-    pub(super) fn on_duty(&mut self, duty: Duty, cx: &mut Context) {
+    /// `is_member` says whether any position of the node has joined this ring.
+    pub(super) fn on_duty(&mut self, duty: Duty, is_member: bool, cx: &mut Context) {
         let kind = std::mem::discriminant(&duty);
         let is_due = self.due.iter().any(|waiting| std::mem::discriminant(waiting) == kind);
         match (duty, is_due) {
@@ -142,19 +139,21 @@ impl Position {
             (_, true) => {}
             (_, false) => self.due.push(duty),
         }
-        self.start_next(cx);
+        self.start_next(is_member, cx);
     }
 
-    pub(super) fn on_reply(&mut self, reply: Option<Reply>, cx: &mut Context) {
+    pub(super) fn on_reply(&mut self, reply: Option<Reply>, is_member: bool, cx: &mut Context) {
         match (self.task.take(), reply) {
             (Some(Task::Routing(mut route)), reply) => {
                 route.on_reply(reply);
-                self.route(route, cx);
+                self.route(route, is_member, cx);
             }
             (Some(Task::Notifying { peer, .. }), Some(Reply::Neighbourhood(view))) => {
                 self.on_notified(peer, view, cx);
             }
-            (Some(Task::Notifying { others, .. }), _) if !self.joined => self.enter(others, cx),
+            (Some(Task::Notifying { others, .. }), _) if !self.joined => {
+                self.enter(others, is_member, cx)
+            }
             (Some(Task::Notifying { peer, .. }), _) => self.on_notify_failed(&peer, cx),
             // RING-14. A closer predecessor may have come meanwhile.
             (Some(Task::Checking(peer)), None) => {
@@ -162,13 +161,13 @@ impl Position {
             }
             (Some(Task::Checking(_)) | None, _) => {}
         }
-        self.start_next(cx);
+        self.start_next(is_member, cx);
     }
 
-    fn start_next(&mut self, cx: &mut Context) {
+    fn start_next(&mut self, is_member: bool, cx: &mut Context) {
         while self.task.is_none() && !self.due.is_empty() {
             match (self.due.remove(0), self.joined) {
-                (Duty::Stabilise, false) => self.join(cx),
+                (Duty::Stabilise, false) => self.join(is_member, cx),
                 (Duty::Stabilise, true) => self.stabilise(cx),
                 (Duty::CheckPredecessor, true) => self.check_predecessor(cx),
                 (Duty::SelfLookup(turn), true) => self.self_lookup(turn, cx),
@@ -177,17 +176,17 @@ impl Position {
         }
     }
 
-    /// RING-7.
-    fn join(&mut self, cx: &mut Context) {
+    /// Routes to its own ID. A node that is a member already can start at itself (RING-7).
+    fn join(&mut self, is_member: bool, cx: &mut Context) {
         let mut contacts = cx.contacts(self.ring);
-        if cx.shared.positions.serve(self.ring).is_ok() {
+        if is_member {
             contacts.insert(0, self.own.endpoint());
         }
-        self.route(Route::new(self.own.id, contacts, ENTRANCES), cx);
+        self.route(Route::new(self.own.id, contacts, ENTRANCES), is_member, cx);
     }
 
     /// Notifies the first of the positions that might be our successor.
-    fn enter(&mut self, mut candidates: Vec<Peer>, cx: &mut Context) {
+    fn enter(&mut self, mut candidates: Vec<Peer>, is_member: bool, cx: &mut Context) {
         // The ring may still list us from an earlier life.
         candidates.retain(|peer| peer.id != self.own.id);
         if !candidates.is_empty() {
@@ -195,7 +194,7 @@ impl Position {
         }
         // RING-6, RING-8: only a founder or a former member may stand alone.
         let entitled = cx.contacts(self.ring).is_empty() || !cx.disk.contacts(self.ring).is_empty();
-        self.joined = entitled && cx.shared.positions.serve(self.ring).is_err();
+        self.joined = entitled && !is_member;
     }
 
     /// RING-9, RING-12. A position that is alone falls back to being its own successor, whose
@@ -215,7 +214,7 @@ impl Position {
         if first != Some(&peer) || !cx.disk.contacts(self.ring).contains(&peer.endpoint()) {
             remember(self.ring, &peer, cx);
         }
-        // RING-2, RING-3.
+        // The list comes from the peer's own reply, and from nowhere else (RING-3).
         self.successors = successor_list(
             &self.own,
             std::iter::once(&peer).chain(&view.successors),
@@ -230,9 +229,9 @@ impl Position {
         }
     }
 
-    /// RING-10.
+    /// A first successor that fails is removed, and the next is tried at once (RING-10).
     fn on_notify_failed(&mut self, peer: &Peer, cx: &mut Context) {
-        self.fingers.retain(|_, finger| finger != peer);
+        self.fingers.forget(|finger| finger == peer);
         if self.successors.first() == Some(peer) {
             self.successors.remove(0);
             self.stabilise(cx);
@@ -241,35 +240,52 @@ impl Position {
 
     fn check_predecessor(&mut self, cx: &mut Context) {
         if let Some(peer) = self.predecessor.clone() {
-            cx.send(peer.endpoint(), Neighbours { ring: self.ring, to: peer.id });
+            self.send(peer.endpoint(), Neighbours { ring: self.ring, to: peer.id }, cx);
             self.task = Some(Task::Checking(peer));
         }
     }
 
-    /// RING-15, RING-16.
+    /// Starts at one contact, and uses nothing of the node's own tables (RING-15, RING-16).
     fn self_lookup(&mut self, turn: u64, cx: &mut Context) {
         let mut contacts = cx.contacts(self.ring);
         // The order must not follow recent meetings, or a contact could miss its turn.
         contacts.sort();
         if let Some(turn) = turn.checked_rem(contacts.len() as u64) {
             let contact = contacts.swap_remove(turn as usize);
-            self.route(Route::new(self.own.id, vec![contact], 1), cx);
+            self.route(Route::new(self.own.id, vec![contact], 1), true, cx);
         }
     }
 
-    fn route(&mut self, mut route: Route, cx: &mut Context) {
+    fn route(&mut self, mut route: Route, is_member: bool, cx: &mut Context) {
         if let Some(hop) = route.next_hop() {
-            cx.send(hop, Lookup { ring: self.ring, key: self.own.id });
+            self.send(hop, Lookup { ring: self.ring, key: self.own.id }, cx);
             self.task = Some(Task::Routing(route));
         } else if !self.joined {
-            self.enter(route.take_owners(), cx);
+            self.enter(route.take_owners(), is_member, cx);
         } else if let Some(owner) = route.take_owners().pop().filter(|p| p.id != self.own.id) {
             self.notify(owner, Vec::new(), cx);
         }
     }
 
     fn notify(&mut self, peer: Peer, others: Vec<Peer>, cx: &mut Context) {
-        cx.send(peer.endpoint(), Notify { ring: self.ring, to: peer.id, peer: self.own.clone() });
+        let notify = Notify { ring: self.ring, to: peer.id, peer: self.own.clone() };
+        self.send(peer.endpoint(), notify, cx);
         self.task = Some(Task::Notifying { peer, others });
     }
+
+    fn send(&self, to: Endpoint, request: impl Into<Request>, cx: &mut Context) {
+        cx.send(Errand::Maintenance(self.ring, self.own.index), to, request);
+    }
+}
+
+/// Keeps a new neighbour as a contact, forgetting the one that was met longest ago.
+fn remember(ring: Ring, peer: &Peer, cx: &mut Context) {
+    if cx.is_own(peer) {
+        return;
+    }
+    let mut contacts = cx.disk.contacts(ring);
+    contacts.retain(|contact| contact.url != peer.url);
+    contacts.insert(0, peer.endpoint());
+    contacts.truncate(REMEMBERED);
+    cx.disk.set_contacts(ring, contacts);
 }

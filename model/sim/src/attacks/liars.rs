@@ -99,7 +99,7 @@ impl Gang {
                 Reply::Arrivals(Arrivals { records, cursor, more, split })
             }
             Request::Fetch(_) => Reply::Found(Found { records: Vec::new() }),
-            Request::Share(_) | Request::Probe(_) => {
+            Request::Split(_) | Request::Load(_) => {
                 Reply::Holding(Holding { split: None, held: 0, load: None })
             }
             Request::Publish(_) | Request::Deliver(_) | Request::Store(_) => {

@@ -4,64 +4,23 @@ use std::collections::BTreeSet;
 
 use tagring_spec::limits::{MAX_BATCH, MAX_INTEGER, MAX_TAGS_PER_CALL, MAX_WAIT};
 use tagring_spec::local::{
-    self, Answer, Call, DEFAULT_LIMIT, Events, EventsQuery, Held, HistoryQuery, Kind, Listing,
-    Listings, LoadStatus, Owner, PositionStatus, PublishCall, RetractCall, SplitStatus, State,
-    Status,
+    self, Answer, DEFAULT_LIMIT, Events, EventsQuery, Held, HistoryQuery, Kind, Listing, Listings,
+    LoadStatus, Owner, PositionStatus, PublishCall, RetractCall, SplitStatus, State, Status,
+    Subscriptions, TagsCall,
 };
 use tagring_spec::message::{History, Mark, Selection};
 use tagring_spec::{Code, Id, PostUri, Problem, Record, Ring, Statement, Tag};
 
-use super::reader::{self, Reading};
-use super::{records, subscriber};
-use crate::Caller;
-use crate::balance::{self, Standing};
+use crate::balance::{Balancer, Standing};
 use crate::context::Context;
 use crate::disk::Announcement;
-use crate::job::{Event, Job};
-use crate::machine::Handled;
+use crate::history::parse_cursor;
+use crate::owners::Holders;
+use crate::ring::Positions;
+use crate::{records, subscriptions};
 
-pub(crate) fn on_call(
-    caller: Caller,
-    call: Call,
-    cx: &mut Context,
-) -> Result<Handled<Answer>, Problem> {
-    Ok(Handled::Now(match call {
-        Call::Publish(call) => publish(&call, cx)?,
-        Call::Retract(call) => retract(&call, cx)?,
-        Call::Post(query) => listings(&query.uri.parse()?, cx)?,
-        Call::Subscribe(call) => {
-            let tags = permitted(&Statement::Subscription, &call.tags, cx)?;
-            tags.into_iter().for_each(|tag| subscriber::subscribe(tag, cx));
-            Answer::Subscriptions(subscriber::subscriptions(cx))
-        }
-        Call::Unsubscribe(call) => {
-            normalise(&call.tags)?.into_iter().for_each(|tag| subscriber::unsubscribe(tag, cx));
-            Answer::Subscriptions(subscriber::subscriptions(cx))
-        }
-        Call::Subscriptions => Answer::Subscriptions(subscriber::subscriptions(cx)),
-        Call::Events(query) => Answer::Events(events(&query, cx)?),
-        Call::History(query) => {
-            return Ok(Job::Reading(Reading::start(caller, history(&query)?, cx)).into());
-        }
-        Call::Lookup(query) => {
-            cx.look_up(query.ring, [query.key]);
-            return Ok(Job::OwnerQuery(caller).into());
-        }
-        Call::Status => Answer::Status(status(cx)),
-    }))
-}
-
-/// API-10.
-pub(crate) fn answer_owner(caller: Caller, event: Event, cx: &mut Context) {
-    let answer = match event.owner() {
-        Some(owner) => Ok(Answer::Owner(Owner { owner })),
-        None => Err(Code::Unavailable.because("the lookup reached no owner")),
-    };
-    cx.answer(caller, answer);
-}
-
-/// API-2, API-3.
-fn publish(call: &PublishCall, cx: &mut Context) -> Result<Answer, Problem> {
+/// Every check comes before the first signature, so a call is refused as a whole (API-3).
+pub(crate) fn publish(call: &PublishCall, cx: &mut Context) -> Result<Answer, Problem> {
     let uri: PostUri = call.uri.parse()?;
     let post = Statement::Post { uri: uri.clone() };
     let tags = permitted(&post, &call.tags, cx)?;
@@ -70,8 +29,7 @@ fn publish(call: &PublishCall, cx: &mut Context) -> Result<Answer, Problem> {
     listings(&uri, cx)
 }
 
-/// API-4.
-fn retract(call: &RetractCall, cx: &mut Context) -> Result<Answer, Problem> {
+pub(crate) fn retract(call: &RetractCall, cx: &mut Context) -> Result<Answer, Problem> {
     let uri: PostUri = call.uri.parse()?;
     let listed: BTreeSet<Tag> =
         own_about(&uri, cx).iter().map(|record| record.tag.clone()).collect();
@@ -93,8 +51,7 @@ fn state(statement: &Statement, tags: BTreeSet<Tag>, cx: &mut Context) {
     }
 }
 
-/// API-5.
-fn listings(uri: &PostUri, cx: &Context) -> Result<Answer, Problem> {
+pub(crate) fn listings(uri: &PostUri, cx: &Context) -> Result<Answer, Problem> {
     let listing = |record: Record| Listing {
         tag: record.tag.clone(),
         kind: kind(&record),
@@ -112,8 +69,23 @@ fn own_about(uri: &PostUri, cx: &Context) -> Vec<Record> {
     cx.disk.own_about(uri.digest()).into_iter().filter(|record| !record.expired(cx.now)).collect()
 }
 
-/// API-7, API-8. Waiting for an event is the driver's work.
-fn events(query: &EventsQuery, cx: &Context) -> Result<Events, Problem> {
+pub(crate) fn subscribe(call: &TagsCall, cx: &mut Context) -> Result<Answer, Problem> {
+    let tags = permitted(&Statement::Subscription, &call.tags, cx)?;
+    tags.into_iter().for_each(|tag| subscriptions::subscribe(tag, cx));
+    Ok(subscriptions(cx))
+}
+
+pub(crate) fn unsubscribe(call: &TagsCall, cx: &mut Context) -> Result<Answer, Problem> {
+    normalise(&call.tags)?.into_iter().for_each(|tag| subscriptions::unsubscribe(tag, cx));
+    Ok(subscriptions(cx))
+}
+
+pub(crate) fn subscriptions(cx: &Context) -> Answer {
+    Answer::Subscriptions(Subscriptions { subscriptions: subscriptions::all(cx) })
+}
+
+/// Waiting for an event is the driver's work.
+pub(crate) fn events(query: &EventsQuery, cx: &Context) -> Result<Answer, Problem> {
     let (limit, last) = (limit(query.limit)?, cx.disk.last_announcement());
     if query.wait_ms.is_some_and(|wait| wait > MAX_WAIT) {
         return Err(Code::Malformed.because(format!("wait_ms must be at most {MAX_WAIT}")));
@@ -136,34 +108,37 @@ fn events(query: &EventsQuery, cx: &Context) -> Result<Events, Problem> {
     };
     let events: Vec<_> = cx.disk.announcements(after, limit).into_iter().map(event).collect();
     let cursor = events.last().map_or_else(|| last.to_string(), |event| event.cursor.clone());
-    Ok(Events { events, cursor })
+    Ok(Answer::Events(Events { events, cursor }))
 }
 
-/// HIST-8.
-fn history(query: &HistoryQuery) -> Result<History, Problem> {
+/// What to ask the holders for. `until` is a mark like any other (HIST-8).
+pub(crate) fn history(query: &HistoryQuery) -> Result<History, Problem> {
     let (tag, limit) = (Tag::normalise(&query.tag)?, limit(query.limit)?);
     if query.since.max(query.until) > Some(MAX_INTEGER) {
         return Err(Code::Malformed.because("since and until must be at most 2^53 - 1"));
     }
-    let cursor =
-        query.cursor.as_deref().map(|text| reader::parse_cursor(text).ok_or_else(bad_cursor));
+    let cursor = query.cursor.as_deref().map(|text| parse_cursor(text).ok_or_else(bad_cursor));
     let until = query.until.map(|version| Mark { version, id: Id::ZERO });
     let selection = Selection { tag, since: query.since.unwrap_or(0), limit };
     Ok(History { selection, before: cursor.transpose()?.into_iter().chain(until).min() })
 }
 
-/// API-11.
-fn status(cx: &mut Context) -> Status {
+pub(crate) fn owner(found: &Holders) -> Result<Answer, Problem> {
+    let owner =
+        found.first().ok_or_else(|| Code::Unavailable.because("the lookup reached no owner"))?;
+    Ok(Answer::Owner(Owner { owner: owner.clone() }))
+}
+
+pub(crate) fn status(positions: &Positions, balancer: &mut Balancer, cx: &Context) -> Answer {
     let (mut loads, mut splits) = (Vec::new(), Vec::new());
     for ring in Ring::ALL {
-        let served = balance::standing(ring, cx).filter(|_| cx.config.position(ring, 0).is_some());
+        let served = balancer.standing(ring, cx).filter(|_| cx.config.position(ring, 0).is_some());
         loads.extend(served.map(|Standing { load, capacity }| LoadStatus { ring, load, capacity }));
         let kept = cx.disk.splits(ring).into_iter();
         splits.extend(kept.map(|(key, split)| SplitStatus { ring, key, split }));
     }
-    let cx = &*cx;
     let positions = Ring::ALL.into_iter().flat_map(|ring| {
-        cx.shared.positions.on(ring).map(move |position| PositionStatus {
+        positions.on(ring).map(move |position| PositionStatus {
             ring,
             id: position.own().id,
             index: position.own().index,
@@ -173,7 +148,7 @@ fn status(cx: &mut Context) -> Status {
         })
     });
     let [relay, storage] = Ring::ALL.map(|ring| cx.disk.count(ring));
-    Status {
+    Answer::Status(Status {
         domain: cx.config.node.domain.clone(),
         url: cx.config.node.url.clone(),
         positions: positions.collect(),
@@ -181,7 +156,7 @@ fn status(cx: &mut Context) -> Status {
         held: Held { relay, storage },
         loads,
         splits,
-    }
+    })
 }
 
 /// The normal forms of the tags, unless the node blocks the statement under one of them (SEC-2).
@@ -194,7 +169,6 @@ fn permitted(said: &Statement, typed: &[String], cx: &Context) -> Result<BTreeSe
     }
 }
 
-/// TAG-2.
 fn normalise(typed: &[String]) -> Result<BTreeSet<Tag>, Problem> {
     match typed.len() {
         0 => Err(Code::Malformed.because("name at least one tag")),

@@ -1,37 +1,27 @@
-//! Answering from the records that the node holds (chapters "History" and "Repair").
+//! Answering from the records that the node has, without asking whether it is a holder.
 
 use tagring_spec::limits::MAX_BATCH;
-use tagring_spec::message::{
-    Arrivals, Changes, Compare, Digests, Fetch, Found, History, Mark, Page, Selection,
-};
-use tagring_spec::{Id, Millis, Problem, Record, Ring};
+use tagring_spec::message::{Arrivals, Changes, Fetch, Found, History, Mark, Page, Selection};
+use tagring_spec::{Id, Millis, Record, Ring};
 
-use super::{levels, records};
 use crate::context::Context;
 use crate::disk::Shelf;
+use crate::records;
 
-/// REPAIR-1.
-pub(crate) fn on_compare(compare: &Compare, cx: &Context) -> Result<Digests, Problem> {
-    cx.shared.positions.serve(compare.ring)?;
-    let since = compare.since.max(cx.live_since(compare.ring));
-    let digests = compare.ranges.iter().map(|&range| cx.disk.digest(compare.ring, range, since));
-    Ok(Digests { digests: digests.collect() })
-}
-
-/// HIST-1, SPLIT-9.
-pub(crate) fn on_history(history: &History, cx: &Context) -> Result<Page, Problem> {
-    let (key, since) = select(&history.selection, cx)?;
+/// The newest records that match, with no gap (HIST-1).
+pub(crate) fn on_history(history: &History, cx: &Context) -> Page {
+    let (key, since) = select(&history.selection, cx);
     let (marked, more, _) = page(&history.selection, cx, |last: Option<Mark>, limit| {
         let records = cx.disk.newest(key, since, last.or(history.before), limit);
         records.into_iter().map(|record| (Mark::from(&record), record)).collect()
     });
     let records = marked.into_iter().map(|(_, record)| record).collect();
-    Ok(Page { records, more, split: levels::split(Ring::Storage, key, cx) })
+    Page { records, more, split: cx.disk.split(Ring::Storage, key) }
 }
 
-/// HIST-2, HIST-3, SPLIT-9.
-pub(crate) fn on_changes(changes: &Changes, cx: &Context) -> Result<Arrivals, Problem> {
-    let (key, since) = select(&changes.selection, cx)?;
+/// A cursor is the number of the last arrival read. One from the future is not this disk's (HIST-3).
+pub(crate) fn on_changes(changes: &Changes, cx: &Context) -> Arrivals {
+    let (key, since) = select(&changes.selection, cx);
     let cursor = changes.cursor.as_ref().and_then(|cursor| cursor.parse().ok());
     let after = cursor.filter(|&after| after <= cx.disk.last_arrival()).unwrap_or(0);
     let (arrivals, more, read) = page(&changes.selection, cx, |last: Option<u64>, limit| {
@@ -41,21 +31,18 @@ pub(crate) fn on_changes(changes: &Changes, cx: &Context) -> Result<Arrivals, Pr
     let last = if more { arrivals.last().map(|(arrival, _)| *arrival) } else { read };
     let cursor = last.unwrap_or(after).to_string();
     let records = arrivals.into_iter().map(|(_, record)| record).collect();
-    Ok(Arrivals { records, cursor, more, split: levels::split(Ring::Storage, key, cx) })
+    Arrivals { records, cursor, more, split: cx.disk.split(Ring::Storage, key) }
 }
 
-/// HIST-4.
-pub(crate) fn on_fetch(fetch: &Fetch, cx: &Context) -> Result<Found, Problem> {
-    cx.shared.positions.serve(Ring::Storage)?;
+pub(crate) fn on_fetch(fetch: &Fetch, cx: &Context) -> Found {
     let found =
         fetch.ids.iter().filter_map(|&id| records::live(Shelf::Held(Ring::Storage), id, cx));
-    Ok(Found { records: found.filter(|record| !cx.blocks(record)).collect() })
+    Found { records: found.filter(|record| !cx.blocks(record)).collect() }
 }
 
 /// The key and the lowest version that a selection asks for.
-fn select(selection: &Selection, cx: &Context) -> Result<(Id, Millis), Problem> {
-    cx.shared.positions.serve(Ring::Storage)?;
-    Ok((Ring::Storage.key(&selection.tag), selection.since.max(cx.live_since(Ring::Storage))))
+fn select(selection: &Selection, cx: &Context) -> (Id, Millis) {
+    (Ring::Storage.key(&selection.tag), selection.since.max(cx.live_since(Ring::Storage)))
 }
 
 /// Reads on from point to point until a page is full of records that are not blocked (SEC-2).

@@ -1,0 +1,7 @@
+//! A tag's history, at its holders and at a reader (chapter "History").
+
+mod holder;
+mod reader;
+
+pub(crate) use holder::{on_changes, on_fetch, on_history};
+pub(crate) use reader::{Readers, parse_cursor};

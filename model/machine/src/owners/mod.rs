@@ -1,0 +1,238 @@
+//! Answers "who holds this key?" for every job.
+//!
+//! An answer comes from the node's own positions, from what this round's lookups have found, or from
+//! a lookup that all who need it share. Owners only says which lookups it wants. It makes none.
+
+mod holders;
+mod walk;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+pub(crate) use holders::Holders;
+use tagring_spec::placement::replica_keys;
+use tagring_spec::{BaseUrl, Id, Network, Peer, Ring};
+pub(crate) use walk::Walk;
+
+use crate::job::{Job, LookupId, Purpose, Queue};
+
+/// How many walks are kept in one round.
+const MAX_WALKS: usize = 4096;
+/// Beyond this many lookups of one queue, each 32nd of the ring has only one. Its walk will often
+/// cover the keys beside it, and a frozen owner holds up no keys farther off.
+const FREE_LOOKUPS: usize = 8;
+const SLICE_BITS: u8 = 5;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Owners {
+    /// Found since the round began, by their owners' IDs.
+    walks: BTreeMap<(Ring, Id), Walk>,
+    questions: BTreeMap<Job, Question>,
+    /// The jobs that have asked in this step, and those whose answers are ready.
+    asking: Vec<Job>,
+    answered: VecDeque<Job>,
+    /// The keys that are needed, each with the jobs that need it.
+    wanted: BTreeMap<LookupId, Vec<Job>>,
+    running: BTreeSet<LookupId>,
+    /// The queues that may have room for another lookup.
+    stirred: BTreeSet<(Queue, Ring)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Question {
+    queue: Queue,
+    ring: Ring,
+    missing: BTreeSet<Id>,
+    found: BTreeMap<Id, Walk>,
+}
+
+impl Owners {
+    /// Asks for the holders of these `key(0)`s, by what is known since the round began. That is
+    /// fresh enough for a node to count itself a holder (STORE-4).
+    pub(crate) fn find_holders(
+        &mut self,
+        job: &Job,
+        ring: Ring,
+        keys: impl IntoIterator<Item = Id>,
+    ) {
+        let queue =
+            if job.purpose() == Purpose::Serving { Queue::Urgent } else { Queue::Background };
+        self.ask(job, queue, ring, keys.into_iter().collect());
+    }
+
+    /// Asks for the owners of these keys, by new lookups.
+    pub(crate) fn find_owners(
+        &mut self,
+        job: &Job,
+        ring: Ring,
+        keys: impl IntoIterator<Item = Id>,
+    ) {
+        self.ask(job, Queue::Own(job.clone()), ring, keys.into_iter().collect());
+    }
+
+    pub(crate) fn awaits(&self, job: &Job) -> bool {
+        self.questions.contains_key(job)
+    }
+
+    pub(crate) fn has_new_questions(&self) -> bool {
+        !self.asking.is_empty()
+    }
+
+    pub(crate) fn begin_round(&mut self) {
+        self.walks.clear();
+    }
+
+    /// Forgets that a host which has failed or refused is an owner, so that it is verified again.
+    pub(crate) fn doubt(&mut self, url: &BaseUrl) {
+        self.walks.retain(|_, walk| walk.owner().url != *url);
+    }
+
+    /// The next lookup to start. `own` gives the walk from a key that the node knows itself to own.
+    pub(crate) fn next_lookup(
+        &mut self,
+        copies: u8,
+        own: impl Fn(Ring, Id) -> Option<Walk>,
+    ) -> Option<LookupId> {
+        for job in std::mem::take(&mut self.asking) {
+            self.consider(job, copies, &own);
+        }
+        while let Some((queue, ring)) = self.stirred.first().cloned() {
+            if let Some(id) = self.next_in(queue, ring) {
+                self.running.insert(id.clone());
+                return Some(id);
+            }
+            self.stirred.pop_first();
+        }
+        None
+    }
+
+    /// A lookup has ended, with a walk unless it found no owner.
+    pub(crate) fn on_looked_up(&mut self, id: LookupId, walk: Option<Walk>) {
+        self.running.remove(&id);
+        self.stirred.insert((id.queue.clone(), id.ring));
+        let Some(walk) = walk else { return self.give_up(&id) };
+        self.resolve(&id, Some(&walk));
+        if let Queue::Own(_) = id.queue {
+            return;
+        }
+        for queue in [Queue::Urgent, Queue::Background] {
+            let at = |key| LookupId { queue: queue.clone(), ring: id.ring, key };
+            let (first, last) = (walk.from + Id::ONE, walk.owner().id);
+            let spans = if first <= last {
+                vec![(first, last)]
+            } else {
+                vec![(first, Id::MAX), (Id::ZERO, last)]
+            };
+            let covered = spans.into_iter().flat_map(|(a, b)| self.wanted.range(at(a)..=at(b)));
+            for other in covered.map(|(other, _)| other.clone()).collect::<Vec<_>>() {
+                self.resolve(&other, Some(&walk));
+            }
+        }
+        if self.walks.len() >= MAX_WALKS {
+            self.walks.pop_first();
+        }
+        self.walks.insert((id.ring, walk.owner().id), walk);
+    }
+
+    /// The next job whose question has its answer. `own` gives the node's joined positions.
+    pub(crate) fn next_answer(
+        &mut self,
+        network: &Network,
+        own: impl Fn(Ring) -> Vec<Peer>,
+    ) -> Option<(Job, Holders)> {
+        let job = self.answered.pop_front()?;
+        let Question { queue, ring, found, .. } = self.questions.remove(&job)?;
+        match queue {
+            Queue::Own(_) => Some((job, Holders::owners(&found))),
+            _ => Some((job, Holders::new(&found, &own(ring), network))),
+        }
+    }
+
+    /// A job has one question at a time.
+    fn ask(&mut self, job: &Job, queue: Queue, ring: Ring, missing: BTreeSet<Id>) {
+        self.questions
+            .insert(job.clone(), Question { queue, ring, missing, found: BTreeMap::new() });
+        self.asking.push(job.clone());
+    }
+
+    /// Answers what needs no lookup, and notes the rest as wanted.
+    fn consider(&mut self, job: Job, copies: u8, own: impl Fn(Ring, Id) -> Option<Walk>) {
+        let Some(Question { queue, ring, missing, found }) = self.questions.get_mut(&job) else {
+            return;
+        };
+        let is_shared = !matches!(queue, Queue::Own(_));
+        if is_shared {
+            let all = |&key: &Id| replica_keys(key).into_iter().take(copies.into());
+            *missing = missing.iter().flat_map(all).collect();
+        }
+        missing.retain(|&key| {
+            let from = |first: Id| self.walks.range((*ring, first)..=(*ring, Id::MAX)).next();
+            let known =
+                || from(key).or_else(|| from(Id::ZERO)).filter(|(_, w)| is_shared && w.covers(key));
+            match own(*ring, key).or_else(|| known().map(|(_, walk)| walk.clone())) {
+                Some(walk) => drop(found.insert(key, walk)),
+                None => {
+                    let id = LookupId { queue: queue.clone(), ring: *ring, key };
+                    self.wanted.entry(id).or_default().push(job.clone());
+                }
+            }
+            !found.contains_key(&key)
+        });
+        if missing.is_empty() {
+            self.answered.push_back(job);
+        } else {
+            self.stirred.insert((queue.clone(), *ring));
+        }
+    }
+
+    fn next_in(&self, queue: Queue, ring: Ring) -> Option<LookupId> {
+        let at = |key| LookupId { queue: queue.clone(), ring, key };
+        let mut from = Id::ZERO;
+        while let Some((id, _)) = self.wanted.range(at(from)..=at(Id::MAX)).next() {
+            let slice = id.key.slot() >> (64 - SLICE_BITS);
+            let start = |slice| Id::shifted(2 * slice, 255 - SLICE_BITS);
+            let last = start(slice + 1) - Id::ONE;
+            if self.running.range(at(start(slice))..=at(last)).next().is_none() {
+                return Some(id.clone());
+            } else if last == Id::MAX {
+                break;
+            }
+            from = last + Id::ONE;
+        }
+        if self.running.range(at(Id::ZERO)..=at(Id::MAX)).count() >= FREE_LOOKUPS {
+            return None;
+        }
+        let mut wanted = self.wanted.range(at(Id::ZERO)..=at(Id::MAX)).map(|(id, _)| id);
+        wanted.find(|id| !self.running.contains(id)).cloned()
+    }
+
+    /// The ring is out of reach, and each further lookup would cost its timeouts too. So the jobs
+    /// that needed this one make do with those that have started.
+    fn give_up(&mut self, id: &LookupId) {
+        for job in self.wanted.get(id).cloned().unwrap_or_default() {
+            let Some(question) = self.questions.get_mut(&job) else { continue };
+            question.missing.retain(|&key| {
+                let other = LookupId { key, ..id.clone() };
+                let stays = key == id.key || self.running.contains(&other);
+                if let Some(jobs) = self.wanted.get_mut(&other).filter(|_| !stays) {
+                    jobs.retain(|waiting| *waiting != job);
+                    if jobs.is_empty() {
+                        self.wanted.remove(&other);
+                    }
+                }
+                stays
+            });
+        }
+        self.resolve(id, None);
+    }
+
+    fn resolve(&mut self, id: &LookupId, walk: Option<&Walk>) {
+        for job in self.wanted.remove(id).unwrap_or_default() {
+            let Some(question) = self.questions.get_mut(&job) else { continue };
+            question.found.extend(walk.map(|walk| (id.key, walk.clone())));
+            question.missing.remove(&id.key);
+            if question.missing.is_empty() {
+                self.answered.push_back(job);
+            }
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! A record's way from its origin, through a relay, to its holders (chapter "Publishing").
+
+mod origin;
+mod relay;
+mod storing;
+
+pub(crate) use origin::Outbox;
+pub(crate) use relay::{Relay, on_delivered};

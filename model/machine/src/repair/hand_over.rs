@@ -1,0 +1,91 @@
+//! Giving one batch of records to their holders, and dropping them (REPAIR-4 to REPAIR-6).
+
+use std::collections::BTreeSet;
+
+use tagring_spec::digest::{Place, Range};
+use tagring_spec::limits::MAX_BATCH;
+use tagring_spec::{Id, Peer, Ring, Shard};
+
+use super::offers::Offers;
+use crate::context::Context;
+use crate::disk::Shelf;
+use crate::job::Job;
+use crate::lanes::Ended;
+use crate::placement::{Acknowledgements, owned};
+use crate::ring::Positions;
+use crate::splitting::Levels;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct HandOver {
+    /// The records that may be dropped once their holders acknowledge them.
+    offered: BTreeSet<Place>,
+    acknowledgements: Acknowledgements,
+    /// The pass goes on after this place.
+    last: Place,
+    /// A holder has failed or has another level, so readers may find these records nowhere else yet.
+    is_stuck: bool,
+}
+
+impl HandOver {
+    pub(super) fn start(
+        job: &Job,
+        range: Range,
+        level: u8,
+        holders: Vec<Peer>,
+        offers: &Offers,
+        cx: &mut Context,
+    ) -> Self {
+        let mut records = cx.disk.in_range(offers.ring, range, offers.since, MAX_BATCH);
+        let last = records.last().map_or(range.last, |record| record.place());
+        records.retain(|record| !cx.blocks(record));
+        for holder in holders.iter().filter(|_| !records.is_empty()) {
+            offers.offer(job, holder.endpoint(), level, &records, cx);
+        }
+        let offered = records.iter().map(|record| record.place()).collect();
+        Self { offered, acknowledgements: Acknowledgements::default(), last, is_stuck: false }
+    }
+
+    /// Calls the drop of these records off. A newer version is acknowledged, and so kept, too.
+    pub(super) fn keep(&mut self, ids: &[Id]) {
+        self.offered.retain(|place| !ids.contains(&place.id));
+    }
+
+    pub(super) fn on_ended(
+        &mut self,
+        ended: &Ended,
+        offers: &mut Offers,
+        levels: &mut Levels,
+        cx: &mut Context,
+    ) {
+        let (results, _) = offers.on_ended(ended, levels, cx);
+        self.acknowledgements.add(ended, &results, cx);
+        // A holder that fails, or has another level, would do so for each further batch too.
+        if results.failed {
+            (self.last, self.is_stuck) = (Place::LAST, true);
+        } else if results.levels.contains_key(&self.last.key) {
+            (self.last.id, self.is_stuck) = (Id::MAX, true);
+        }
+    }
+
+    pub(super) fn rest(&self, range: Range) -> Option<Range> {
+        range.after(self.last)
+    }
+
+    /// Drops what `copies` holders have acknowledged. Returns whether the hand-over is stuck.
+    pub(super) fn finish(self, ring: Ring, positions: &Positions, cx: &mut Context) -> bool {
+        for Place { key, id } in self.offered {
+            // A predecessor may have failed meanwhile, and made the node a holder again.
+            let shard = Shard::of(
+                key,
+                if ring == Ring::Storage { cx.disk.level(ring, key) } else { 0 },
+                id,
+            );
+            if self.acknowledgements.count(id) >= cx.copies()
+                && owned(ring, shard, &[], positions, cx).is_none()
+            {
+                cx.disk.remove(Shelf::Held(ring), id);
+            }
+        }
+        self.is_stuck
+    }
+}

@@ -1,0 +1,264 @@
+//! The one loop that restores copies, hands over and leaves (chapter "Repair").
+//!
+//! A pass cuts the node's records into ranges that each have one set of holders. It compares the
+//! ranges that it holds, and hands the others over. Ranges run side by side.
+
+mod comparison;
+mod hand_over;
+mod offers;
+
+use std::collections::BTreeMap;
+
+use comparison::Comparison;
+use hand_over::HandOver;
+use offers::Offers;
+use tagring_spec::digest::{Place, Range};
+use tagring_spec::message::{Compare, Digests};
+use tagring_spec::{BaseUrl, Id, Peer, Ring, Shard};
+
+use crate::balance::Loads;
+use crate::context::Context;
+use crate::job::Job;
+use crate::lanes::Ended;
+use crate::owners::Holders;
+use crate::ring::Positions;
+use crate::splitting::Levels;
+
+const MAX_RANGES_AT_ONCE: usize = 32;
+
+/// The digests of what the node has (REPAIR-1).
+pub(crate) fn on_compare(compare: &Compare, cx: &Context) -> Digests {
+    let since = compare.since.max(cx.live_since(compare.ring));
+    let digests = compare.ranges.iter().map(|&range| cx.disk.digest(compare.ring, range, since));
+    Digests { digests: digests.collect() }
+}
+
+/// One pass over all that the node has for one ring.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Repair {
+    offers: Offers,
+    uncut: Vec<Range>,
+    /// By their first places.
+    parts: BTreeMap<Place, Part>,
+    /// On a node that balances: what it has found itself a holder of so far.
+    pub(crate) loads: Option<Loads>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Part {
+    range: Range,
+    /// The shard of its first record.
+    shard: Shard,
+    work: Work,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Work {
+    FindingHolders,
+    /// A decider passes a split tag's subscriptions on to all shards at this level (SPLIT-8).
+    FindingRelays(u8),
+    /// With each of the other holders. `lacking` more must have the range for the node to be spared.
+    Comparing {
+        holders: BTreeMap<BaseUrl, Comparison>,
+        lacking: usize,
+    },
+    HandingOver(HandOver),
+}
+
+impl Repair {
+    /// A position that has yet to join holds nothing, and would hand over all that the node has.
+    pub(crate) fn may_start(ring: Ring, positions: &Positions, cx: &Context) -> bool {
+        let is_served = cx.config.positions.iter().any(|(on, _)| *on == ring);
+        positions.on(ring).all(|position| position.is_joined())
+            && (positions.is_member(ring) || !is_served)
+    }
+
+    /// A node that leaves passes itself over, and drops nothing in case it comes back (REPAIR-7).
+    pub(crate) fn start(ring: Ring, leaves: bool, cx: &mut Context) -> Self {
+        let without = cx.config.positions.first().filter(|_| leaves).map(|(_, own)| own.address);
+        let measures = cx.config.balance.is_some() && ring == Ring::Storage && !leaves;
+        let mut repair = Self {
+            offers: Offers::new(ring, without, cx),
+            uncut: vec![Range::ALL],
+            parts: BTreeMap::new(),
+            loads: measures.then(Loads::default),
+        };
+        repair.start_parts(cx);
+        repair
+    }
+
+    pub(crate) fn is_done(&self) -> bool {
+        self.parts.is_empty()
+    }
+
+    /// The sender may drop its copies on the node's word, so the node's own must stay (REPAIR-5).
+    pub(crate) fn on_acknowledged(&mut self, ids: &[Id]) {
+        for part in self.parts.values_mut() {
+            if let Work::HandingOver(hand_over) = &mut part.work {
+                hand_over.keep(ids);
+            }
+        }
+    }
+
+    pub(crate) fn on_holders(
+        &mut self,
+        first: Place,
+        holders: &Holders,
+        positions: &Positions,
+        cx: &mut Context,
+    ) {
+        let Some(mut part) = self.parts.remove(&first) else { return };
+        let (job, ring, Shard { tag, .. }) = (self.job(first), self.offers.ring, part.shard);
+        let (key, without) = (part.shard.key(), self.offers.without);
+        let found = holders.of(key, without.as_slice());
+        if let Work::FindingRelays(level) = part.work {
+            part.work = self.compare(&job, &part, holders.of_shards(tag, level, &[]), 0, cx);
+        } else if found.is_empty() && !holders.are_known(key) {
+            // The ring is out of reach, so the pass ends until the next round.
+            (self.uncut, self.loads) = (Vec::new(), None);
+            return;
+        } else {
+            self.cut(&mut part, holders, cx);
+            let own = found.iter().find(|holder| cx.is_own(holder));
+            let level = if ring == Ring::Relay { cx.disk.level(ring, tag) } else { 0 };
+            part.work = match own {
+                Some(_) if level > 0 => {
+                    cx.owners.find_holders(&job, ring, Shard::all(tag, level).map(Shard::key));
+                    Work::FindingRelays(level)
+                }
+                Some(own) => {
+                    if let Some(loads) = &mut self.loads {
+                        loads.add_range(own.index, part.range, part.shard, cx);
+                    }
+                    // Not all of them, or one holder that lags for good would pin the others down.
+                    self.compare(&job, &part, found.clone(), (found.len() - 1).min(2), cx)
+                }
+                // The node keeps what it has if it leaves, is unsure of the holders, or holds the
+                // subscriptions of a split tag.
+                None if without.is_some() || !holders.are_known(key) || level > 0 => {
+                    self.compare(&job, &part, found, 0, cx)
+                }
+                None => Work::HandingOver(HandOver::start(
+                    &job,
+                    part.range,
+                    part.shard.level,
+                    found,
+                    &self.offers,
+                    cx,
+                )),
+            };
+        }
+        self.go_on(part, positions, cx);
+    }
+
+    pub(crate) fn on_ended(
+        &mut self,
+        first: Place,
+        ended: &Ended,
+        positions: &Positions,
+        levels: &mut Levels,
+        cx: &mut Context,
+    ) {
+        let Some(mut part) = self.parts.remove(&first) else { return };
+        match &mut part.work {
+            Work::Comparing { holders, lacking } => {
+                if *lacking > 0 && comparison::has_most(ended, part.range, cx) {
+                    *lacking -= 1;
+                }
+                let comparison = holders.get_mut(&ended.to.url);
+                if comparison.is_some_and(|c| !c.on_ended(ended, &mut self.offers, levels, cx)) {
+                    holders.remove(&ended.to.url);
+                }
+            }
+            Work::HandingOver(hand_over) => hand_over.on_ended(ended, &mut self.offers, levels, cx),
+            Work::FindingHolders | Work::FindingRelays(_) => {}
+        }
+        self.go_on(part, positions, cx);
+    }
+
+    /// Asks for the holders of the first record in each range that is still to be cut.
+    fn start_parts(&mut self, cx: &mut Context) {
+        while self.parts.len() < MAX_RANGES_AT_ONCE
+            && let Some(range) = self.uncut.pop()
+        {
+            let ring = self.offers.ring;
+            let Some(Place { key, id }) = cx.disk.nth_place(ring, range, self.offers.since, 0)
+            else {
+                continue;
+            };
+            // Posts are repaired by their shards at the level in force (SPLIT-7).
+            let shard = Shard::of(
+                key,
+                if ring == Ring::Storage { cx.disk.level(ring, key) } else { 0 },
+                id,
+            );
+            // A disk keeps the digest of each whole shard at hand.
+            let range = Range { first: range.first.max(shard.range().first), ..range };
+            cx.owners.find_holders(&self.job(range.first), ring, [shard.key()]);
+            self.parts.insert(range.first, Part { range, shard, work: Work::FindingHolders });
+        }
+    }
+
+    /// Ends a range where its holders change, or at a tag that is split.
+    fn cut(&mut self, part: &mut Part, holders: &Holders, cx: &Context) {
+        let (mut last, tag) = (part.shard.range().last, part.shard.tag);
+        let split = cx.disk.next_split(self.offers.ring, tag);
+        if part.shard.level == 0 && split.is_none_or(|(next, _)| next > tag) {
+            last.key =
+                holders.same_until(tag).min(split.map_or(Id::MAX, |(next, _)| next - Id::ONE));
+        }
+        self.uncut.extend(part.range.after(last));
+        part.range.last = part.range.last.min(last);
+    }
+
+    fn compare(
+        &self,
+        job: &Job,
+        part: &Part,
+        mut others: Vec<Peer>,
+        lacking: usize,
+        cx: &mut Context,
+    ) -> Work {
+        others.retain(|holder| !cx.is_own(holder));
+        let start = |to: Peer| {
+            (
+                to.url.clone(),
+                Comparison::start(
+                    job,
+                    to.endpoint(),
+                    part.range,
+                    part.shard.level,
+                    &self.offers,
+                    cx,
+                ),
+            )
+        };
+        Work::Comparing { holders: others.into_iter().map(start).collect(), lacking }
+    }
+
+    fn go_on(&mut self, part: Part, positions: &Positions, cx: &mut Context) {
+        if cx.awaits(&self.job(part.range.first)) {
+            self.parts.insert(part.range.first, part);
+        } else {
+            let is_needed = match part.work {
+                Work::HandingOver(hand_over) => {
+                    self.uncut.extend(hand_over.rest(part.range));
+                    hand_over.finish(self.offers.ring, positions, cx)
+                }
+                Work::Comparing { lacking, .. } => lacking > 0,
+                Work::FindingHolders | Work::FindingRelays(_) => false,
+            };
+            if let Some(loads) = &mut self.loads {
+                loads.is_needed |= is_needed;
+            }
+        }
+        self.start_parts(cx);
+    }
+
+    /// The name of the range that starts at `first`. Those of a node that leaves differ from those
+    /// of the pass that it has abandoned.
+    pub(crate) fn job(&self, first: Place) -> Job {
+        let Offers { ring, without, .. } = self.offers;
+        if without.is_some() { Job::Leave(ring, first) } else { Job::Repair(ring, first) }
+    }
+}

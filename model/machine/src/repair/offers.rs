@@ -1,0 +1,79 @@
+//! Offering records to a holder and storing those that it lacks, as both branches of repair do.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use tagring_spec::limits::CLOCK_SKEW;
+use tagring_spec::message::Offer;
+use tagring_spec::record::lifetime;
+use tagring_spec::{BaseUrl, Code, Endpoint, Millis, Record, Ring};
+
+use crate::balance::registered;
+use crate::context::Context;
+use crate::disk::Shelf;
+use crate::job::Job;
+use crate::lanes::Ended;
+use crate::placement::{Results, store_missing};
+use crate::records;
+use crate::splitting::Levels;
+
+/// How many refused origins are remembered in one pass.
+const MAX_UNWANTED: usize = 4096;
+
+/// What all offers of one pass have in common.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Offers {
+    pub(super) ring: Ring,
+    /// The lowest version that a peer still has, however far its clock is ahead.
+    pub(super) since: Millis,
+    /// The node's own address, if it is leaving.
+    pub(super) without: Option<IpAddr>,
+    /// Each holder that was full or blocked a record, with the registered domain of its origin. It
+    /// is not sent that domain's whole flood, but still gets the records of others.
+    unwanted: BTreeSet<(BaseUrl, String)>,
+}
+
+impl Offers {
+    pub(super) fn new(ring: Ring, without: Option<IpAddr>, cx: &Context) -> Self {
+        let since = (cx.now + CLOCK_SKEW + 1).saturating_sub(lifetime(ring));
+        Self { ring, since, without, unwanted: BTreeSet::new() }
+    }
+
+    pub(super) fn offer(
+        &self,
+        job: &Job,
+        to: Endpoint,
+        level: u8,
+        records: &[Record],
+        cx: &mut Context,
+    ) {
+        let (without, entries) =
+            (self.without.into_iter().collect(), records.iter().map(Record::entry).collect());
+        cx.lanes.put(job, to, Offer { ring: self.ring, level, without, entries });
+    }
+
+    /// Reads a holder's results. Returns them, and whether a `store` of what it lacks follows.
+    pub(super) fn on_ended(
+        &mut self,
+        ended: &Ended,
+        levels: &mut Levels,
+        cx: &mut Context,
+    ) -> (Results, bool) {
+        let (results, shelf) = (Results::of(ended), Shelf::Held(self.ring));
+        let pair =
+            |record: &Record| (ended.to.url.clone(), registered(&record.origin.domain).to_owned());
+        for (entry, _) in results.refused.iter().filter(|(_, code)| *code != Code::WrongLevel) {
+            if self.unwanted.len() < MAX_UNWANTED {
+                self.unwanted.extend(cx.disk.get(shelf, entry.id).as_ref().map(pair));
+            }
+        }
+        for (&tag, &level) in &results.levels {
+            levels.learn(self.ring, tag, level, cx);
+        }
+        let missing = results.missing.iter().filter_map(|entry| records::live(shelf, entry.id, cx));
+        let wanted = missing
+            .filter(|record| self.unwanted.is_empty() || !self.unwanted.contains(&pair(record)));
+        let is_storing = store_missing(ended, wanted.collect(), cx);
+        (results, is_storing)
+    }
+}

@@ -1,0 +1,250 @@
+//! Keeping a tag's holders agreed on its level, and lowering it (SPLIT-2 to SPLIT-4, BAL-10).
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tagring_spec::limits::DAY;
+use tagring_spec::message::{Holding, Reply, SplitRequest, Wish};
+use tagring_spec::{BaseUrl, Id, Peer, Ring, Shard, Split};
+
+use super::levels::{Levels, held};
+use crate::balance::{self, Balancer};
+use crate::context::Context;
+use crate::disk::Kept;
+use crate::job::Job;
+use crate::lanes::Ended;
+use crate::owners::Holders;
+
+/// The exchanges that are under way, by the tag's key.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Exchanges(BTreeMap<(Ring, Id), Exchange>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Exchange {
+    ring: Ring,
+    tag: Id,
+    /// The split that is being sent.
+    sent: Option<Split>,
+    stage: Stage,
+    /// Whether the stage's lookups all succeeded.
+    found_all: bool,
+    /// From each host that was asked: its reply, unless the request failed.
+    replies: BTreeMap<BaseUrl, Option<Holding>>,
+    /// Whether the tag was cool just now. Posts that move can slip past one poll, but not two.
+    was_cool: bool,
+}
+
+/// The deciders hear first, so that no other holder obeys a level that would die with this node.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Stage {
+    Deciders {
+        is_decider: bool,
+    },
+    /// `retired` has the hosts that hold a shard at `reach`, but none at `level`.
+    Holders {
+        retired: BTreeSet<BaseUrl>,
+    },
+}
+
+impl Exchanges {
+    /// Starts one for each tag that has a split, a wish, or records that a holder has at another level.
+    pub(crate) fn start_all(
+        &mut self,
+        ring: Ring,
+        levels: &Levels,
+        balancer: &Balancer,
+        cx: &mut Context,
+    ) {
+        let mut tags: BTreeSet<Id> = cx.disk.splits(ring).into_iter().map(|(tag, _)| tag).collect();
+        tags.extend(balancer.wished(ring));
+        let learned = levels.learned.range((ring, Id::ZERO)..=(ring, Id::MAX));
+        tags.extend(learned.map(|(&(_, tag), _)| tag).filter(|&tag| held(ring, tag, cx) > 0));
+        tags.retain(|&tag| !self.0.contains_key(&(ring, tag)));
+        tags.into_iter().for_each(|tag| self.start(ring, tag, false, cx));
+    }
+
+    /// Starts one for each tag whose level the node has changed, once the last has ended.
+    pub(crate) fn start_changed(&mut self, levels: &mut Levels, cx: &mut Context) {
+        let idle: Vec<_> =
+            levels.changed.extract_if(.., |name| !self.0.contains_key(name)).collect();
+        idle.into_iter().for_each(|(ring, tag)| self.start(ring, tag, false, cx));
+    }
+
+    pub(crate) fn on_holders(
+        &mut self,
+        ring: Ring,
+        tag: Id,
+        holders: &Holders,
+        levels: &mut Levels,
+        balancer: &mut Balancer,
+        cx: &mut Context,
+    ) {
+        let Some(exchange) = self.0.get_mut(&(ring, tag)) else { return };
+        match exchange.stage {
+            Stage::Deciders { .. } => exchange.ask_deciders(holders, balancer, cx),
+            Stage::Holders { .. } => exchange.tell_holders(holders, cx),
+        }
+        self.go_on(ring, tag, levels, balancer, cx);
+    }
+
+    pub(crate) fn on_ended(
+        &mut self,
+        ring: Ring,
+        tag: Id,
+        ended: Ended,
+        levels: &mut Levels,
+        balancer: &Balancer,
+        cx: &mut Context,
+    ) {
+        let Some(exchange) = self.0.get_mut(&(ring, tag)) else { return };
+        let holding = match ended.reply.map(|reply| reply.message) {
+            Some(Reply::Holding(holding)) => Some(holding),
+            _ => None,
+        };
+        exchange.replies.insert(ended.to.url, holding);
+        self.go_on(ring, tag, levels, balancer, cx);
+    }
+
+    fn start(&mut self, ring: Ring, tag: Id, was_cool: bool, cx: &mut Context) {
+        cx.owners.find_holders(&Job::Exchange(ring, tag), ring, [tag]);
+        let (stage, replies) = (Stage::Deciders { is_decider: false }, BTreeMap::new());
+        let exchange =
+            Exchange { ring, tag, sent: None, stage, found_all: false, replies, was_cool };
+        self.0.insert((ring, tag), exchange);
+    }
+
+    /// Ends a stage, once all of its replies have come.
+    fn go_on(
+        &mut self,
+        ring: Ring,
+        tag: Id,
+        levels: &mut Levels,
+        balancer: &Balancer,
+        cx: &mut Context,
+    ) {
+        let job = Job::Exchange(ring, tag);
+        if cx.awaits(&job) {
+            return;
+        }
+        let Some(exchange) = self.0.remove(&(ring, tag)) else { return };
+        match &exchange.stage {
+            &Stage::Deciders { is_decider } => {
+                exchange.adopt(is_decider, levels, cx);
+                if let Some(split) = cx.disk.split(ring, tag).filter(|s| is_decider && s.reach > 0)
+                {
+                    cx.owners.find_holders(
+                        &job,
+                        ring,
+                        Shard::all(tag, split.reach).map(Shard::key),
+                    );
+                    let stage = Stage::Holders { retired: BTreeSet::new() };
+                    self.0.insert((ring, tag), Exchange { sent: Some(split), stage, ..exchange });
+                }
+            }
+            Stage::Holders { retired } => {
+                if exchange.found_all && exchange.lower(retired, levels, balancer, cx) {
+                    self.start(ring, tag, true, cx);
+                }
+            }
+        }
+    }
+}
+
+impl Exchange {
+    fn ask_deciders(&mut self, holders: &Holders, balancer: &mut Balancer, cx: &mut Context) {
+        self.found_all = holders.are_known(self.tag);
+        self.sent = cx.disk.split(self.ring, self.tag);
+        let wish =
+            balancer.take_wish(self.ring, self.tag, self.sent.map_or(0, |split| split.level));
+        let mut deciders = holders.of(self.tag, &[]);
+        self.stage = Stage::Deciders { is_decider: deciders.iter().any(|peer| cx.is_own(peer)) };
+        // A decider grants its own wish as it would another's.
+        deciders.retain(|peer| wish.is_some() || !cx.is_own(peer));
+        self.send(deciders, wish, cx);
+    }
+
+    fn tell_holders(&mut self, holders: &Holders, cx: &mut Context) {
+        let Split { level, reach, .. } = self.sent.unwrap_or_default();
+        self.found_all = Shard::all(self.tag, reach).all(|shard| holders.are_known(shard.key()));
+        let staying = holders.of_shards(self.tag, level, &[]);
+        let mut others = holders.of_shards(self.tag, reach, &[]);
+        others.retain(|peer| !cx.is_own(peer));
+        let retired =
+            others.iter().filter(|peer| staying.iter().all(|other| other.url != peer.url));
+        self.stage = Stage::Holders { retired: retired.map(|peer| peer.url.clone()).collect() };
+        others.retain(|peer| !self.replies.contains_key(&peer.url));
+        self.send(others, None, cx);
+    }
+
+    fn send(&self, to: Vec<Peer>, wish: Option<Wish>, cx: &mut Context) {
+        for peer in to {
+            let request = SplitRequest { ring: self.ring, key: self.tag, split: self.sent, wish };
+            cx.lanes.put(&Job::Exchange(self.ring, self.tag), peer.endpoint(), request);
+        }
+    }
+
+    /// A decider takes only a newer split. Any other node takes the deciders' word, if all answer.
+    fn adopt(&self, is_decider: bool, levels: &mut Levels, cx: &mut Context) {
+        let (ring, tag, own) = (self.ring, self.tag, cx.disk.kept(self.ring, self.tag));
+        let given = self.replies.values().flatten().filter_map(|holding| holding.split);
+        let newest =
+            given.filter(|split| !split.is_from_future(cx.now)).max_by_key(|s| (s.age(), s.reach));
+        let all_answered = self.found_all && self.replies.values().all(Option::is_some);
+        if !is_decider && all_answered && own.map(|own| own.split) == self.sent {
+            let heard = own.map_or(cx.now, |own| own.heard);
+            let has_posts = ring == Ring::Storage && held(ring, tag, cx) > 0;
+            let wanted = newest.filter(|_| has_posts || cx.now < heard + DAY);
+            if wanted != self.sent || wanted.is_none() {
+                levels.keep(ring, tag, wanted.map(|split| Kept { split, heard }), cx);
+            }
+        } else if let Some(newer) = newest.filter(|new| new.is_newer_than(own.map(|own| own.split)))
+        {
+            levels.take(ring, tag, newer, is_decider, cx);
+        }
+        if cx
+            .disk
+            .split(ring, tag)
+            .is_some_and(|split| split.reach == 0 && !split.is_moving(cx.now))
+        {
+            levels.keep(ring, tag, None, cx);
+        }
+    }
+
+    /// Lowers `reach` or the level, if the replies allow it. Returns whether to poll once more.
+    fn lower(
+        &self,
+        retired: &BTreeSet<BaseUrl>,
+        levels: &mut Levels,
+        balancer: &Balancer,
+        cx: &mut Context,
+    ) -> bool {
+        let (ring, tag) = (self.ring, self.tag);
+        let Some(split) = self.sent.filter(|_| cx.disk.split(ring, tag) == self.sent) else {
+            return false;
+        };
+        let agreed = |url: &BaseUrl| {
+            let holding = self.replies.get(url)?.as_ref();
+            holding
+                .filter(|holding| holding.split.is_some_and(|theirs| theirs.age() == split.age()))
+        };
+        if split.reach > split.level {
+            let is_empty = |holding: &Holding| ring == Ring::Relay || holding.held == 0;
+            if retired.iter().all(|url| agreed(url).is_some_and(is_empty)) {
+                let split = Split { reach: split.level, ..split };
+                levels.keep(ring, tag, Some(Kept { split, heard: cx.now }), cx);
+            }
+            return false;
+        }
+        let is_cool = |load: u64| load <= split.load / 4;
+        let cool = cx.config.balance.is_some()
+            && balance::has_shown(ring, split, cx)
+            && self
+                .replies
+                .keys()
+                .all(|url| agreed(url).is_some_and(|h| h.load.is_none_or(is_cool)))
+            && is_cool(balancer.largest_shard(ring, tag, cx));
+        if cool && self.was_cool {
+            levels.change(ring, tag, Split { level: split.level - 1, ..split }, cx);
+        }
+        cool && !self.was_cool
+    }
+}

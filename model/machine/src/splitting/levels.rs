@@ -1,0 +1,131 @@
+//! Which level a node obeys, and at which it sends (SPLIT-5, SPLIT-6).
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tagring_spec::digest::Range;
+use tagring_spec::limits::MAX_BATCH;
+use tagring_spec::{BaseUrl, Id, Record, Ring, Shard, Split};
+
+use crate::context::Context;
+use crate::disk::Kept;
+
+/// How many levels a node remembers from others' refusals.
+const MAX_LEARNED: usize = 4096;
+/// With this many splits on a ring, a node takes no more for tags of which it has nothing.
+const MAX_SPLITS: usize = 4096;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Levels {
+    /// What holders gave with `wrong_level`, by the tag's key. It only aims the node's own requests.
+    pub(super) learned: BTreeMap<(Ring, Id), u8>,
+    /// The tags whose level the node has changed, and whose holders it has yet to tell.
+    pub(super) changed: BTreeSet<(Ring, Id)>,
+}
+
+/// A record, and the shard to whose holders it goes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Placed {
+    pub(crate) record: Record,
+    pub(crate) shard: Shard,
+}
+
+impl Levels {
+    /// Places records on `ring` at the level that the node last learned. Subscriptions go to the
+    /// deciders.
+    pub(crate) fn place(&self, ring: Ring, records: &[Record], cx: &Context) -> Vec<Placed> {
+        let mut known = BTreeMap::new();
+        let placed = |record: &Record| {
+            let &mut (tag, level) = known.entry(record.place().key).or_insert_with(|| {
+                let tag = ring.key(&record.tag);
+                match self.learned.get(&(ring, tag)) {
+                    _ if record.ring() == Ring::Relay => (tag, 0),
+                    Some(&level) => (tag, level),
+                    None => (tag, cx.disk.level(ring, tag)),
+                }
+            });
+            Placed { record: record.clone(), shard: Shard::of(tag, level, record.id()) }
+        };
+        records.iter().map(placed).collect()
+    }
+
+    pub(crate) fn learn(&mut self, ring: Ring, tag: Id, level: u8, cx: &Context) {
+        self.learned.remove(&(ring, tag));
+        if level != cx.disk.level(ring, tag) {
+            if self.learned.len() >= MAX_LEARNED {
+                self.learned.pop_first();
+            }
+            self.learned.insert((ring, tag), level);
+        }
+    }
+
+    /// Puts a split in force, or none.
+    pub(super) fn keep(&mut self, ring: Ring, tag: Id, kept: Option<Kept>, cx: &mut Context) {
+        cx.disk.set_split(ring, tag, kept);
+        self.learned.remove(&(ring, tag));
+    }
+
+    /// Gives a split its next version, and has its holders told at once.
+    pub(super) fn change(&mut self, ring: Ring, tag: Id, split: Split, cx: &mut Context) {
+        let (version, reach) = (cx.now.max(split.version + 1), split.reach.max(split.level));
+        self.keep(
+            ring,
+            tag,
+            Some(Kept { split: Split { version, reach, ..split }, heard: cx.now }),
+            cx,
+        );
+        self.changed.insert((ring, tag));
+    }
+
+    /// Takes a decider's split if it is newer. A decider's own `reach` never shrinks by this (SPLIT-4).
+    pub(super) fn take(
+        &mut self,
+        ring: Ring,
+        tag: Id,
+        offered: Split,
+        is_decider: bool,
+        cx: &mut Context,
+    ) {
+        let split = match cx.disk.split(ring, tag) {
+            Some(own) if !offered.is_newer_than(Some(own)) => own,
+            Some(own) if is_decider => Split { reach: own.reach.max(offered.reach), ..offered },
+            None if held(ring, tag, cx) == 0 && cx.disk.splits(ring).len() >= MAX_SPLITS => return,
+            _ => offered,
+        };
+        self.keep(ring, tag, Some(Kept { split, heard: cx.now }), cx);
+    }
+}
+
+/// The hosts that gave each level with `wrong_level`, by the tag's key.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Claims(BTreeMap<(Id, u8), BTreeSet<BaseUrl>>);
+
+impl Claims {
+    pub(crate) fn add(&mut self, from: &BaseUrl, levels: &BTreeMap<Id, u8>) {
+        for (&tag, &level) in levels {
+            self.0.entry((tag, level)).or_default().insert(from.clone());
+        }
+    }
+
+    /// The level that most gave for the shard's tag, if they outnumber the hosts that took a record
+    /// of it. So no single liar can turn a sender away from the right level, or keep it at a wrong one.
+    pub(crate) fn against(&self, shard: Shard, takers: impl Fn() -> usize) -> Option<u8> {
+        let given = self.0.range((shard.tag, 0)..=(shard.tag, u8::MAX));
+        let (&(_, level), hosts) = given.rev().max_by_key(|(_, hosts)| hosts.len())?;
+        if level != shard.level && hosts.len() > takers() { Some(level) } else { None }
+    }
+}
+
+/// How many of a tag's records the node has, or 0 if it blocks them all and so can pass none on.
+pub(super) fn held(ring: Ring, tag: Id, cx: &Context) -> u64 {
+    let (all, since) = (Range::of_keys(tag, tag), cx.live_since(ring));
+    let mut unread = Some(all).filter(|_| !cx.config.blocks.is_empty());
+    while let Some(range) = unread {
+        let batch = cx.disk.in_range(ring, range, since, MAX_BATCH);
+        match batch.last() {
+            None => return 0,
+            Some(last) if batch.iter().all(|r| cx.blocks(r)) => unread = range.after(last.place()),
+            Some(_) => break,
+        }
+    }
+    cx.disk.digest(ring, all, since).count
+}

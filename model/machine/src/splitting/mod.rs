@@ -1,0 +1,11 @@
+//! Tags that are cut into shards (chapter "Splitting").
+
+mod exchange;
+mod levels;
+mod reading;
+mod receiver;
+
+pub(crate) use exchange::Exchanges;
+pub(crate) use levels::{Claims, Levels, Placed};
+pub(crate) use reading::Reach;
+pub(crate) use receiver::Receiver;

@@ -1,0 +1,63 @@
+//! Finding all the holders that may have some of a tag's posts (SPLIT-10).
+
+use std::net::IpAddr;
+
+use tagring_spec::message::Reply;
+use tagring_spec::{Id, Peer, Ring, Shard, Tag};
+
+use crate::context::Context;
+use crate::job::Job;
+use crate::owners::Holders;
+
+/// The deciders at first, and then the holders at the highest `reach` that any holder has given.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Reach {
+    tag: Id,
+    /// The level that has been looked up, and its holders once they are found.
+    level: u8,
+    holders: Holders,
+    reach: u8,
+    /// Whether a holder has said that posts may be on their way between shards.
+    pub(crate) is_moving: bool,
+}
+
+impl Reach {
+    pub(crate) fn find(job: &Job, tag: &Tag, cx: &mut Context) -> Self {
+        let tag = Ring::Storage.key(tag);
+        cx.owners.find_holders(job, Ring::Storage, [tag]);
+        Self { tag, ..Self::default() }
+    }
+
+    pub(crate) fn on_holders(&mut self, holders: Holders) {
+        self.holders = holders;
+    }
+
+    pub(crate) fn on_reply(&mut self, reply: &Reply, cx: &Context) {
+        if let Some(split) = reply.split().filter(|split| !split.is_from_future(cx.now)) {
+            self.reach = self.reach.max(split.reach);
+            self.is_moving |= split.is_moving(cx.now);
+        }
+    }
+
+    /// Looks for more holders, if replies have shown that there are.
+    pub(crate) fn widen(&mut self, job: &Job, cx: &mut Context) {
+        if self.reach > self.level && !cx.owners.awaits(job) {
+            self.level = self.reach;
+            cx.owners.find_holders(
+                job,
+                Ring::Storage,
+                Shard::all(self.tag, self.level).map(Shard::key),
+            );
+        }
+    }
+
+    pub(crate) fn holders(&self, without: &[IpAddr]) -> Vec<Peer> {
+        self.holders.of_shards(self.tag, self.level, without)
+    }
+
+    /// The fewest holders that any shard has.
+    pub(crate) fn fewest(&self) -> usize {
+        let count = |shard: Shard| self.holders.of(shard.key(), &[]).len();
+        Shard::all(self.tag, self.level).map(count).min().unwrap_or(0)
+    }
+}

@@ -1,0 +1,144 @@
+//! Reading from storage what no relay delivered (SUB-7, SUB-8).
+//!
+//! Each tag is read at each of its holders side by side, so a slow holder holds up only itself.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tagring_spec::confirm::Vetted;
+use tagring_spec::limits::{DAY, MAX_BATCH};
+use tagring_spec::message::{Changes, Reply, Selection};
+use tagring_spec::{BaseUrl, Code, Endpoint, Millis, Tag};
+
+use super::events::receive;
+use crate::context::Context;
+use crate::disk::Follow;
+use crate::job::Job;
+use crate::lanes::Ended;
+use crate::owners::Holders;
+use crate::records;
+use crate::splitting::Reach;
+
+/// How many pages are read from one holder in one pass. A liar could have more for ever.
+const MAX_PAGES: u8 = 64;
+/// For how long after its version a record that was refused for now is read again.
+const PATIENCE: Millis = DAY;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct CatchUp(BTreeMap<Tag, Pass>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Pass {
+    reach: Reach,
+    /// The holders that this pass has found.
+    asked: BTreeSet<BaseUrl>,
+    /// The holders that are being read, some perhaps since an earlier pass.
+    reading: BTreeMap<BaseUrl, Reading>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct Reading {
+    pages: u8,
+    /// It gave a record that may pass later, so the next pass starts where this one did.
+    again: bool,
+}
+
+impl CatchUp {
+    /// Starts a pass over each followed tag, unless the last is still finding its holders.
+    pub(crate) fn start(&mut self, cx: &mut Context) {
+        for Follow { tag, .. } in cx.disk.follows(None, usize::MAX) {
+            let job = Job::CatchUp(tag.clone());
+            if !cx.owners.awaits(&job) {
+                let reading = self.0.remove(&tag).map(|pass| pass.reading).unwrap_or_default();
+                let reach = Reach::find(&job, &tag, cx);
+                self.0.insert(tag, Pass { reach, asked: BTreeSet::new(), reading });
+            }
+        }
+    }
+
+    pub(crate) fn on_holders(&mut self, tag: &Tag, holders: Holders, cx: &mut Context) {
+        let Some(pass) = self.0.get_mut(tag) else { return };
+        pass.reach.on_holders(holders);
+        // The application may have unsubscribed meanwhile.
+        if let Some(follow) = cx.disk.follow(tag) {
+            for holder in pass.reach.holders(&[]) {
+                if pass.asked.insert(holder.url.clone()) && !pass.reading.contains_key(&holder.url)
+                {
+                    let cursor = follow.cursors.get(&holder.url).cloned();
+                    pass.ask(holder.endpoint(), Reading::default(), cursor, &follow, cx);
+                }
+            }
+        }
+        self.go_on(tag, cx);
+    }
+
+    pub(crate) fn on_ended(&mut self, tag: &Tag, ended: Ended, cx: &mut Context) {
+        let Some(pass) = self.0.get_mut(tag) else { return };
+        if let (Some(reading), Some(reply), Some(follow)) =
+            (pass.reading.remove(&ended.to.url), ended.reply, cx.disk.follow(tag))
+        {
+            pass.on_page(ended.to, reading, &reply, follow, cx);
+        }
+        self.go_on(tag, cx);
+    }
+
+    fn go_on(&mut self, tag: &Tag, cx: &mut Context) {
+        let (job, Some(pass)) = (Job::CatchUp(tag.clone()), self.0.get_mut(tag)) else { return };
+        pass.reach.widen(&job, cx);
+        if cx.awaits(&job) {
+            return;
+        }
+        // The cursors of former holders are forgotten, unless lookups have failed.
+        if let Some(mut follow) = cx.disk.follow(tag).filter(|_| pass.reach.fewest() > 0)
+            && follow.cursors.extract_if(.., |url, _| !pass.asked.contains(url)).count() > 0
+        {
+            cx.disk.set_follow(tag, Some(follow));
+        }
+        self.0.remove(tag);
+    }
+}
+
+impl Pass {
+    fn ask(
+        &mut self,
+        holder: Endpoint,
+        reading: Reading,
+        cursor: Option<String>,
+        follow: &Follow,
+        cx: &mut Context,
+    ) {
+        self.reading.insert(holder.url.clone(), Reading { pages: reading.pages + 1, ..reading });
+        let selection =
+            Selection { tag: follow.tag.clone(), since: follow.since, limit: MAX_BATCH };
+        cx.lanes.put(&Job::CatchUp(follow.tag.clone()), holder, Changes { selection, cursor });
+    }
+
+    fn on_page(
+        &mut self,
+        holder: Endpoint,
+        mut reading: Reading,
+        reply: &Vetted<Reply>,
+        mut follow: Follow,
+        cx: &mut Context,
+    ) {
+        let Reply::Arrivals(page) = &reply.message else { return };
+        self.reach.on_reply(&reply.message, cx);
+        let verdicts = records::admit(&page.records, &reply.trust, cx);
+        for (record, verdict) in page.records.iter().zip(verdicts) {
+            if record.version >= follow.since
+                && let Err(code) = verdict.and_then(|admitted| receive(&admitted, cx))
+            {
+                // Our clock may be behind, or the origin may have changed its key just now.
+                let may_pass =
+                    matches!(code, Code::FromFuture | Code::Unconfirmed | Code::UnknownKey);
+                reading.again |= may_pass && record.version.abs_diff(cx.now) < PATIENCE;
+            }
+        }
+        if !reading.again && follow.cursors.get(&holder.url) != Some(&page.cursor) {
+            follow.cursors.insert(holder.url.clone(), page.cursor.clone());
+            cx.disk.set_follow(&follow.tag, Some(follow.clone()));
+        }
+        if page.more && reading.pages < MAX_PAGES {
+            self.ask(holder, reading, Some(page.cursor.clone()), &follow, cx);
+        }
+    }
+}

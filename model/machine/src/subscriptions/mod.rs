@@ -1,0 +1,63 @@
+//! Leases, delivery and catching up (chapter "Subscriptions").
+
+mod catch_up;
+mod events;
+
+use std::collections::BTreeMap;
+
+pub(crate) use catch_up::CatchUp;
+pub(crate) use events::on_deliver;
+use tagring_spec::limits::LEASE;
+use tagring_spec::local::Subscription;
+use tagring_spec::{Record, Statement, Tag};
+
+use crate::context::Context;
+use crate::disk::Follow;
+use crate::records;
+
+pub(crate) fn subscribe(tag: Tag, cx: &mut Context) {
+    if cx.disk.follow(&tag).is_none() {
+        let follow = Follow {
+            tag: tag.clone(),
+            since: cx.now,
+            acknowledged: None,
+            cursors: BTreeMap::new(),
+        };
+        cx.disk.set_follow(&tag, Some(follow));
+        records::sign(Statement::Subscription, tag, cx);
+    }
+}
+
+pub(crate) fn unsubscribe(tag: Tag, cx: &mut Context) {
+    if cx.disk.follow(&tag).is_some() {
+        cx.disk.set_follow(&tag, None);
+        records::sign(Statement::Unsubscription, tag, cx);
+    }
+}
+
+/// Each is in force from its last acknowledgement until that lease expires.
+pub(crate) fn all(cx: &Context) -> Vec<Subscription> {
+    let subscriptions = cx.disk.follows(None, usize::MAX).into_iter().map(|follow| Subscription {
+        in_force: follow.acknowledged.is_some_and(|version| cx.now < version + LEASE),
+        tag: follow.tag,
+    });
+    subscriptions.collect()
+}
+
+/// Half way through a lease, so that a quarter is still left after some failures (SUB-2).
+pub(crate) fn renew(cx: &mut Context) {
+    for Follow { tag, .. } in cx.disk.follows(None, usize::MAX) {
+        let lease = records::own(&Statement::Subscription, &tag, cx);
+        if lease.is_none_or(|lease| lease.version + LEASE / 2 <= cx.now) {
+            records::sign(Statement::Subscription, tag, cx);
+        }
+    }
+}
+
+/// All relays have acknowledged the node's newest record for a tag.
+pub(crate) fn on_in_force(lease: &Record, cx: &mut Context) {
+    if let Some(follow) = cx.disk.follow(&lease.tag) {
+        cx.disk
+            .set_follow(&lease.tag, Some(Follow { acknowledged: Some(lease.version), ..follow }));
+    }
+}
