@@ -58,7 +58,7 @@ fn src(folder: &str) -> PathBuf {
 
 #[test]
 fn imports_have_no_circle() {
-    for folder in ["reference/bridge", "reference/folder"] {
+    for folder in ["model/machine", "reference/bridge", "reference/folder"] {
         assert_eq!(Imports::of(&src(folder)).circle(), None, "in {folder}");
     }
 }

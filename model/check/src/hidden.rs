@@ -91,6 +91,9 @@ impl Model {
             rarer.retain(|new| timers.iter().all(|known| discriminant(known) != discriminant(new)));
             timers.extend(rarer);
         }
+        if self.bounds.faults.leaves > 0 && host < self.hosts() {
+            timers.push(Timer::LeaveDeadline);
+        }
         let hidden: Vec<Hidden> =
             Hidden::ALL.into_iter().filter(|&part| self.hides(part)).collect();
         timers.retain(|&timer| !hidden.iter().any(|part| part.covers(timer, host, self)));

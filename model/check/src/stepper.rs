@@ -195,6 +195,8 @@ impl Stepper {
     /// Faults and the application's calls may never happen, so they are no duties.
     fn duty(&mut self, action: Action) -> Option<Duty> {
         let kind = match action {
+            // A host has to be able to leave without it.
+            Action::Fire(_, Timer::LeaveDeadline) => return None,
             Action::Fire(host, timer) => Kind::Timer(host, timer),
             Action::RingRound(host) => Kind::RingRound(host),
             Action::Deliver(id) => {

@@ -74,6 +74,7 @@ fn duty(world: &World, timer: Timer) -> String {
         Timer::Outbox => "retries its outbox".to_owned(),
         Timer::CatchUp => "catches up".to_owned(),
         Timer::Round => "begins a round".to_owned(),
+        Timer::LeaveDeadline => "runs out of time for leaving".to_owned(),
         Timer::Expire => "deletes what has expired".to_owned(),
         Timer::Renew => "renews what is due".to_owned(),
         other => format!("fires {other:?}"),

@@ -128,8 +128,10 @@ impl Relay {
 
 impl Passing {
     fn note(&mut self, seen: &Seen, walks: &Walks) {
-        self.doubted
-            .take_if(|key| walks.may_hold(seen, Ring::Relay, *key, &[], &seen.setup.node.url));
+        self.doubted.take_if(|&mut key| {
+            seen.after.owner(Ring::Relay, key, seen.copies()).is_some()
+                || walks.may_hold(seen, Ring::Relay, key, &[], &seen.setup.node.url)
+        });
         if !self.subscribers.is_empty() {
             let live = subscribers(seen, seen.after, &self.record.tag);
             self.subscribers.retain(|url| live.contains(url));

@@ -5,10 +5,15 @@ use std::net::IpAddr;
 
 use tagring_spec::message::{Operation, Reply, Request};
 use tagring_spec::placement::replica_keys;
-use tagring_spec::{BaseUrl, Endpoint, Id, Peer, Ring};
+use tagring_spec::{BaseUrl, Endpoint, Id, Net, Peer, Ring};
 
 use crate::Position;
 use crate::step::Seen;
+
+/// With more lists of holders than this to choose from, a node is not held to any.
+const MAX_LISTS: usize = 16;
+
+type Host = (Net, BaseUrl);
 
 /// Whether the node awaits the reply to one of these operations, from this node or from any.
 pub(crate) type Awaits<'a> = &'a dyn Fn(&[Operation], Option<&BaseUrl>) -> bool;
@@ -83,42 +88,7 @@ impl Walks {
         }
     }
 
-    /// Each list of holders that PLACE-2 gives for `key(0)` on some choice among the walks heard.
-    /// A key for which none was heard adds no holder.
-    pub(crate) fn holders(
-        &self,
-        seen: &Seen,
-        ring: Ring,
-        first: Id,
-        without: &[IpAddr],
-    ) -> BTreeSet<Vec<Endpoint>> {
-        let passed_over: Vec<_> =
-            without.iter().map(|&a| Some(seen.setup.network.net(a))).collect();
-        let own: Vec<Walk> = seen.after.joined(ring).filter_map(Walk::from_own).collect();
-        let mut lists = BTreeSet::from([Vec::new()]);
-        for &key in &replica_keys(first)[..seen.copies().into()] {
-            let walks =
-                self.heard.iter().chain(&own).filter(|walk| self.starts_at(walk, ring, key));
-            let walks: Vec<Vec<Endpoint>> = walks.map(|walk| clockwise(walk, key, seen)).collect();
-            let mut longer = BTreeSet::new();
-            for list in lists {
-                let is_new = |host: &&Endpoint| {
-                    let net = seen.net(host);
-                    !passed_over.contains(&net) && list.iter().all(|taken| seen.net(taken) != net)
-                };
-                for walk in &walks {
-                    longer.insert(list.iter().chain(walk.iter().find(is_new)).cloned().collect());
-                }
-                if walks.is_empty() || self.has_failed {
-                    longer.insert(list);
-                }
-            }
-            lists = longer;
-        }
-        lists
-    }
-
-    /// Whether some list of holders has the node at this URL.
+    /// Whether PLACE-2 takes the node at this URL for `key(0)`, on some choice among the walks heard.
     pub(crate) fn may_hold(
         &self,
         seen: &Seen,
@@ -127,13 +97,65 @@ impl Walks {
         without: &[IpAddr],
         url: &BaseUrl,
     ) -> bool {
-        self.holders(seen, ring, first, without).iter().flatten().any(|host| host.url == *url)
+        let walks = self.by_key(seen, ring, first, without);
+        let is_named = walks.iter().flatten().flatten().any(|(_, host)| host == url);
+        is_named
+            && self.choose(&walks, &mut Vec::new(), &mut |list| {
+                list.iter().any(|(_, host)| host == url)
+            })
     }
 
     /// Whom the node has to ask, if it is to ask all holders of `key(0)`.
     pub(crate) fn unasked(&self, seen: &Seen, ring: Ring, first: Id) -> Unasked {
-        let urls = |list: Vec<Endpoint>| list.into_iter().map(|host| host.url).collect();
-        Unasked(self.holders(seen, ring, first, &[]).into_iter().map(urls).collect())
+        let mut lists = BTreeSet::new();
+        if self.has_failed {
+            return Unasked(lists);
+        }
+        self.choose(&self.by_key(seen, ring, first, &[]), &mut Vec::new(), &mut |list| {
+            lists.insert(list.iter().map(|(_, url)| url.clone()).collect());
+            lists.len() > MAX_LISTS
+        });
+        Unasked(if lists.len() > MAX_LISTS { BTreeSet::new() } else { lists })
+    }
+
+    /// For each `q`, the walks that a lookup of `key(q)` may have found, as far as PLACE-2 can go.
+    fn by_key(
+        &self,
+        seen: &Seen,
+        ring: Ring,
+        first: Id,
+        without: &[IpAddr],
+    ) -> Vec<BTreeSet<Vec<Host>>> {
+        let own: Vec<Walk> = seen.after.joined(ring).filter_map(Walk::from_own).collect();
+        let walks_from = |(q, &key): (usize, &Id)| {
+            let walks =
+                self.heard.iter().chain(&own).filter(|walk| self.starts_at(walk, ring, key));
+            walks.map(|walk| first_hosts(walk, key, q + 1, without, seen)).collect()
+        };
+        replica_keys(first)[..seen.copies().into()].iter().enumerate().map(walks_from).collect()
+    }
+
+    /// Goes through the lists of holders that start with `taken`, until `is_it` says so. A key adds
+    /// no holder if no walk was heard for it, and need not if a lookup may have failed.
+    fn choose<'a>(
+        &self,
+        walks: &'a [BTreeSet<Vec<Host>>],
+        taken: &mut Vec<&'a Host>,
+        is_it: &mut impl FnMut(&[&Host]) -> bool,
+    ) -> bool {
+        let Some((choices, rest)) = walks.split_first() else { return is_it(taken) };
+        let is_new = |(net, _): &&Host| taken.iter().all(|(other, _)| other != net);
+        let mut next: BTreeSet<Option<&Host>> =
+            choices.iter().map(|walk| walk.iter().find(is_new)).collect();
+        if choices.is_empty() || self.has_failed {
+            next.insert(None);
+        }
+        let length = taken.len();
+        next.into_iter().any(|host| {
+            taken.truncate(length);
+            taken.extend(host);
+            self.choose(rest, taken, is_it)
+        })
     }
 
     /// Whether a lookup of `key` could have ended at the walk's first position.
@@ -145,11 +167,19 @@ impl Walks {
     }
 }
 
-/// The walk's hosts from `key` on. A node knows its own positions before others list them.
-fn clockwise(walk: &Walk, key: Id, seen: &Seen) -> Vec<Endpoint> {
+/// The first hosts of a walk from `key`. A node knows its own positions before others list them.
+fn first_hosts(walk: &Walk, key: Id, count: usize, without: &[IpAddr], seen: &Seen) -> Vec<Host> {
     let own = seen.before.joined(walk.ring).chain(seen.after.joined(walk.ring)).map(|p| &p.own);
-    let peers = walk.successors.iter().chain(own).map(|peer| (peer.id, peer.endpoint()));
-    let mut positions: Vec<(Id, Endpoint)> = peers.chain([walk.owner.clone()]).collect();
-    positions.sort_by_key(|(id, _)| key.distance_to(*id));
-    positions.into_iter().map(|(_, host)| host).collect()
+    let peers = walk.successors.iter().chain(own).map(|peer| (peer.id, peer.address, &peer.url));
+    let (id, Endpoint { url, address }) = &walk.owner;
+    let mut positions: Vec<_> = peers.chain(address.map(|address| (*id, address, url))).collect();
+    positions.sort_by_key(|(id, ..)| key.distance_to(*id));
+    let (net, mut hosts) = (|address| seen.setup.network.net(address), Vec::<Host>::new());
+    for (_, address, url) in positions {
+        let mut passed = without.iter().copied().map(net).chain(hosts.iter().map(|(net, _)| *net));
+        if hosts.len() < count && !passed.any(|other| other == net(address)) {
+            hosts.push((net(address), url.clone()));
+        }
+    }
+    hosts
 }

@@ -10,6 +10,7 @@ use tagring_machine::disk::MemoryDisk;
 use tagring_machine::{
     Caller, Config, Input, Machine, Output, Purpose, Step, Ticket, Timer, Vetted,
 };
+use tagring_spec::limits::LEAVE_TIMEOUT;
 use tagring_spec::local::{Answer, Call};
 use tagring_spec::message::{Operation, Reply, Request};
 use tagring_spec::{BaseUrl, Millis, Problem};
@@ -111,6 +112,10 @@ enum Event {
         life: u32,
         number: u64,
     },
+    LeaveDeadline {
+        host: usize,
+        life: u32,
+    },
     Request {
         caller: Caller,
         from: usize,
@@ -189,6 +194,11 @@ impl Network {
             self.plan(after, Event::Round { host, life, number: 0 });
         }
         self.links.rounds = Some(period);
+    }
+
+    pub fn leave(&mut self, host: usize) {
+        self.plan(LEAVE_TIMEOUT, Event::LeaveDeadline { host, life: self.hosts[host].life });
+        self.input(host, Input::Leave);
     }
 
     pub fn crash(&mut self, host: usize) {
@@ -284,6 +294,11 @@ impl Network {
                     .for_each(|timer| self.input(host, Input::Timer(timer)));
                 let period = self.dice.within(period);
                 self.plan(period, Event::Round { host, life, number: number + 1 });
+                Some(host)
+            }
+            Event::LeaveDeadline { host, life } => {
+                lives(&self.hosts[host], life).then_some(())?;
+                self.input(host, Input::Timer(Timer::LeaveDeadline));
                 Some(host)
             }
             Event::Request { caller, from, to, request } => {

@@ -108,9 +108,10 @@ pub(super) const VARIANTS: &[Variant] = &[
         "a relay drops the records that are queued behind a delivery in flight",
         Rule::RelayDelivers,
         ("unsubscribe", 2, 0, NONE),
-        step!(|run| run.mishearing(|ticket, reply| {
-            reply.take_if(|_| ticket.purpose() == Purpose::Delivery);
-        })),
+        step!(|run| {
+            let has_delivered = matches!(&run.input, Input::Reply { ticket, .. } if ticket.purpose() == Purpose::Delivery);
+            run.skipping(|_, _| has_delivered.then_some(None))
+        }),
     ),
     breach(
         "deaf-relay",

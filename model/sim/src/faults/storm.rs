@@ -1,7 +1,7 @@
 //! The fault phase: what the seed makes of the workload and the failures.
 
 use tagring_machine::disk::MemoryDisk;
-use tagring_machine::{Balance, Config, Input, Step};
+use tagring_machine::{Balance, Config, Step};
 use tagring_spec::limits::CLOCK_SKEW;
 use tagring_spec::local::{Call, PublishCall, RetractCall, TagsCall};
 use tagring_spec::{Millis, Network as Constants, Parameters, Ring};
@@ -172,7 +172,7 @@ impl Storm {
                 1 => {
                     self.faults.leaves += 1;
                     self.leaving.push(host);
-                    self.network.input(host, Input::Leave);
+                    self.network.leave(host);
                 }
                 _ => {
                     self.faults.lost_disks += 1;

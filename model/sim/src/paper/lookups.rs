@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use tagring_machine::{Input, Position};
+use tagring_machine::Position;
 use tagring_spec::local::{Answer, Call, LookupQuery};
 use tagring_spec::{Id, Millis, Network as Constants, Parameters, Problem, Ring};
 
@@ -84,7 +84,7 @@ pub fn under_churn(setting: Setting, rate: f64) -> Lookups {
         if happens(&mut dice)
             && let [host, _] = dice.some(members(&network), 2)[..]
         {
-            network.input(host, Input::Leave);
+            network.leave(host);
         }
         while asked < setting.lookups.min(time.saturating_sub(PHASE) * setting.lookups / PHASE) {
             let (host, key) =

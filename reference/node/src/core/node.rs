@@ -6,10 +6,11 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tagring_machine::{Config, Input, Machine, Timer};
+use tagring_spec::limits::LEAVE_TIMEOUT;
 use tagring_spec::{BaseUrl, Millis, NetworkKind, NodeDocument, PublicKey, SecretKey};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
-use tokio::time::{MissedTickBehavior, timeout};
+use tokio::time::{MissedTickBehavior, sleep, timeout};
 
 use super::engine::{Engine, Errand};
 use super::peers::Peers;
@@ -20,9 +21,7 @@ use crate::monitor::Monitor;
 use crate::settings::http_url;
 use crate::{Certificate, Clock, Error, Settings, folder};
 
-/// How long a node that leaves tries to pass its records on (REPAIR-7).
-const LEAVE_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long open connections get to finish after that.
+/// How long open connections get to finish once the node has left.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Everything that a node starts from.
@@ -143,10 +142,17 @@ impl Node {
 
     /// Leaves the rings, and closes the database and the listeners.
     pub async fn stop(self) -> Result<(), Error> {
-        if timeout(LEAVE_TIMEOUT, self.engine.leave()).await.is_err() {
+        let deadline = async {
+            sleep(Duration::from_millis(LEAVE_TIMEOUT)).await;
             tracing::warn!(
-                "left before all records were passed on; the other holders will repair them"
+                "leaving before all records are passed on; the other holders will repair them"
             );
+            self.engine.input(vec![Input::Timer(Timer::LeaveDeadline)]).await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = self.engine.leave() => {}
+            () = deadline => {}
         }
         self.engine.halt().await;
         let result = self.ended.await.unwrap_or(Err(Error::Crashed));
