@@ -217,10 +217,10 @@ impl Rig {
             _ if self.sent.is_empty() => return,
             _ => {
                 let (ticket, request) = self.sent.remove(usize::from(noise[5]) % self.sent.len());
-                return self.handle(Input::Reply {
-                    ticket,
-                    reply: (kind > 14).then(|| Vetted::trusted_reply(reply(&request, noise))),
-                });
+                let message = reply(&request, noise);
+                let trust = vec![Trust::Confirmed; message.records().len()];
+                let reply = (kind > 14).then_some(Vetted { message, trust });
+                return self.handle(Input::Reply { ticket, reply });
             }
         };
         let caller = self.caller();

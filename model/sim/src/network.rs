@@ -7,20 +7,18 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use tagring_machine::disk::MemoryDisk;
-use tagring_machine::{
-    Caller, Config, Input, Machine, Output, Purpose, Step, Ticket, Timer, Vetted,
-};
+use tagring_machine::{Caller, Config, Input, Machine, Output, Purpose, Step, Ticket, Timer};
 use tagring_spec::local::{Answer, Call};
 use tagring_spec::message::{Operation, Reply, Request};
-use tagring_spec::{BaseUrl, Millis, Problem};
-use tagring_watch::{Breach, Judge, Watch};
+use tagring_spec::{Endpoint, Millis, Problem};
+use tagring_watch::{Breach, Hosts, Judge, Watch};
 
 use crate::Dice;
 
 /// When every simulation starts.
 pub(crate) const EPOCH: Millis = 1_800_000_000_000;
 
-/// Stands for the host at a URL that a liar has invented.
+/// Stands for the host at a URL or an address that a liar has invented.
 const NOBODY: usize = usize::MAX;
 
 /// What a lying host answers an honest one.
@@ -47,7 +45,7 @@ pub struct Network {
     /// By time, then in the order made.
     agenda: BTreeMap<(Millis, u64), Box<Event>>,
     numbers: u64,
-    by_url: FxHashMap<BaseUrl, usize>,
+    documents: Hosts,
     exchanges: FxHashMap<Caller, Exchange>,
 }
 
@@ -130,7 +128,7 @@ impl Links {
 
 impl Network {
     pub fn new(step: Step, links: Links, dice: Dice) -> Self {
-        let (hosts, tally, answers, agenda, by_url, exchanges) = Default::default();
+        let (hosts, tally, answers, agenda, documents, exchanges) = Default::default();
         Self {
             hosts,
             links,
@@ -146,7 +144,7 @@ impl Network {
             dice,
             agenda,
             numbers: 0,
-            by_url,
+            documents,
             exchanges,
         }
     }
@@ -157,7 +155,7 @@ impl Network {
 
     /// Adds a host that is down.
     pub fn add(&mut self, config: Config) -> usize {
-        self.by_url.insert(config.node.url.clone(), self.hosts.len());
+        self.documents.add(&config);
         self.hosts.push(Host {
             config: config.into(),
             machine: None,
@@ -258,7 +256,7 @@ impl Network {
         };
         for output in outputs {
             match output {
-                Output::Send { ticket, to, request } => self.send(host, ticket, &to.url, request),
+                Output::Send { ticket, to, request } => self.send(host, ticket, &to, request),
                 Output::Reply { caller, reply } => self.reply(host, caller, reply.ok()),
                 Output::Answer { caller, answer } => self.answers.push((caller, answer)),
                 Output::Left => self.crash(host),
@@ -292,11 +290,11 @@ impl Network {
                     self.reply(to, caller, Some(lie(&self.hosts[to].config, &request)));
                     return Some(to);
                 }
-                let from = self.hosts[from].config.node.clone();
-                self.input(
-                    to,
-                    Input::Request { caller, from, request: Vetted::trusted_request(request) },
-                );
+                match self.documents.request(from, to, caller, request) {
+                    Ok(input) => self.input(to, input),
+                    Err(_) if self.hosts[to].machine.is_some() => self.reply(to, caller, None),
+                    Err(_) => {}
+                }
                 Some(to)
             }
             Event::Reply(caller, reply) => {
@@ -318,13 +316,13 @@ impl Network {
                         u64::from(reply.is_some() && request.operation() == Operation::Lookup);
                     self.tally.failed_hops += u64::from(reply.is_none());
                 }
-                self.input(host, Input::Reply { ticket, reply: reply.map(Vetted::trusted_reply) });
+                self.input(host, self.documents.reply(host, ticket, request.operation(), reply));
                 Some(host)
             }
         }
     }
 
-    fn send(&mut self, host: usize, ticket: Ticket, to: &BaseUrl, request: Request) {
+    fn send(&mut self, host: usize, ticket: Ticket, to: &Endpoint, request: Request) {
         let Host { config, life, .. } = &self.hosts[host];
         if self.strict {
             request
@@ -333,7 +331,7 @@ impl Network {
         }
         let patience = config.parameters.timeout_ms * u64::from(request.operation().timeouts());
         let (life, to, caller) =
-            (*life, self.by_url.get(to).copied().unwrap_or(NOBODY), Caller(self.number()));
+            (*life, self.documents.dial(to).unwrap_or(NOBODY), Caller(self.number()));
         self.tally.requests += 1;
         self.tally.records += match &request {
             Request::Offer(offer) => offer.entries.len(),

@@ -1,10 +1,14 @@
 //! Runs the state machine under the rules for single steps.
 //!
 //! The rules know nothing of the machine, and the machine nothing of the rules. This crate shows
-//! the one to the other, for the checker and the simulator alike.
+//! the one to the other, for the checker and the simulator alike. [`Hosts`] gives both the checks
+//! that a node makes before its machine sees a message.
+
+mod hosts;
 
 use std::sync::Arc;
 
+pub use hosts::Hosts;
 use tagring_machine::disk::{MemoryDisk, Shelf};
 use tagring_machine::{Config, Disk, Input, Machine, Output, Step, Ticket, Timer};
 pub use tagring_rules::{Breach, Rule};

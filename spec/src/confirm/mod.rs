@@ -119,20 +119,6 @@ pub struct Vetted<T> {
     pub trust: Vec<Trust>,
 }
 
-impl Vetted<crate::message::Request> {
-    /// For drivers in which every origin is honest and its key known.
-    pub fn trusted_request(message: crate::message::Request) -> Self {
-        Self { trust: vec![Trust::Confirmed; message.records().len()], message }
-    }
-}
-
-impl Vetted<crate::message::Reply> {
-    /// For drivers in which every origin is honest and its key known.
-    pub fn trusted_reply(message: crate::message::Reply) -> Self {
-        Self { trust: vec![Trust::Confirmed; message.records().len()], message }
-    }
-}
-
 /// Runs one of this module's functions on [`Sources`] that never wait.
 ///
 /// # Panics

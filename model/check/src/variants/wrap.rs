@@ -1,7 +1,7 @@
 //! Ways to make the production machine misbehave from outside.
 
 use tagring_machine::disk::MemoryDisk;
-use tagring_machine::{Input, Machine, Output, Ticket, Timer, Vetted};
+use tagring_machine::{Input, Machine, Output, Ticket, Timer, Trust, Vetted};
 use tagring_spec::Millis;
 use tagring_spec::local::Call;
 use tagring_spec::message::{Outcome, Reply, Request};
@@ -58,7 +58,7 @@ impl Run<'_> {
         if let Input::Reply { ticket, reply } = &mut self.input {
             let mut message = reply.take().map(|reply| reply.message);
             edit(ticket, &mut message);
-            *reply = message.map(Vetted::trusted_reply);
+            *reply = message.map(believed);
         }
         self.handle()
     }
@@ -91,7 +91,7 @@ impl Run<'_> {
             if let Output::Send { ticket, request, .. } = &output
                 && let Some(reply) = invent(ticket, request)
             {
-                let reply = reply.map(Vetted::trusted_reply);
+                let reply = reply.map(believed);
                 self.input = Input::Reply { ticket: ticket.clone(), reply };
                 waiting.extend(self.handle());
             } else {
@@ -100,6 +100,11 @@ impl Run<'_> {
         }
         outputs
     }
+}
+
+/// A reply that the faulty machine has made up, and so takes for confirmed.
+fn believed(message: Reply) -> Vetted<Reply> {
+    Vetted { trust: vec![Trust::Confirmed; message.records().len()], message }
 }
 
 /// A reply with one result for each item of the request.

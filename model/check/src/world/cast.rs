@@ -9,6 +9,7 @@ use tagring_spec::{
     BaseUrl, Id, Millis, Network, NodeRef, Parameters, Peer, PostUri, Record, Ring, SecretKey,
     Statement, Tag,
 };
+use tagring_watch::Hosts;
 
 use super::{HostId, HostSet, members_of};
 use crate::ideal;
@@ -23,6 +24,7 @@ pub(crate) const NOW: Millis = 1_800_000_000_000;
 pub(crate) struct Cast {
     pub(crate) peers: Vec<Peer>,
     configs: Vec<Arc<Config>>,
+    pub(crate) documents: Hosts,
     pub(crate) seeds: HostSet,
     pub(crate) origin: HostId,
     pub(crate) subscriber: HostId,
@@ -75,8 +77,14 @@ impl Cast {
                 blocks: Default::default(),
             })
         };
+        let (configs, mut documents): (Vec<_>, _) =
+            ((0..all).map(config).collect(), Hosts::default());
+        for config in &configs {
+            documents.add(config);
+        }
         Self {
-            configs: (0..all).map(config).collect(),
+            configs,
+            documents,
             seeds: seeds.iter().fold(0, |set, seed| set | 1 << seed),
             origin,
             uris,

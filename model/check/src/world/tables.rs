@@ -8,10 +8,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tagring_machine::disk::{Kept, MemoryDisk};
-use tagring_machine::{Caller, Disk, Input, Machine, Output, Purpose, Step, Ticket, Timer, Vetted};
+use tagring_machine::{Caller, Disk, Input, Machine, Output, Purpose, Step, Ticket, Timer};
 use tagring_spec::local::{Answer, Call, LookupQuery};
 use tagring_spec::message::{Operation, Reply, Request};
-use tagring_spec::{Millis, Problem, Ring, Split};
+use tagring_spec::{Code, Millis, Problem, Ring, Split};
 use tagring_watch::{Breach, Judge, Rule, Watch};
 
 use super::HostId;
@@ -50,6 +50,8 @@ struct Host {
 pub(crate) struct Message {
     pub(crate) asker: HostId,
     pub(crate) asked: HostId,
+    /// False if the request was sent to an address at which that host is not.
+    is_there: bool,
     pub(crate) ticket: Ticket,
     pub(crate) purpose: Purpose,
     pub(crate) operation: Operation,
@@ -239,7 +241,11 @@ impl Tables {
         };
         let is_earlier = matches!(stimulus, Stimulus::Act(Act::PublishEarlier(_)));
         let now = if is_earlier { NOW - 1000 } else { NOW };
-        let outputs = self.input(stimulus).map_or(Vec::new(), |i| self.step(&mut own, i, now));
+        let outputs = match self.input(stimulus) {
+            Ok(Some(input)) => self.step(&mut own, input, now),
+            Ok(None) => Vec::new(),
+            Err((caller, refusal)) => vec![Output::Reply { caller, reply: Err(refusal) }],
+        };
         match stimulus {
             Stimulus::Crash { keeps_disk } => {
                 (own.machine, own.judge) = (None, Judge::default());
@@ -257,6 +263,7 @@ impl Tables {
                     effect.requests.push(self.number(Message {
                         asker: host,
                         asked: self.cast.host_at(&to.url),
+                        is_there: self.cast.documents.dial(&to).is_some(),
                         purpose: ticket.purpose(),
                         ticket,
                         operation: request.operation(),
@@ -309,19 +316,27 @@ impl Tables {
         }
     }
 
-    fn input(&self, stimulus: Stimulus) -> Option<Input> {
-        Some(match stimulus {
+    /// An error is a request that never reaches the machine.
+    fn input(&self, stimulus: Stimulus) -> Result<Option<Input>, (Caller, Problem)> {
+        let documents = &self.cast.documents;
+        Ok(Some(match stimulus {
             Stimulus::Timer(timer) => Input::Timer(timer),
             Stimulus::Message(id) => match self.message(id).clone() {
-                Message { asker, stage: Stage::Request(request), .. } => Input::Request {
-                    caller: Caller(id.into()),
-                    from: self.cast.peer(asker).node(),
-                    request: Vetted::trusted_request(request),
-                },
-                Message { ticket, stage: Stage::Reply(reply), .. } => {
-                    Input::Reply { ticket, reply: reply.map(Vetted::trusted_reply) }
+                Message { asker, asked, is_there, stage: Stage::Request(request), .. } => {
+                    let caller = Caller(id.into());
+                    if !is_there {
+                        return Err((
+                            caller,
+                            Code::Unavailable.because("nobody is at that address"),
+                        ));
+                    }
+                    let input = documents.request(asker.into(), asked.into(), caller, request);
+                    input.map_err(|refusal| (caller, refusal))?
                 }
-                Message { stage: Stage::Serving(_), .. } => return None,
+                Message { asker, ticket, operation, stage: Stage::Reply(reply), .. } => {
+                    documents.reply(asker.into(), ticket, operation, reply)
+                }
+                Message { stage: Stage::Serving(_), .. } => return Ok(None),
             },
             Stimulus::Act(act) => {
                 let caller = if matches!(act, Act::LookUp(_)) { SCRIPT } else { ACTOR };
@@ -337,8 +352,8 @@ impl Tables {
                 Input::Call { caller: PROPERTY, call }
             }
             Stimulus::Leave => Input::Leave,
-            Stimulus::Crash { .. } | Stimulus::Restart => return None,
-        })
+            Stimulus::Crash { .. } | Stimulus::Restart => return Ok(None),
+        }))
     }
 
     /// Interns a state, less what the model hides.

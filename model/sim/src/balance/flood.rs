@@ -2,7 +2,9 @@
 
 use serde::Serialize;
 use tagring_machine::disk::{MemoryDisk, Shelf};
-use tagring_machine::{Balance, Caller, Config, Input, Machine, Output, Step, Timer, Vetted};
+use tagring_machine::{
+    Balance, Caller, Config, Input, Machine, Output, Step, Timer, Trust, Vetted,
+};
 use tagring_spec::limits::{DAY, RETENTION};
 use tagring_spec::message::{Outcome as Result, Reply, Store};
 use tagring_spec::{Millis, Network, NodeRef, Parameters, Record, Ring, Statement};
@@ -97,8 +99,10 @@ impl Holder {
     fn store(&mut self, domains: impl Iterator<Item = String>, now: Millis) -> u64 {
         let records: Vec<Record> = domains.map(|domain| self.post(&domain, now)).collect();
         let Some(from) = records.first().map(|record| record.origin.clone()) else { return 0 };
+        // The origins are not hosts, so they have no documents to confirm their keys by.
+        let trust = vec![Trust::Confirmed; records.len()];
         let store = Store { ring: Ring::Storage, level: 0, without: Vec::new(), records };
-        let request = Vetted::trusted_request(store.into());
+        let request = Vetted { message: store.into(), trust };
         let input = Input::Request { caller: Caller(0), from, request };
         match &(self.step)(&mut self.machine, input, now, &mut self.disk)[..] {
             [Output::Reply { reply: Ok(Reply::Results(reply)), .. }] => {

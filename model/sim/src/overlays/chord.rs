@@ -73,7 +73,7 @@ impl Chord {
     fn closer(&mut self, host: Host, key: Id) -> Vec<Peer> {
         let (mut machine, now) = (self.machine(host).clone(), self.network.now());
         let from = machine.config().node.clone();
-        let request = Vetted::trusted_request(Lookup { ring: RING, key }.into());
+        let request = Vetted { message: Lookup { ring: RING, key }.into(), trust: Vec::new() };
         let input = Input::Request { caller: Caller(0), from, request };
         match machine.handle(input, now, &mut self.network.hosts[host].disk).pop() {
             Some(Output::Reply { reply: Ok(Reply::Referral(referral)), .. }) => referral.closer,

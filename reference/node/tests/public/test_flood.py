@@ -146,7 +146,9 @@ def oversized(sender: Visitor) -> list[tuple[bytes, set[str]]]:
 
 
 def state(node: Node) -> object:
-    files = {path.name: sha256(path.read_bytes()).digest() for path in node.dir.iterdir()}
+    # SQLite's -shm file holds no data, and readers write to it too.
+    kept = [path for path in node.dir.iterdir() if path.name != "tagring.db-shm"]
+    files = {path.name: sha256(path.read_bytes()).digest() for path in kept}
     return files, node.call("/v1/status"), node.events()
 
 

@@ -1,0 +1,131 @@
+//! Where the hosts of a model or a simulation are, and the checks that a node makes of a message.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use tagring_machine::{Caller, Config, Input, Ticket};
+use tagring_spec::confirm::{self, Failure, Fault, Purpose, Reading, Sources, at_once};
+use tagring_spec::message::{Operation, Reply, Request};
+use tagring_spec::{
+    BaseUrl, Code, Domain, Endpoint, Millis, NodeDocument, NodeRef, Problem, Record, Ring,
+};
+
+/// Each host's node document, by the host's number.
+///
+/// A document can always be read, also while its host is down, so no record is `unconfirmed` for
+/// that. Signatures are taken as verified, no host delegates, and no two hosts share a domain.
+#[derive(Clone, Default)]
+pub struct Hosts {
+    documents: Vec<Arc<NodeDocument>>,
+    by_url: FxHashMap<BaseUrl, usize>,
+}
+
+impl Hosts {
+    /// Adds the next host. It is at the address of its first position, whatever the others claim.
+    pub fn add(&mut self, config: &Config) {
+        self.by_url.insert(config.node.url.clone(), self.documents.len());
+        let address = config.positions.first().map(|(_, own)| own.address);
+        let serves = |ring: &Ring| config.positions.iter().any(|(on, _)| on == ring);
+        let rings: Vec<Ring> = Ring::ALL.into_iter().filter(serves).collect();
+        let (node, key, network) =
+            (config.node.clone(), config.secret.public(), config.network.clone());
+        let balances = config.balance.is_some();
+        self.documents
+            .push(NodeDocument::new(node, key, network, address, &rings, balances).into());
+    }
+
+    /// The host that a request to `to` reaches: none, if it is not at the address claimed for it.
+    pub fn dial(&self, to: &Endpoint) -> Option<usize> {
+        let host = *self.by_url.get(&to.url)?;
+        to.address.is_none_or(|address| self.documents[host].is_at(address)).then_some(host)
+    }
+
+    /// What the machine of `to` is given for a request that has reached it, or the refusal.
+    pub fn request(
+        &self,
+        from: usize,
+        to: usize,
+        caller: Caller,
+        request: Request,
+    ) -> Result<Input, Problem> {
+        let (sender, view) = (&self.documents[from], self.seen_by(to));
+        let node = NodeRef { domain: sender.domain.clone(), url: sender.url.clone() };
+        let request = if from == to {
+            at_once(confirm::own_request(&view, &sender.endpoint(), request))
+        } else {
+            // There are no nonces, so a duplicate gets through like a retry.
+            at_once(confirm::request(&view, &node, sender.key, request, || Ok(())))
+        }?;
+        Ok(Input::Request { caller, from: node, request })
+    }
+
+    /// What the machine of `host` is given for the end of its request.
+    pub fn reply(
+        &self,
+        host: usize,
+        ticket: Ticket,
+        operation: Operation,
+        reply: Option<Reply>,
+    ) -> Input {
+        let check = |reply| at_once(confirm::reply(&self.seen_by(host), operation, reply)).ok();
+        Input::Reply { ticket, reply: reply.and_then(check) }
+    }
+
+    fn seen_by(&self, host: usize) -> View<'_> {
+        View { hosts: self, own: &self.documents[host] }
+    }
+}
+
+/// What one host finds when it asks. It keeps no copies.
+struct View<'a> {
+    hosts: &'a Hosts,
+    own: &'a Arc<NodeDocument>,
+}
+
+impl Sources for View<'_> {
+    fn own(&self) -> &Arc<NodeDocument> {
+        self.own
+    }
+
+    fn round_ms(&self) -> Millis {
+        0
+    }
+
+    async fn document(
+        &self,
+        node: &NodeRef,
+        at: Option<IpAddr>,
+        _: Purpose,
+        _: impl Fn(&Reading) -> Millis,
+    ) -> Result<Reading, Problem> {
+        let network = &self.own.network;
+        match self.hosts.dial(&Endpoint { url: node.url.clone(), address: at }) {
+            Some(host) => Ok(Reading::of(&self.hosts.documents[host], node, network)),
+            None => {
+                let failure = Failure { fault: Fault::NoAnswer, cause: "nobody is there".into() };
+                Reading::of_answer(Err(failure), node, at, network)
+            }
+        }
+    }
+
+    async fn delegation(
+        &self,
+        _: &str,
+        _: &Domain,
+        _: Purpose,
+        _: impl Fn(&Result<(), Code>) -> Millis,
+    ) -> Result<Result<(), Code>, Problem> {
+        Ok(Err(Code::WrongOrigin))
+    }
+
+    fn verify(&self, _: &Record) -> Result<(), Problem> {
+        Ok(())
+    }
+
+    fn pinned(&self, _: &Domain) -> Option<BaseUrl> {
+        None
+    }
+
+    fn pin(&self, _: &NodeRef) {}
+}
