@@ -13,7 +13,7 @@ use tagring_spec::{Code, Id, PostUri, Problem, Record, Ring, Statement, Tag};
 
 use crate::balance::{Balancer, Standing};
 use crate::context::Context;
-use crate::disk::Announcement;
+use crate::disk::Event;
 use crate::history::parse_cursor;
 use crate::owners::Holders;
 use crate::ring::Positions;
@@ -86,7 +86,7 @@ pub(crate) fn subscriptions(cx: &Context) -> Answer {
 
 /// Waiting for an event is the driver's work.
 pub(crate) fn events(query: &EventsQuery, cx: &Context) -> Result<Answer, Problem> {
-    let (limit, last) = (limit(query.limit)?, cx.disk.last_announcement());
+    let (limit, last) = (limit(query.limit)?, cx.disk.last_event());
     if query.wait_ms.is_some_and(|wait| wait > MAX_WAIT) {
         return Err(Code::Malformed.because(format!("wait_ms must be at most {MAX_WAIT}")));
     }
@@ -97,7 +97,7 @@ pub(crate) fn events(query: &EventsQuery, cx: &Context) -> Result<Answer, Proble
             cursor.parse().ok().filter(|&number| number <= last).ok_or_else(bad_cursor)?
         }
     };
-    let event = |(number, Announcement { record, uri, .. }): (u64, Announcement)| local::Event {
+    let event = |(number, Event { record, uri, .. }): (u64, Event)| local::Event {
         cursor: number.to_string(),
         event: kind(&record),
         tag: record.tag.clone(),
@@ -106,7 +106,7 @@ pub(crate) fn events(query: &EventsQuery, cx: &Context) -> Result<Answer, Proble
         version: record.version,
         origin: record.origin.domain.clone(),
     };
-    let events: Vec<_> = cx.disk.announcements(after, limit).into_iter().map(event).collect();
+    let events: Vec<_> = cx.disk.events(after, limit).into_iter().map(event).collect();
     let cursor = events.last().map_or_else(|| last.to_string(), |event| event.cursor.clone());
     Ok(Answer::Events(Events { events, cursor }))
 }

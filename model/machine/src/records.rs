@@ -103,7 +103,7 @@ pub(crate) fn expire(cx: &mut Context) {
     for ring in Ring::ALL {
         cx.disk.expire(ring, cx.live_since(ring));
     }
-    cx.disk.expire_announcements(cx.now.saturating_sub(EVENT_RETENTION));
+    cx.disk.expire_events(cx.now.saturating_sub(EVENT_RETENTION));
 }
 
 fn put(shelf: Shelf, record: Record, cx: &mut Context) {

@@ -1,10 +1,14 @@
 //! Runs the state machine under the rules for single steps.
 //!
 //! The rules know nothing of the machine, and the machine nothing of the rules. This crate shows
-//! the one to the other, for the checker and the simulator alike.
+//! the one to the other, for the checker and the simulator alike. [`Hosts`] gives both the checks
+//! that a node makes before its machine sees a message.
+
+mod hosts;
 
 use std::sync::Arc;
 
+pub use hosts::Hosts;
 use tagring_machine::disk::{MemoryDisk, Shelf};
 use tagring_machine::{Config, Disk, Input, Machine, Output, Step, Ticket, Timer};
 pub use tagring_rules::{Breach, Rule};
@@ -102,7 +106,7 @@ fn contents(disk: &MemoryDisk) -> tagring_rules::Disk {
         let state = if disk.retry(record.id()).is_some() { State::Accepted } else { State::Stored };
         contents.own.insert(record.id(), (record.clone(), state));
     }
-    let (follows, events) = (disk.follows(None, usize::MAX), disk.announcements(0, usize::MAX));
+    let (follows, events) = (disk.follows(None, usize::MAX), disk.events(0, usize::MAX));
     contents.follows.extend(follows.into_iter().map(|follow| (follow.tag, follow.since)));
     contents.events.extend(events.into_iter().map(|(number, event)| (number, event.record)));
     contents

@@ -77,9 +77,9 @@ impl Facts {
         for (&(shelf, _), (_, record)) in &disk.records {
             facts.note(shelf, record, disk, cast);
         }
-        let events = disk.announcements.values();
+        let events = disk.events.values();
         facts.events = events.filter_map(|event| cast.reading(&event.record)).collect();
-        facts.has_stranger |= facts.events.len() < disk.announcements.len();
+        facts.has_stranger |= facts.events.len() < disk.events.len();
         facts
     }
 

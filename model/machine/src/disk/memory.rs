@@ -10,7 +10,7 @@ use tagring_spec::limits::MAX_LEVEL;
 use tagring_spec::message::Mark;
 use tagring_spec::{Endpoint, Id, Millis, Record, Ring, Shard, Tag};
 
-use super::{Announcement, Disk, Follow, Kept, Retry, Shelf, era};
+use super::{Disk, Event, Follow, Kept, Retry, Shelf, era};
 
 /// A [`Disk`] that can be cloned, compared and hashed. Clones share their contents until a write.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -24,8 +24,8 @@ pub struct Contents {
     pub last_arrival: u64,
     pub outbox: BTreeMap<Id, Retry>,
     pub follows: BTreeMap<Tag, Follow>,
-    pub announcements: BTreeMap<u64, Announcement>,
-    pub last_announcement: u64,
+    pub events: BTreeMap<u64, Event>,
+    pub last_event: u64,
     pub contacts: BTreeMap<Ring, Vec<Endpoint>>,
     pub splits: BTreeMap<(Ring, Id), Kept>,
     pub indices: [Vec<u8>; 2],
@@ -221,23 +221,23 @@ impl Disk for MemoryDisk {
         };
     }
 
-    fn announce(&mut self, announcement: Announcement) {
-        let number = self.last_announcement + 1;
-        self.last_announcement = number;
-        self.announcements.insert(number, announcement);
+    fn add_event(&mut self, event: Event) {
+        let number = self.last_event + 1;
+        self.last_event = number;
+        self.events.insert(number, event);
     }
 
-    fn announcements(&self, after: u64, limit: usize) -> Vec<(u64, Announcement)> {
-        let later = self.announcements.range(after + 1..).take(limit);
-        later.map(|(&number, announcement)| (number, announcement.clone())).collect()
+    fn events(&self, after: u64, limit: usize) -> Vec<(u64, Event)> {
+        let later = self.events.range(after + 1..).take(limit);
+        later.map(|(&number, event)| (number, event.clone())).collect()
     }
 
-    fn last_announcement(&self) -> u64 {
-        self.last_announcement
+    fn last_event(&self) -> u64 {
+        self.last_event
     }
 
-    fn expire_announcements(&mut self, time: Millis) {
-        self.announcements.retain(|_, announcement| announcement.time >= time);
+    fn expire_events(&mut self, time: Millis) {
+        self.events.retain(|_, event| event.time >= time);
     }
 
     fn contacts(&self, ring: Ring) -> Vec<Endpoint> {

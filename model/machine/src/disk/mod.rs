@@ -49,7 +49,7 @@ pub struct Follow {
 
 /// An event for the application.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Announcement {
+pub struct Event {
     pub time: Millis,
     pub record: Record,
     pub uri: Option<PostUri>,
@@ -138,11 +138,11 @@ pub trait Disk {
     fn set_follow(&mut self, tag: &Tag, follow: Option<Follow>);
 
     /// Adds an event. Events are numbered from 1, and no number is used twice.
-    fn announce(&mut self, announcement: Announcement);
-    fn announcements(&self, after: u64, limit: usize) -> Vec<(u64, Announcement)>;
-    fn last_announcement(&self) -> u64;
+    fn add_event(&mut self, event: Event);
+    fn events(&self, after: u64, limit: usize) -> Vec<(u64, Event)>;
+    fn last_event(&self) -> u64;
     /// Removes the events made before `time`.
-    fn expire_announcements(&mut self, time: Millis);
+    fn expire_events(&mut self, time: Millis);
 
     fn contacts(&self, ring: Ring) -> Vec<Endpoint>;
     fn set_contacts(&mut self, ring: Ring, contacts: Vec<Endpoint>);

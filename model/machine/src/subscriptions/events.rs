@@ -5,7 +5,7 @@ use tagring_spec::message::{Deliver, Results};
 use tagring_spec::{Code, Statement};
 
 use crate::context::Context;
-use crate::disk::{Announcement, Shelf};
+use crate::disk::{Event, Shelf};
 use crate::records::{self, Admitted, Merged};
 
 /// Any node may deliver, since each record has its own signature (SUB-4).
@@ -25,7 +25,7 @@ pub(super) fn receive(admitted: &Admitted, cx: &mut Context) -> Result<(), Code>
                 Statement::Post { uri } => Some(uri.clone()),
                 _ => None,
             });
-        cx.disk.announce(Announcement { time: cx.now, record, uri });
+        cx.disk.add_event(Event { time: cx.now, record, uri });
     }
     Ok(())
 }

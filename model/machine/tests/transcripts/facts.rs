@@ -77,7 +77,7 @@ impl Facts {
             let end = format!("no longer follows #{tag}");
             self.add(format!("5 {tag}"), format!("follows #{tag}"), Some(end));
         }
-        for (number, event) in disk.announcements(0, usize::MAX) {
+        for (number, event) in disk.events(0, usize::MAX) {
             let fact = format!("makes an event of {}", names.record(&event.record));
             self.add(format!("6 {number:9}"), fact, None);
         }

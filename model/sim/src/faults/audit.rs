@@ -119,7 +119,7 @@ fn events_are_right(
 ) -> Result<(), String> {
     let (disk, domain) = (&network.hosts[host].disk, &network.hosts[host].config.node.domain);
     let mut seen: BTreeMap<Id, u64> = BTreeMap::new();
-    for (_, event) in disk.announcements(0, usize::MAX) {
+    for (_, event) in disk.events(0, usize::MAX) {
         let record = event.record;
         if seen.insert(record.id(), record.version) >= Some(record.version) {
             return Err(format!(

@@ -54,7 +54,7 @@ impl Engine {
         errands: mpsc::UnboundedSender<Errand>,
     ) -> (Self, oneshot::Receiver<Result<(), Error>>) {
         let (messages, inbox) = mpsc::channel(QUEUE);
-        let (events, last_event) = watch::channel(database.last_announcement());
+        let (events, last_event) = watch::channel(database.last_event());
         let (finished, result) = oneshot::channel();
         let driver = Driver { machine, clock, errands, events, callers: Callers::default() };
         std::thread::spawn(move || finished.send(driver.run(database, inbox)));
@@ -165,7 +165,7 @@ impl Driver {
                 messages.into_iter().flat_map(|m| self.callers.admit(m)).collect();
             let (outputs, last_event) = database.transaction(|disk| {
                 let step = |input| self.machine.handle(input, self.clock.now(), disk);
-                (inputs.into_iter().flat_map(step).collect::<Vec<_>>(), disk.last_announcement())
+                (inputs.into_iter().flat_map(step).collect::<Vec<_>>(), disk.last_event())
             })?;
             self.events.send_if_modified(|last| std::mem::replace(last, last_event) != last_event);
             outputs.into_iter().for_each(|output| self.carry_out(output, &work[0]));

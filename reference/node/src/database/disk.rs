@@ -7,7 +7,7 @@ use rusqlite::{Result, Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tagring_machine::Disk;
-use tagring_machine::disk::{Announcement, Follow, Kept, Retry, Shelf};
+use tagring_machine::disk::{Event, Follow, Kept, Retry, Shelf};
 use tagring_spec::digest::{Digest, Place, Range};
 use tagring_spec::message::Mark;
 use tagring_spec::{BaseUrl, Endpoint, Id, Millis, Record, Ring, Tag};
@@ -215,24 +215,24 @@ impl Disk for Database {
         }
     }
 
-    fn announce(&mut self, Announcement { time, record, uri }: Announcement) {
+    fn add_event(&mut self, Event { time, record, uri }: Event) {
         let sql = "INSERT INTO events (time, body, uri) VALUES (?, ?, ?)";
         self.execute(sql, params![int(time), text(&record), text(&uri)]);
     }
 
-    fn announcements(&self, after: u64, limit: usize) -> Vec<(u64, Announcement)> {
+    fn events(&self, after: u64, limit: usize) -> Vec<(u64, Event)> {
         let sql = "SELECT * FROM events WHERE number > ? ORDER BY number LIMIT ?";
         self.query(sql, [int(after), int(limit)], |row| {
             let (time, record, uri) = (unsigned(row, 1)?, json(row, 2)?, json(row, 3)?);
-            Ok((unsigned(row, 0)?, Announcement { time, record, uri }))
+            Ok((unsigned(row, 0)?, Event { time, record, uri }))
         })
     }
 
-    fn last_announcement(&self) -> u64 {
+    fn last_event(&self) -> u64 {
         self.integer("SELECT seq FROM sqlite_sequence WHERE name = 'events'", [])
     }
 
-    fn expire_announcements(&mut self, time: Millis) {
+    fn expire_events(&mut self, time: Millis) {
         self.execute("DELETE FROM events WHERE time < ?", [int(time)]);
     }
 

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use tagring_machine::Disk;
-use tagring_machine::disk::{Announcement, Follow, Kept, MemoryDisk, Retry, Shelf};
+use tagring_machine::disk::{Event, Follow, Kept, MemoryDisk, Retry, Shelf};
 use tagring_spec::digest::{Place, Range};
 use tagring_spec::message::Mark;
 use tagring_spec::record::RecordFields;
@@ -39,8 +39,8 @@ fn change(disk: &mut dyn Disk, action: u8, record: &Record) {
         }
         3 => {
             disk.put(Shelf::Inbox, record.clone(), arrival);
-            disk.announce(Announcement { time: version, record: record.clone(), uri: None });
-            disk.expire_announcements(version / 2);
+            disk.add_event(Event { time: version, record: record.clone(), uri: None });
+            disk.expire_events(version / 2);
         }
         4 => {
             let cursors = [(record.origin.url.clone(), "'\"".to_owned())].into();
@@ -92,12 +92,11 @@ fn readings(disk: &dyn Disk, a: &Record, b: &Record) -> String {
         disk.follow(&a.tag),
         disk.follows(Some(&b.tag), 1),
         disk.follows(None, 9),
-        disk.announcements(1, 3),
+        disk.events(1, 3),
         disk.contacts(ring),
         (disk.next_split(ring, key), disk.indices(ring), disk.splits(ring)),
     );
-    let counts =
-        (Ring::ALL.map(|ring| disk.count(ring)), disk.last_arrival(), disk.last_announcement());
+    let counts = (Ring::ALL.map(|ring| disk.count(ring)), disk.last_arrival(), disk.last_event());
     format!(
         "{:#?}",
         (Shelf::ALL.map(|shelf| disk.get(shelf, a.id())), by_place, by_tag, own, rest, counts)
