@@ -1,10 +1,12 @@
 //! A model as stateright sees it, for its checker and its Explorer.
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
 use stateright::{Checker, HasDiscoveries, Model as _};
 
+use crate::graph::Effort;
 use crate::properties::{Property, violation};
 use crate::run::{Check, Error};
 use crate::shared::lock;
@@ -24,30 +26,40 @@ pub fn explore(
         TcpListener::bind((Ipv4Addr::LOCALHOST, port)).and_then(|listener| listener.local_addr());
     let address = probe.map_err(|cause| Error::Listen(port, cause))?;
     ready(address);
-    Stateright::new(&check, check.world()).checker().serve(address);
+    Stateright::new(&check, check.world(), 1).checker().serve(address);
     Ok(())
 }
 
 /// The number of states that stateright finds, and whether an invariant failed in one.
-pub(crate) fn run_stateright(check: &Check, world: World, cap: usize) -> (usize, bool) {
-    let checker = Stateright::new(check, world).checker().finish_when(HasDiscoveries::AnyFailures);
+pub(crate) fn run_stateright(check: &Check, world: World, effort: Effort) -> (usize, bool) {
+    let checker = Stateright::new(check, world, effort.threads).checker().threads(effort.threads);
+    let (checker, cap) = (checker.finish_when(HasDiscoveries::AnyFailures), effort.cap);
     // stateright's limit counts each state as often as it is reached.
     let checker = checker.target_state_count(cap.saturating_mul(32)).spawn_bfs().join();
     (checker.unique_state_count(), !checker.discoveries().is_empty())
 }
 
 struct Stateright {
-    world: Mutex<World>,
+    /// One for each thread.
+    worlds: Vec<Mutex<World>>,
     invariants: Vec<Property>,
 }
 
 impl Stateright {
-    fn new(check: &Check, world: World) -> Self {
-        Self { world: Mutex::new(world), invariants: check.invariants() }
+    fn new(check: &Check, world: World, threads: usize) -> Self {
+        let worlds = vec![world; threads].into_iter().map(Mutex::new).collect();
+        Self { worlds, invariants: check.invariants() }
     }
 
-    fn world(&self) -> MutexGuard<'_, World> {
-        lock(&self.world)
+    /// The calling thread's world, in which `state` has its meaning.
+    fn world(&self, state: &State) -> MutexGuard<'_, World> {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static THREAD: usize = THREADS.fetch_add(1, Ordering::Relaxed));
+        let mut world = lock(&self.worlds[THREAD.with(|thread| thread % self.worlds.len())]);
+        if !world.tables.knows(state) {
+            world.tables.catch_up();
+        }
+        world
     }
 }
 
@@ -56,20 +68,20 @@ impl stateright::Model for Stateright {
     type Action = Action;
 
     fn init_states(&self) -> Vec<State> {
-        self.world().initial_states()
+        lock(&self.worlds[0]).initial_states()
     }
 
     fn actions(&self, state: &State, actions: &mut Vec<Action>) {
-        self.world().actions(state, actions);
+        self.world(state).actions(state, actions);
     }
 
     fn next_state(&self, state: &State, action: Action) -> Option<State> {
-        Some(self.world().perform(state, action)).filter(|next| next != state)
+        Some(self.world(state).perform(state, action)).filter(|next| next != state)
     }
 
     fn properties(&self) -> Vec<stateright::Property<Self>> {
         let holds = |model: &Self, state: &State| {
-            violation(&mut model.world(), state, &model.invariants).is_none()
+            violation(&mut model.world(state), state, &model.invariants).is_none()
         };
         vec![stateright::Property::always(
             "every invariant holds, and every step keeps the rules",
@@ -78,11 +90,11 @@ impl stateright::Model for Stateright {
     }
 
     fn format_action(&self, action: &Action) -> String {
-        words::action(&self.world(), *action)
+        words::action(&lock(&self.worlds[0]), *action)
     }
 
     fn format_step(&self, state: &State, action: Action) -> Option<String> {
-        let world = &mut self.world();
+        let world = &mut self.world(state);
         let next = world.perform(state, action);
         let mut lines = words::state(world, &next);
         lines.extend(

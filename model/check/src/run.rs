@@ -117,7 +117,7 @@ pub fn check(model: Model, options: Options) -> Result<Report, Error> {
 
     let recounted = states <= MAX_RECOUNT && !matches!(ending, Ending::Capped);
     if recounted {
-        let (counted, failed) = run_stateright(&check, world.clone(), effort.cap);
+        let (counted, failed) = run_stateright(&check, world.clone(), effort);
         let is_violated = matches!(ending, Ending::Violated(..));
         if failed != is_violated || !is_violated && counted != states {
             let detail =

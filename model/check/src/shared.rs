@@ -46,6 +46,10 @@ impl<T: Clone + Eq + Hash> Interner<T> {
         self.copy(&lock(&self.log.clone()));
     }
 
+    pub(crate) fn has(&self, id: u32) -> bool {
+        (id as usize) < self.items.len()
+    }
+
     fn find(&self, hash: u64, item: &T) -> Option<u32> {
         let same = |&(id, other): &(u32, u32)| other == hash as u32 && self[id] == *item;
         self.ids.find(spread(hash as u32), same).map(|&(id, _)| id)

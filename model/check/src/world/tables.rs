@@ -14,10 +14,10 @@ use tagring_spec::message::{Operation, Reply, Request};
 use tagring_spec::{Code, Millis, Problem, Ring, Split};
 use tagring_watch::{Breach, Judge, Rule, Watch};
 
-use super::HostId;
 use super::cast::{Cast, NOW};
 use super::facts::Facts;
 use super::reading::{CursorId, Page};
+use super::{HostId, State};
 use crate::hidden::Hidden;
 use crate::models::{Change, Model};
 use crate::script::Act;
@@ -169,6 +169,17 @@ impl Tables {
         self.cursors.catch_up();
         self.facts.catch_up();
         self.messages.catch_up();
+    }
+
+    /// Whether this clone has caught up with the numbers in a state.
+    pub(crate) fn knows(&self, state: &State) -> bool {
+        state.hosts.iter().all(|&local| self.locals.has(local))
+            && state.messages.iter().all(|&message| self.messages.has(message))
+            && state
+                .past
+                .pass
+                .and_then(|pass| pass.cursor)
+                .is_none_or(|c| self.cursors.has(c.into()))
     }
 
     pub(crate) fn facts(&self, local: LocalId) -> &Facts {
