@@ -1,9 +1,10 @@
 //! What lies under every chapter during one step: the clock, the disk, Owners and Lanes.
 
+use tagring_spec::digest::Place;
 use tagring_spec::local::Answer;
 use tagring_spec::message::{Reply, Request};
 use tagring_spec::record::lifetime;
-use tagring_spec::{Endpoint, Id, Millis, Peer, Problem, Record, Ring};
+use tagring_spec::{Endpoint, Id, Millis, Peer, Problem, Record, Ring, Shard};
 
 use crate::config::Config;
 use crate::disk::Disk;
@@ -64,6 +65,11 @@ impl Context<'_> {
 
     pub(crate) fn copies(&self) -> usize {
         self.config.network.copies.into()
+    }
+
+    /// The shard in which a record lies at the level in force. Subscriptions lie at the deciders.
+    pub(crate) fn shard(&self, ring: Ring, Place { key, id }: Place) -> Shard {
+        Shard::of(key, if ring == Ring::Storage { self.disk.level(ring, key) } else { 0 }, id)
     }
 
     /// The lowest version on `ring` that has not expired.

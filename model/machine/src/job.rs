@@ -2,6 +2,7 @@
 //! states.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use tagring_spec::digest::Place;
 use tagring_spec::message::Operation;
@@ -61,7 +62,7 @@ pub(crate) enum Queue {
     Urgent,
     Background,
     /// The job needs new lookups, and shares none.
-    Own(Job),
+    Own(Arc<Job>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -8,10 +8,13 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use tagring_spec::confirm::Vetted;
 use tagring_spec::limits::MAX_BATCH;
 use tagring_spec::message::{Operation, Reply, Request, Results};
-use tagring_spec::{Endpoint, Millis};
+use tagring_spec::{Endpoint, Millis, Record};
 
 use crate::io::Output;
 use crate::job::{Errand, Job, Ticket};
+
+/// How many records, entries or other requests may wait in one lane. Further ones fail at once.
+const MAX_BACKLOG: usize = 16 * MAX_BATCH;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Lanes {
@@ -26,7 +29,7 @@ pub(crate) struct Lanes {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 struct Lane {
     waiting: VecDeque<(Job, Request)>,
-    /// By slot, each with the time at which it was sent.
+    /// By slot, each with the time at which it was sent or the lane last had a reply.
     in_flight: BTreeMap<u8, (Millis, Vec<(Job, Request)>)>,
 }
 
@@ -39,12 +42,20 @@ pub(crate) struct Ended {
     pub(crate) reply: Option<Vetted<Reply>>,
 }
 
+impl Ended {
+    pub(crate) fn message(&self) -> Option<&Reply> {
+        self.reply.as_ref().map(|reply| &reply.message)
+    }
+}
+
 /// How many batches a lane has in flight. The fewer, the larger they grow. But a receiver that asks
 /// others before it replies may be waiting for a frozen one, and later batches have to get past.
 fn width(operation: Operation) -> u8 {
     match operation {
         Operation::Deliver => 1,
         Operation::Store | Operation::Offer => 4,
+        // The application waits for these, and they cannot be joined.
+        Operation::History | Operation::Fetch => u8::MAX,
         _ => 8,
     }
 }
@@ -53,13 +64,18 @@ impl Lanes {
     /// The request goes out at the end of the step, or when its turn comes.
     pub(crate) fn put(&mut self, job: &Job, to: Endpoint, request: impl Into<Request>) {
         let request = request.into();
-        let lane = self.touch(to, request.operation());
-        if let Some((_, last)) = lane.waiting.back_mut().filter(|(owner, _)| owner == job)
+        let lane = self.touch(to.clone(), request.operation());
+        if lane.waiting.iter().map(|(_, request)| items(request).max(1)).sum::<usize>()
+            >= MAX_BACKLOG
+        {
+            self.ended.push_back(Ended { job: job.clone(), to, request, reply: None });
+        } else if let Some((_, last)) = lane.waiting.back_mut().filter(|(owner, _)| owner == job)
             && join(last, &request)
         {
             return;
+        } else {
+            lane.waiting.push_back((job.clone(), request));
         }
-        lane.waiting.push_back((job.clone(), request));
         *self.awaited.entry(job.clone()).or_default() += 1;
     }
 
@@ -67,20 +83,27 @@ impl Lanes {
         self.awaited.contains_key(job)
     }
 
-    /// How many records or entries wait in a lane.
-    pub(crate) fn backlog(&self, to: &Endpoint, operation: Operation) -> usize {
-        let lane = self.lanes.get(&(to.clone(), operation));
-        lane.map_or(0, |lane| lane.waiting.iter().map(|(_, request)| items(request)).sum())
+    /// Takes the records that are no longer wanted out of the deliveries that wait for a peer.
+    pub(crate) fn retain_deliveries(
+        &mut self,
+        to: &Endpoint,
+        mut is_wanted: impl FnMut(&Record) -> bool,
+    ) {
+        let lane = self.touch(to.clone(), Operation::Deliver);
+        for (job, mut request) in std::mem::take(&mut lane.waiting) {
+            if let Request::Deliver(deliver) = &mut request {
+                deliver.records.retain(&mut is_wanted);
+            }
+            if items(&request) > 0 {
+                self.touch(to.clone(), Operation::Deliver).waiting.push_back((job, request));
+            } else {
+                self.release(&job);
+            }
+        }
     }
 
-    /// Takes back the requests that wait in a lane.
-    pub(crate) fn withdraw(&mut self, to: Endpoint, operation: Operation) -> Vec<Request> {
-        let waiting = std::mem::take(&mut self.touch(to, operation).waiting);
-        waiting.iter().for_each(|(job, _)| self.release(job));
-        waiting.into_iter().map(|(_, request)| request).collect()
-    }
-
-    /// Ends a batch. After a timeout, what waits behind it fails too, or each would wait as long.
+    /// Ends a batch. If the lane has been silent for a whole timeout, what waits in it fails too,
+    /// or each would wait as long.
     pub(crate) fn on_reply(
         &mut self,
         (to, operation, slot): (Endpoint, Operation, u8),
@@ -89,8 +112,10 @@ impl Lanes {
         timeout: Millis,
     ) {
         let lane = self.touch(to.clone(), operation);
-        let Some((sent_at, mut batch)) = lane.in_flight.remove(&slot) else { return };
-        if reply.is_none() && sent_at + timeout <= now {
+        let Some((since, mut batch)) = lane.in_flight.remove(&slot) else { return };
+        if reply.is_some() {
+            lane.in_flight.values_mut().for_each(|(since, _)| *since = now);
+        } else if since + timeout <= now {
             batch.extend(lane.waiting.drain(..));
         }
         for (job, request) in batch {

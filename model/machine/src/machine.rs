@@ -153,7 +153,7 @@ impl Chapters {
                 positions.on_mut(ring).for_each(|p| p.refresh(turn, cx))
             }
             Timer::Renew => subscriptions::renew(cx),
-            Timer::Outbox => self.outbox.is_due = true,
+            Timer::Outbox => self.outbox.on_round(cx),
             Timer::Splits(ring) if positions.is_member(ring) => {
                 self.exchanges.start_all(ring, &self.levels, balancer, cx);
             }
@@ -161,7 +161,7 @@ impl Chapters {
                 self.repairs[ring as usize]
                     .get_or_insert_with(|| Repair::start(ring, false, cx).into());
             }
-            Timer::CatchUp => self.catch_up.start(cx),
+            Timer::CatchUp => self.catch_up.begin(),
             Timer::Splits(_) | Timer::Repair(_) | Timer::LeaveDeadline => {}
         }
     }
@@ -299,6 +299,7 @@ impl Chapters {
             }
             if self.life == Life::Running {
                 self.outbox.start_due(&self.levels, cx);
+                self.catch_up.start_next(cx);
                 self.exchanges.start_changed(&mut self.levels, cx);
             }
             return cx.owners.has_new_questions();

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 pub(crate) use holders::Holders;
 use tagring_spec::placement::replica_keys;
-use tagring_spec::{BaseUrl, Id, Network, Peer, Ring};
+use tagring_spec::{BaseUrl, Id, Network, Peer, Ring, Shard};
 pub(crate) use walk::Walk;
 
 use crate::job::{Job, LookupId, Purpose, Queue};
@@ -33,8 +33,10 @@ pub(crate) struct Owners {
     /// The keys that are needed, each with the jobs that need it.
     wanted: BTreeMap<LookupId, Vec<Job>>,
     running: BTreeSet<LookupId>,
-    /// The queues that may have room for another lookup.
-    stirred: BTreeSet<(Queue, Ring)>,
+    /// The wanted keys whose lookups have not started, in the order in which they were asked for.
+    queues: BTreeMap<(Queue, Ring), VecDeque<Id>>,
+    /// Whether a queue may have room for another lookup.
+    is_stirred: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -59,6 +61,11 @@ impl Owners {
         self.ask(job, queue, ring, keys.into_iter().collect());
     }
 
+    /// Asks for the holders of all of a tag's shards at one level.
+    pub(crate) fn find_shards(&mut self, job: &Job, ring: Ring, tag: Id, level: u8) {
+        self.find_holders(job, ring, Shard::all(tag, level).map(Shard::key));
+    }
+
     /// Asks for the owners of these keys, by new lookups.
     pub(crate) fn find_owners(
         &mut self,
@@ -66,7 +73,7 @@ impl Owners {
         ring: Ring,
         keys: impl IntoIterator<Item = Id>,
     ) {
-        self.ask(job, Queue::Own(job.clone()), ring, keys.into_iter().collect());
+        self.ask(job, Queue::Own(job.clone().into()), ring, keys.into_iter().collect());
     }
 
     pub(crate) fn awaits(&self, job: &Job) -> bool {
@@ -95,20 +102,34 @@ impl Owners {
         for job in std::mem::take(&mut self.asking) {
             self.consider(job, copies, &own);
         }
-        while let Some((queue, ring)) = self.stirred.first().cloned() {
-            if let Some(id) = self.next_in(queue, ring) {
-                self.running.insert(id.clone());
-                return Some(id);
-            }
-            self.stirred.pop_first();
+        if !self.is_stirred {
+            return None;
         }
+        for ((queue, ring), keys) in &mut self.queues {
+            let at = |key| LookupId { queue: queue.clone(), ring: *ring, key };
+            let running = self.running.range(at(Id::ZERO)..=at(Id::MAX));
+            let slices: Vec<u64> = running.map(|id| id.key.slot() >> (64 - SLICE_BITS)).collect();
+            let has_room = |key: &Id| {
+                slices.len() < FREE_LOOKUPS || !slices.contains(&(key.slot() >> (64 - SLICE_BITS)))
+            };
+            while let Some(key) =
+                keys.iter().position(has_room).and_then(|place| keys.remove(place))
+            {
+                // Another walk may have covered the key meanwhile.
+                if self.wanted.contains_key(&at(key)) && self.running.insert(at(key)) {
+                    return Some(at(key));
+                }
+            }
+        }
+        self.queues.retain(|_, keys| !keys.is_empty());
+        self.is_stirred = false;
         None
     }
 
     /// A lookup has ended, with a walk unless it found no owner.
     pub(crate) fn on_looked_up(&mut self, id: LookupId, walk: Option<Walk>) {
         self.running.remove(&id);
-        self.stirred.insert((id.queue.clone(), id.ring));
+        self.is_stirred = true;
         let Some(walk) = walk else { return self.give_up(&id) };
         self.resolve(&id, Some(&walk));
         if let Queue::Own(_) = id.queue {
@@ -172,44 +193,29 @@ impl Owners {
                 Some(walk) => drop(found.insert(key, walk)),
                 None => {
                     let id = LookupId { queue: queue.clone(), ring: *ring, key };
-                    self.wanted.entry(id).or_default().push(job.clone());
+                    let jobs = self.wanted.entry(id).or_default();
+                    if jobs.is_empty() {
+                        self.queues.entry((queue.clone(), *ring)).or_default().push_back(key);
+                    }
+                    jobs.push(job.clone());
+                    self.is_stirred = true;
                 }
             }
             !found.contains_key(&key)
         });
         if missing.is_empty() {
             self.answered.push_back(job);
-        } else {
-            self.stirred.insert((queue.clone(), *ring));
         }
     }
 
-    fn next_in(&self, queue: Queue, ring: Ring) -> Option<LookupId> {
-        let at = |key| LookupId { queue: queue.clone(), ring, key };
-        let mut from = Id::ZERO;
-        while let Some((id, _)) = self.wanted.range(at(from)..=at(Id::MAX)).next() {
-            let slice = id.key.slot() >> (64 - SLICE_BITS);
-            let start = |slice| Id::shifted(2 * slice, 255 - SLICE_BITS);
-            let last = start(slice + 1) - Id::ONE;
-            if self.running.range(at(start(slice))..=at(last)).next().is_none() {
-                return Some(id.clone());
-            } else if last == Id::MAX {
-                break;
-            }
-            from = last + Id::ONE;
-        }
-        if self.running.range(at(Id::ZERO)..=at(Id::MAX)).count() >= FREE_LOOKUPS {
-            return None;
-        }
-        let mut wanted = self.wanted.range(at(Id::ZERO)..=at(Id::MAX)).map(|(id, _)| id);
-        wanted.find(|id| !self.running.contains(id)).cloned()
-    }
-
-    /// The ring is out of reach, and each further lookup would cost its timeouts too. So the jobs
-    /// that needed this one make do with those that have started.
+    /// The ring is out of reach, and each further lookup would cost its timeouts too. So a job with
+    /// many keys makes do with the lookups that have started.
     fn give_up(&mut self, id: &LookupId) {
         for job in self.wanted.get(id).cloned().unwrap_or_default() {
-            let Some(question) = self.questions.get_mut(&job) else { continue };
+            let question = self.questions.get_mut(&job);
+            let Some(question) = question.filter(|q| q.missing.len() > FREE_LOOKUPS) else {
+                continue;
+            };
             question.missing.retain(|&key| {
                 let other = LookupId { key, ..id.clone() };
                 let stays = key == id.key || self.running.contains(&other);

@@ -1,6 +1,6 @@
 //! Taking records as a holder.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use tagring_spec::confirm::Trust;
@@ -71,11 +71,11 @@ impl Holder {
         positions: &Positions,
         balancer: &mut Balancer,
         cx: &mut Context,
-    ) -> Vec<Id> {
-        let Some(write) = self.0.remove(&caller) else { return Vec::new() };
+    ) -> BTreeSet<Id> {
+        let Some(write) = self.0.remove(&caller) else { return BTreeSet::new() };
         let stores = write.items.iter().any(|item| matches!(item, Ok(Item::Stored(_))));
         let mut room = if stores { balancer.room(write.ring, cx) } else { None };
-        let (mut reply, mut acknowledged) = (Results::default(), Vec::new());
+        let (mut reply, mut acknowledged) = (Results::default(), BTreeSet::new());
         for item in &write.items {
             let outcome = item.as_ref().map_err(|&code| code).and_then(|item| {
                 // Every node holds the subscriptions of a split tag (SPLIT-8).
@@ -94,7 +94,7 @@ impl Holder {
                 take(Shelf::Held(write.ring), item, room.as_mut(), &mut reply, cx)
             });
             if let (Ok(Outcome::Ok), Ok(item)) = (outcome, item) {
-                acknowledged.push(item.entry().id);
+                acknowledged.insert(item.entry().id);
             }
             reply.results.push(outcome.unwrap_or_else(Outcome::Refused));
         }

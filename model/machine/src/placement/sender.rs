@@ -24,8 +24,8 @@ pub(crate) struct Results {
 
 impl Results {
     /// Also reads the reply to a `publish`, whose `ok` is no acknowledgement but has the same form.
-    pub(crate) fn of(Ended { request, reply, .. }: &Ended) -> Self {
-        let Some(Reply::Results(reply)) = reply.as_ref().map(|reply| &reply.message) else {
+    pub(crate) fn of(ended: &Ended) -> Self {
+        let (request, Some(Reply::Results(reply))) = (&ended.request, ended.message()) else {
             return Self { failed: true, ..Self::default() };
         };
         let entries = match request {

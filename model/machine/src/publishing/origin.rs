@@ -19,8 +19,8 @@ use crate::placement::Results;
 use crate::splitting::{Claims, Levels, Placed};
 use crate::{records, subscriptions};
 
-/// How many tags have an attempt under way at once. Each has at most a batch of records.
-const MAX_ATTEMPTS: usize = 256;
+/// How many records are in attempts at once.
+const MAX_UNDER_WAY: usize = 16 * MAX_BATCH;
 /// How often one attempt starts again at another level (SPLIT-6).
 const MAX_TURNS: u8 = 2;
 
@@ -29,7 +29,9 @@ pub(crate) struct Outbox {
     /// By the key of their records' tag.
     attempts: BTreeMap<Id, Attempt>,
     /// Whether the disk may have records that are due, and whose tags have no attempt.
-    pub(crate) is_due: bool,
+    is_due: bool,
+    /// The tags under which more may be due once their attempts have ended.
+    behind: BTreeSet<Id>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -56,19 +58,32 @@ enum Stage {
 }
 
 impl Outbox {
+    pub(crate) fn on_round(&mut self, cx: &Context) {
+        if cx.disk.outbox_len() > self.under_way() as u64 {
+            self.is_due = true;
+            self.behind.extend(self.attempts.keys());
+        }
+    }
+
     /// Starts attempts for the records that are due.
     pub(crate) fn start_due(&mut self, levels: &Levels, cx: &mut Context) {
-        let is_new = cx.signed.drain(..).any(|tag| !self.attempts.contains_key(&tag));
-        let mut has_more = std::mem::take(&mut self.is_due) || is_new;
-        while has_more && self.attempts.len() < MAX_ATTEMPTS {
-            let under_way: Vec<Id> = self.attempts.keys().copied().collect();
-            let due = cx.disk.due(cx.now, &under_way, MAX_BATCH);
-            has_more = due.len() == MAX_BATCH;
+        for tag in cx.signed.drain(..) {
+            if self.attempts.contains_key(&tag) {
+                self.behind.insert(tag);
+            } else {
+                self.is_due = true;
+            }
+        }
+        while self.is_due && self.under_way() + MAX_BATCH <= MAX_UNDER_WAY {
+            let busy: Vec<Id> = self.attempts.keys().copied().collect();
+            let due = cx.disk.due(cx.now, &busy, MAX_BATCH);
+            self.is_due = due.len() == MAX_BATCH;
             let mut by_tag: BTreeMap<Id, Vec<Record>> = BTreeMap::new();
             due.into_iter().for_each(|r| by_tag.entry(r.place().key).or_default().push(r));
-            for (tag, records) in by_tag.into_iter().take(MAX_ATTEMPTS - self.attempts.len()) {
-                self.start(tag, &records, 0, levels, cx);
+            if self.is_due {
+                self.behind.extend(by_tag.keys());
             }
+            by_tag.into_iter().for_each(|(tag, records)| self.start(tag, &records, 0, levels, cx));
         }
     }
 
@@ -140,6 +155,10 @@ impl Outbox {
             .insert(tag, Attempt { records, taken, claims, turns, stage: Stage::FindingRelays });
     }
 
+    fn under_way(&self) -> usize {
+        self.attempts.values().map(|attempt| attempt.records.len()).sum()
+    }
+
     /// Settles each record, or sends it again at the level that its relays or holders gave.
     fn finish_if_done(&mut self, tag: Id, levels: &mut Levels, cx: &mut Context) {
         if cx.awaits(&Job::Attempt(tag)) {
@@ -166,7 +185,7 @@ impl Outbox {
             }
         }
         if again.is_empty() {
-            self.is_due = true;
+            self.is_due |= self.behind.remove(&tag);
         } else {
             self.start(tag, &again, turns + 1, levels, cx);
         }

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use tagring_spec::confirm::Trust;
 use tagring_spec::digest::Range;
-use tagring_spec::limits::MAX_BATCH;
-use tagring_spec::message::{Deliver, Operation, Outcome, Publish, Reply, Results};
+use tagring_spec::message::{Deliver, Outcome, Publish, Reply, Results};
 use tagring_spec::placement::replica_keys;
 use tagring_spec::{Code, Domain, Endpoint, Id, NodeRef, Record, Ring, Shard, Statement};
 
@@ -20,9 +19,6 @@ use crate::placement::{count_self_holder, in_doubt, refuse_for};
 use crate::records;
 use crate::ring::Positions;
 use crate::splitting::{Levels, Placed};
-
-/// How many records may wait for one subscriber. It catches up on any that do not fit.
-const MAX_BACKLOG: usize = 16 * MAX_BATCH;
 
 /// Each `publish` from its arrival until the holders have answered, with its reply so far.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -143,32 +139,22 @@ fn take(
         reply.results.push(Outcome::from(verdict));
     }
     for (NodeRef { domain, url }, records) in deliveries {
-        deliver(domain, url.into(), records, cx);
+        cx.lanes.put(&Job::Delivery(domain), url.into(), Deliver { records });
     }
     taken
 }
 
 /// A subscription may have ended while its records waited behind this delivery (RELAY-5).
 pub(crate) fn on_delivered(subscriber: &Domain, to: &Endpoint, cx: &mut Context) {
-    let mut follows = BTreeMap::new();
-    for waiting in cx.lanes.withdraw(to.clone(), Operation::Deliver) {
-        let mut records = waiting.records().to_vec();
-        records.retain(|record| {
-            *follows.entry(record.tag.clone()).or_insert_with_key(|tag| {
-                let id = Statement::Subscription.record_id(tag, subscriber);
-                let lease = records::live(Shelf::Held(Ring::Relay), id, cx);
-                lease.is_some_and(|lease| is_subscription(&lease, cx) && lease.origin.url == to.url)
-            })
-        });
-        deliver(subscriber.clone(), to.clone(), records, cx);
-    }
-}
-
-fn deliver(subscriber: Domain, to: Endpoint, mut records: Vec<Record>, cx: &mut Context) {
-    records.truncate(MAX_BACKLOG.saturating_sub(cx.lanes.backlog(&to, Operation::Deliver)));
-    if !records.is_empty() {
-        cx.lanes.put(&Job::Delivery(subscriber), to, Deliver { records });
-    }
+    let (mut follows, mut lanes) = (BTreeMap::new(), std::mem::take(cx.lanes));
+    lanes.retain_deliveries(to, |record| {
+        *follows.entry(record.place().key).or_insert_with(|| {
+            let id = Statement::Subscription.record_id(&record.tag, subscriber);
+            let lease = records::live(Shelf::Held(Ring::Relay), id, cx);
+            lease.is_some_and(|lease| is_subscription(&lease, cx) && lease.origin.url == to.url)
+        })
+    });
+    *cx.lanes = lanes;
 }
 
 /// The origins of the live subscriptions that the node holds for a tag.

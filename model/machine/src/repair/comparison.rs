@@ -44,7 +44,7 @@ impl Comparison {
         levels: &mut Levels,
         cx: &mut Context,
     ) -> bool {
-        match (&ended.request, ended.reply.as_ref().map(|reply| &reply.message)) {
+        match (&ended.request, ended.message()) {
             (Request::Compare(compare), Some(Reply::Digests(theirs))) => {
                 for (&range, &digest) in compare.ranges.iter().zip(&theirs.digests) {
                     self.narrow(range, digest, offers, cx);
@@ -124,8 +124,8 @@ impl Comparison {
 
 /// Whether this is a holder's digest of the whole of `range`, and shows nine in ten of the node's
 /// records there.
-pub(super) fn has_most(Ended { request, reply, .. }: &Ended, range: Range, cx: &Context) -> bool {
-    match (request, reply.as_ref().map(|reply| &reply.message)) {
+pub(super) fn has_most(ended: &Ended, range: Range, cx: &Context) -> bool {
+    match (&ended.request, ended.message()) {
         (Request::Compare(compare), Some(Reply::Digests(theirs))) if compare.ranges == [range] => {
             let ours = cx.disk.digest(compare.ring, range, compare.since).count;
             theirs.digests.iter().all(|digest| digest.count >= ours - ours / 10)

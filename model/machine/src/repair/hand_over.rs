@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tagring_spec::digest::{Place, Range};
 use tagring_spec::limits::MAX_BATCH;
-use tagring_spec::{Id, Peer, Ring, Shard};
+use tagring_spec::{Id, Peer, Ring};
 
 use super::offers::Offers;
 use crate::context::Context;
@@ -46,7 +46,7 @@ impl HandOver {
     }
 
     /// Calls the drop of these records off. A newer version is acknowledged, and so kept, too.
-    pub(super) fn keep(&mut self, ids: &[Id]) {
+    pub(super) fn keep(&mut self, ids: &BTreeSet<Id>) {
         self.offered.retain(|place| !ids.contains(&place.id));
     }
 
@@ -73,17 +73,12 @@ impl HandOver {
 
     /// Drops what `copies` holders have acknowledged. Returns whether the hand-over is stuck.
     pub(super) fn finish(self, ring: Ring, positions: &Positions, cx: &mut Context) -> bool {
-        for Place { key, id } in self.offered {
+        for place in self.offered {
             // A predecessor may have failed meanwhile, and made the node a holder again.
-            let shard = Shard::of(
-                key,
-                if ring == Ring::Storage { cx.disk.level(ring, key) } else { 0 },
-                id,
-            );
-            if self.acknowledgements.count(id) >= cx.copies()
-                && owned(ring, shard, &[], positions, cx).is_none()
+            if self.acknowledgements.count(place.id) >= cx.copies()
+                && owned(ring, cx.shard(ring, place), &[], positions, cx).is_none()
             {
-                cx.disk.remove(Shelf::Held(ring), id);
+                cx.disk.remove(Shelf::Held(ring), place.id);
             }
         }
         self.is_stuck

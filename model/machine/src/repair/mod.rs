@@ -7,7 +7,7 @@ mod comparison;
 mod hand_over;
 mod offers;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use comparison::Comparison;
 use hand_over::HandOver;
@@ -92,7 +92,7 @@ impl Repair {
     }
 
     /// The sender may drop its copies on the node's word, so the node's own must stay (REPAIR-5).
-    pub(crate) fn on_acknowledged(&mut self, ids: &[Id]) {
+    pub(crate) fn on_acknowledged(&mut self, ids: &BTreeSet<Id>) {
         for part in self.parts.values_mut() {
             if let Work::HandingOver(hand_over) = &mut part.work {
                 hand_over.keep(ids);
@@ -123,15 +123,17 @@ impl Repair {
             let level = if ring == Ring::Relay { cx.disk.level(ring, tag) } else { 0 };
             part.work = match own {
                 Some(_) if level > 0 => {
-                    cx.owners.find_holders(&job, ring, Shard::all(tag, level).map(Shard::key));
+                    cx.owners.find_shards(&job, ring, tag, level);
                     Work::FindingRelays(level)
                 }
                 Some(own) => {
+                    let mut lacking = 0;
                     if let Some(loads) = &mut self.loads {
                         loads.add_range(own.index, part.range, part.shard, cx);
+                        // Not all of them, or one holder that lags for good would pin the others down.
+                        lacking = (found.len() - 1).min(2);
                     }
-                    // Not all of them, or one holder that lags for good would pin the others down.
-                    self.compare(&job, &part, found.clone(), (found.len() - 1).min(2), cx)
+                    self.compare(&job, &part, found.clone(), lacking, cx)
                 }
                 // The node keeps what it has if it leaves, is unsure of the holders, or holds the
                 // subscriptions of a split tag.
@@ -182,16 +184,10 @@ impl Repair {
             && let Some(range) = self.uncut.pop()
         {
             let ring = self.offers.ring;
-            let Some(Place { key, id }) = cx.disk.nth_place(ring, range, self.offers.since, 0)
-            else {
+            let Some(first) = cx.disk.nth_place(ring, range, self.offers.since, 0) else {
                 continue;
             };
-            // Posts are repaired by their shards at the level in force (SPLIT-7).
-            let shard = Shard::of(
-                key,
-                if ring == Ring::Storage { cx.disk.level(ring, key) } else { 0 },
-                id,
-            );
+            let shard = cx.shard(ring, first);
             // A disk keeps the digest of each whole shard at hand.
             let range = Range { first: range.first.max(shard.range().first), ..range };
             cx.owners.find_holders(&self.job(range.first), ring, [shard.key()]);

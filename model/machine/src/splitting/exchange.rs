@@ -131,11 +131,7 @@ impl Exchanges {
                 exchange.adopt(is_decider, levels, cx);
                 if let Some(split) = cx.disk.split(ring, tag).filter(|s| is_decider && s.reach > 0)
                 {
-                    cx.owners.find_holders(
-                        &job,
-                        ring,
-                        Shard::all(tag, split.reach).map(Shard::key),
-                    );
+                    cx.owners.find_shards(&job, ring, tag, split.reach);
                     let stage = Stage::Holders { retired: BTreeSet::new() };
                     self.0.insert((ring, tag), Exchange { sent: Some(split), stage, ..exchange });
                 }

@@ -43,11 +43,7 @@ impl Reach {
     pub(crate) fn widen(&mut self, job: &Job, cx: &mut Context) {
         if self.reach > self.level && !cx.owners.awaits(job) {
             self.level = self.reach;
-            cx.owners.find_holders(
-                job,
-                Ring::Storage,
-                Shard::all(self.tag, self.level).map(Shard::key),
-            );
+            cx.owners.find_shards(job, Ring::Storage, self.tag, self.level);
         }
     }
 

@@ -22,9 +22,16 @@ use crate::splitting::Reach;
 const MAX_PAGES: u8 = 64;
 /// For how long after its version a record that was refused for now is read again.
 const PATIENCE: Millis = DAY;
+/// How many tags may be waiting for their first page. So the promptest holders set the pace.
+const MAX_UNREAD: usize = 256;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct CatchUp(BTreeMap<Tag, Pass>);
+pub(crate) struct CatchUp {
+    passes: BTreeMap<Tag, Pass>,
+    unread: BTreeSet<Tag>,
+    /// While the node goes through the tags that it follows: the last one started, if any.
+    sweep: Option<Option<Tag>>,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Pass {
@@ -43,20 +50,29 @@ struct Reading {
 }
 
 impl CatchUp {
-    /// Starts a pass over each followed tag, unless the last is still finding its holders.
-    pub(crate) fn start(&mut self, cx: &mut Context) {
-        for Follow { tag, .. } in cx.disk.follows(None, usize::MAX) {
+    pub(crate) fn begin(&mut self) {
+        self.sweep.get_or_insert(None);
+    }
+
+    /// Starts passes over the next followed tags, as far as there is room.
+    pub(crate) fn start_next(&mut self, cx: &mut Context) {
+        while let Some(last) = self.sweep.as_ref().filter(|_| self.unread.len() < MAX_UNREAD) {
+            let Some(Follow { tag, .. }) = cx.disk.follows(last.as_ref(), 1).pop() else {
+                return self.sweep = None;
+            };
             let job = Job::CatchUp(tag.clone());
             if !cx.owners.awaits(&job) {
-                let reading = self.0.remove(&tag).map(|pass| pass.reading).unwrap_or_default();
+                let reading = self.passes.remove(&tag).map(|pass| pass.reading).unwrap_or_default();
                 let reach = Reach::find(&job, &tag, cx);
-                self.0.insert(tag, Pass { reach, asked: BTreeSet::new(), reading });
+                self.passes.insert(tag.clone(), Pass { reach, asked: BTreeSet::new(), reading });
+                self.unread.insert(tag.clone());
             }
+            self.sweep = Some(Some(tag));
         }
     }
 
     pub(crate) fn on_holders(&mut self, tag: &Tag, holders: Holders, cx: &mut Context) {
-        let Some(pass) = self.0.get_mut(tag) else { return };
+        let Some(pass) = self.passes.get_mut(tag) else { return };
         pass.reach.on_holders(holders);
         // The application may have unsubscribed meanwhile.
         if let Some(follow) = cx.disk.follow(tag) {
@@ -72,17 +88,20 @@ impl CatchUp {
     }
 
     pub(crate) fn on_ended(&mut self, tag: &Tag, ended: Ended, cx: &mut Context) {
-        let Some(pass) = self.0.get_mut(tag) else { return };
+        let Some(pass) = self.passes.get_mut(tag) else { return };
         if let (Some(reading), Some(reply), Some(follow)) =
             (pass.reading.remove(&ended.to.url), ended.reply, cx.disk.follow(tag))
         {
+            self.unread.remove(tag);
             pass.on_page(ended.to, reading, &reply, follow, cx);
         }
         self.go_on(tag, cx);
     }
 
     fn go_on(&mut self, tag: &Tag, cx: &mut Context) {
-        let (job, Some(pass)) = (Job::CatchUp(tag.clone()), self.0.get_mut(tag)) else { return };
+        let (job, Some(pass)) = (Job::CatchUp(tag.clone()), self.passes.get_mut(tag)) else {
+            return;
+        };
         pass.reach.widen(&job, cx);
         if cx.awaits(&job) {
             return;
@@ -93,7 +112,8 @@ impl CatchUp {
         {
             cx.disk.set_follow(tag, Some(follow));
         }
-        self.0.remove(tag);
+        self.passes.remove(tag);
+        self.unread.remove(tag);
     }
 }
 
