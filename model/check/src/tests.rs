@@ -82,8 +82,9 @@ fn each_rule_and_property_has_a_variant_that_fails_it() {
 
 /// The number of states, and each combination of neighbours, records, events and levels in them.
 fn reached(model: Model) -> (usize, HashSet<Vec<Facts>>) {
-    let (graph, Search { world, failure, ending, .. }) = search(model, 2);
-    assert!(failure.is_none() && matches!(ending, Ending::Exhausted), "{}", model.name);
+    let (graph, Search { mut world, failure, ending, .. }) = search(model, 2);
+    assert_eq!(failure.map(|failure| trace::failure(&mut world, &failure)), None);
+    assert!(matches!(ending, Ending::Exhausted), "{} with {:?}", model.name, model.fusions);
     // A position also shows what it is waiting for.
     let seen =
         |state: &State, host| Facts { positions: Vec::new(), ..world.facts(state, host).clone() };

@@ -78,9 +78,9 @@ fn idle_steps(world: &mut World, state: &State) -> Vec<String> {
     }
     world.log = None;
     lines.dedup();
-    lines.push(
-        "No step of the loop that is marked `-`, and no other timer, changes anything.".to_owned(),
-    );
+    if !lines.is_empty() {
+        lines.insert(0, "These steps are possible too, and change nothing:".to_owned());
+    }
     lines
 }
 

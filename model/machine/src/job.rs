@@ -44,7 +44,7 @@ pub enum Purpose {
     CatchingUp,
     Delivery,
     Fingers,
-    /// A lookup that any job may be waiting for.
+    /// A lookup that any of the node's own jobs may be waiting for.
     Holders,
     Leaving,
     Maintenance,
@@ -125,6 +125,7 @@ impl Ticket {
         match &self.errand {
             Errand::Maintenance(..) => Purpose::Maintenance,
             Errand::Lookup(LookupId { queue: Queue::Own(job), .. }) => job.purpose(),
+            Errand::Lookup(LookupId { queue: Queue::Urgent, .. }) => Purpose::Serving,
             Errand::Lookup(_) => Purpose::Holders,
             Errand::Batch { purpose, .. } => *purpose,
         }

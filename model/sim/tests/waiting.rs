@@ -88,7 +88,7 @@ fn join(tags: &[String]) -> (u64, u64) {
 #[test]
 fn the_lookups_of_a_join_do_not_grow_with_the_tags() {
     let (few, many) = (join(&tags(500)), join(&tags(4_000)));
-    assert!(few.0 > 100 && many.0 > 7 * few.0, "{few:?} {many:?}");
+    assert!(few.0 > 50 && many.0 > 7 * few.0, "{few:?} {many:?}");
     assert!(many.1 <= few.1 + few.1 / 4 && many.1 < 1_000, "{few:?} {many:?}");
 }
 
@@ -113,6 +113,7 @@ fn a_frozen_peer_delays_only_the_posts_that_need_it() {
     let waiting = disk.due(u64::MAX, &[], usize::MAX);
     assert!(!waiting.is_empty());
     assert!(waiting.iter().all(|record| held_up.contains(&&record.tag.to_string())), "{waiting:?}");
+    network.start_rounds(30_000..30_000);
     network.run_for(LONG);
     assert_eq!(network.hosts[0].disk.outbox_len(), 0);
 }

@@ -90,6 +90,7 @@ impl World {
             // as firing later.
             let maintains = !has_rounds && !contains(maintaining, host);
             let is_member = |ring| self.facts(state, host).view(ring).is_some();
+            let first = actions.len();
             for &timer in &self.tables.cast.timers[usize::from(host)] {
                 let fires = match timer {
                     Timer::Stabilise(_) => maintains,
@@ -106,6 +107,10 @@ impl World {
                 };
                 if fires {
                     actions.push(Action::Fire(host, timer));
+                    // The order decides among equally short traces, and so the published scenarios.
+                    if let Timer::Stabilise(_) = timer {
+                        actions[first..].rotate_right(1);
+                    }
                 }
             }
         }

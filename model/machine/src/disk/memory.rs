@@ -10,7 +10,7 @@ use tagring_spec::limits::MAX_LEVEL;
 use tagring_spec::message::Mark;
 use tagring_spec::{Endpoint, Id, Millis, Record, Ring, Shard, Tag};
 
-use super::{Disk, Event, Follow, Kept, Retry, Shelf, era};
+use super::effects::{Disk, Event, Follow, Kept, Retry, Shelf, era};
 
 /// A [`Disk`] that can be cloned, compared and hashed. Clones share their contents until a write.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -1,0 +1,146 @@
+//! The effects through which a machine keeps what must survive a crash.
+//!
+//! A disk stores and finds, and decides nothing. All of one step's writes take effect together.
+
+use std::collections::BTreeMap;
+
+use tagring_spec::digest::{Digest, Place, Range};
+use tagring_spec::message::Mark;
+use tagring_spec::record::lifetime;
+use tagring_spec::{BaseUrl, Endpoint, Id, Millis, PostUri, Record, Ring, Split, Tag};
+
+/// Why a node has a record. Each shelf has at most one record for each ID.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Shelf {
+    /// It keeps the record for a ring.
+    Held(Ring),
+    /// It signed the record.
+    Own,
+    /// It received the record as a subscriber.
+    Inbox,
+}
+
+impl Shelf {
+    pub const ALL: [Self; 4] =
+        [Self::Held(Ring::Relay), Self::Held(Ring::Storage), Self::Own, Self::Inbox];
+}
+
+/// When the outbox tries an own record again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Retry {
+    pub due: Millis,
+    pub failures: u32,
+}
+
+/// A tag that the node subscribes to.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Follow {
+    pub tag: Tag,
+    /// When it subscribed.
+    pub since: Millis,
+    /// The version of the newest subscription that all relays have acknowledged.
+    pub acknowledged: Option<Millis>,
+    /// How far it has read each holder's arrivals.
+    pub cursors: BTreeMap<BaseUrl, String>,
+}
+
+/// An event for the application.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Event {
+    pub time: Millis,
+    pub record: Record,
+    pub uri: Option<PostUri>,
+}
+
+/// A split, and when a decider last sent it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Kept {
+    pub split: Split,
+    pub heard: Millis,
+}
+
+/// The end of the era of a version. Sizes are summed for each of some 256 eras of a lifetime.
+pub fn era(ring: Ring, version: Millis) -> Millis {
+    version.next_multiple_of(lifetime(ring) / 256)
+}
+
+/// What a machine can ask of its disk. `since` always keeps versions at or above it.
+pub trait Disk {
+    fn get(&self, shelf: Shelf, id: Id) -> Option<Record>;
+    /// Adds a record or replaces the one with its ID.
+    fn put(&mut self, shelf: Shelf, record: Record, arrival: u64);
+    fn remove(&mut self, shelf: Shelf, id: Id);
+    /// How many records are held for a ring.
+    fn count(&self, ring: Ring) -> u64;
+    /// The highest arrival ever put, or 0.
+    fn last_arrival(&self) -> u64;
+    /// Removes the records of `ring`'s kinds below a version from every shelf and the outbox.
+    fn expire(&mut self, ring: Ring, since: Millis);
+
+    /// Held records in a range, in order of place.
+    fn in_range(&self, ring: Ring, range: Range, since: Millis, limit: usize) -> Vec<Record>;
+    /// The place of the held record in a range that has `skip` others before it.
+    fn nth_place(&self, ring: Ring, range: Range, since: Millis, skip: u64) -> Option<Place>;
+    fn digest(&self, ring: Ring, range: Range, since: Millis) -> Digest;
+    /// Held posts and retractions with one key and a mark below `before`, newest first.
+    fn newest(&self, key: Id, since: Millis, before: Option<Mark>, limit: usize) -> Vec<Record>;
+    /// Held posts and retractions with one key that arrived after `after`, in that order.
+    fn arrivals(&self, key: Id, since: Millis, after: u64, limit: usize) -> Vec<(u64, Record)>;
+
+    /// The size of the held records in a range, widened to whole shards of the highest level.
+    fn size(&self, ring: Ring, range: Range) -> u64;
+    /// The greatest such size among the range's keys, and the last key that has it.
+    fn largest(&self, ring: Ring, range: Range) -> Option<(u64, Id)>;
+    /// The size of each [`era`] on a shelf of held or own records, in order.
+    fn usage(&self, shelf: Shelf) -> Vec<(Millis, u64)>;
+
+    /// The split whose tag's key is the first at or above `first`.
+    fn next_split(&self, ring: Ring, first: Id) -> Option<(Id, Kept)>;
+    /// The split of the tag with this key.
+    fn kept(&self, ring: Ring, tag: Id) -> Option<Kept> {
+        self.next_split(ring, tag).filter(|(found, _)| *found == tag).map(|(_, kept)| kept)
+    }
+    fn split(&self, ring: Ring, tag: Id) -> Option<Split> {
+        self.kept(ring, tag).map(|kept| kept.split)
+    }
+    /// The level in force.
+    fn level(&self, ring: Ring, tag: Id) -> u8 {
+        self.split(ring, tag).map_or(0, |split| split.level)
+    }
+    /// All splits of a ring, by their tags' keys.
+    fn splits(&self, ring: Ring) -> Vec<(Id, Split)> {
+        let all = std::iter::successors(self.next_split(ring, Id::ZERO), |&(tag, _)| {
+            (tag != Id::MAX).then(|| self.next_split(ring, tag + Id::ONE))?
+        });
+        all.map(|(tag, kept)| (tag, kept.split)).collect()
+    }
+    fn set_split(&mut self, ring: Ring, tag: Id, kept: Option<Kept>);
+    /// The indices that a node which balances has chosen, in order.
+    fn indices(&self, ring: Ring) -> Vec<u8>;
+    fn set_indices(&mut self, ring: Ring, indices: Vec<u8>);
+
+    /// Own posts and retractions with this `H(uri)`, in order of tag.
+    fn own_about(&self, uri_hash: Id) -> Vec<Record>;
+    /// Puts an own record in the outbox, or takes it out.
+    fn schedule(&mut self, id: Id, retry: Option<Retry>);
+    fn retry(&self, id: Id) -> Option<Retry>;
+    /// The outbox's records that are due at `now`, in order of due time and then of ID,
+    /// but for those whose tags have these keys.
+    fn due(&self, now: Millis, except: &[Id], limit: usize) -> Vec<Record>;
+    fn outbox_len(&self) -> u64;
+
+    fn follow(&self, tag: &Tag) -> Option<Follow>;
+    /// The follows whose tags sort after `after`, in that order.
+    fn follows(&self, after: Option<&Tag>, limit: usize) -> Vec<Follow>;
+    fn set_follow(&mut self, tag: &Tag, follow: Option<Follow>);
+
+    /// Adds an event. Events are numbered from 1, and no number is used twice.
+    fn add_event(&mut self, event: Event);
+    fn events(&self, after: u64, limit: usize) -> Vec<(u64, Event)>;
+    fn last_event(&self) -> u64;
+    /// Removes the events made before `time`.
+    fn expire_events(&mut self, time: Millis);
+
+    fn contacts(&self, ring: Ring) -> Vec<Endpoint>;
+    fn set_contacts(&mut self, ring: Ring, contacts: Vec<Endpoint>);
+}
