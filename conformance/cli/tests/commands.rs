@@ -62,7 +62,7 @@ fn check_exits_0_on_a_pass_1_on_a_failure_and_2_when_capped() {
 
 #[test]
 fn a_shard_is_a_part_of_the_tier() {
-    let (status, report) = json("check --shard 29/29");
+    let (status, report) = json("check --shard 32/32");
     assert_eq!((status, report["models"].as_array().map(Vec::len)), (0, Some(1)));
     for part in ["0/4", "5/4", "4", "1/99"] {
         assert_eq!(run(&format!("check --shard {part}")).0, 2);

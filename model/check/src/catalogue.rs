@@ -123,6 +123,16 @@ pub const MODELS: &[Model] = &[
             Faults { restarts: 1, ..CRASH },
         ),
     ),
+    showing(
+        &[Hidden::Contacts],
+        ring(
+            "all-restart",
+            "every host is down at once, and comes back",
+            2,
+            0,
+            Faults { restarts: 2, ..NONE },
+        ),
+    ),
     fusing(
         fusion::DATA_WITH_LOOKUPS,
         data(
@@ -164,6 +174,10 @@ pub const MODELS: &[Model] = &[
             0,
             Faults { duplicates: 1, ..TIMEOUT },
         ),
+    ),
+    data(
+        Data { posts: &[&[0, 1]], ..plain(&[Publish(0)], &[]) },
+        ring("ranges", "a joiner takes over two tags that have different holders", 2, 1, NONE),
     ),
     publishing(ring(
         "bad-links",
@@ -226,6 +240,10 @@ pub const MODELS: &[Model] = &[
     data(
         Data { scripts: [&[], &[Page]], ..PAGING },
         ring("paging-join", "a reader pages while the posts move to a joiner", 2, 1, NONE),
+    ),
+    data(
+        Data { prelude: &[], scripts: [&[Publish(0), Publish(1)], &[Page]], ..PAGING },
+        ring("paging-new", "a reader pages while each holder lacks another post", 2, 0, TIMEOUT),
     ),
     everything(ring(
         "everything",

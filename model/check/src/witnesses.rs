@@ -53,7 +53,7 @@ pub(crate) fn witnesses(model: &Model) -> Vec<(Witness, &'static str)> {
         (posts > 0, Witness::Stored, "a post is stored"),
         (posts > 0 && displaces, Witness::Dropped, "a host hands a record over and drops it"),
         (model.performs(Act::Subscribe), Witness::Event, "the subscriber has an event"),
-        (tags > 1, Witness::Batch, "one `store` has two tags' records"),
+        (tags > 1 && posts > 1, Witness::Batch, "one `store` has two tags' records"),
         (model.data.is_some_and(|data| data.fills_disk), Witness::Full, "a holder is full"),
         (posts > 0 && !model.hides(Hidden::Cursors), Witness::Cursor, "a cursor is sent back"),
         (

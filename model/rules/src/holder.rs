@@ -32,7 +32,7 @@ pub(crate) fn judge(seen: &Seen, walks: &Walks) {
             acknowledged.insert(item.entry.id);
             judge_acknowledgement(seen, walks, &item);
         } else {
-            judge_refusal(seen, &item);
+            judge_refusal(seen, walks, &item);
         }
     }
     if seen.wrote() {
@@ -116,7 +116,7 @@ fn judge_acknowledgement(seen: &Seen, walks: &Walks, item: &Item) {
     }
 }
 
-fn judge_refusal(seen: &Seen, item: &Item) {
+fn judge_refusal(seen: &Seen, walks: &Walks, item: &Item) {
     let held = seen.before.disk.held.get(&item.entry.id).filter(|held| seen.may_show(held));
     let has_it = item.is_among(held).is_some();
     match (item.outcome, item.record) {
@@ -138,6 +138,20 @@ fn judge_refusal(seen: &Seen, item: &Item) {
         (_, Some(record)) if seen.is_valid(record) && is_owner(seen, item) => {
             let how = format!("refuses {}, although it owns one of its keys", named(record));
             seen.breach(Rule::Merging, how);
+        }
+        // A node that has begun to leave no longer shows the positions that it chose among.
+        (Outcome::Refused(Code::NotHolder), _)
+            if seen.after.is_member(item.ring)
+                && !walks.may_not_hold(seen, item.ring, item.key(), item.without) =>
+        {
+            let how = format!(
+                "says `not_holder` to the record {:.6}, against its lookups",
+                item.entry.id
+            );
+            seen.breach(
+                if item.without.is_empty() { Rule::Merging } else { Rule::StandingIn },
+                how,
+            );
         }
         _ => {}
     }

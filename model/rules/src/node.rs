@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use tagring_spec::local::State;
 use tagring_spec::placement::replica_keys;
-use tagring_spec::{BaseUrl, Blocks, Id, Millis, Network, NodeRef, Peer, Record, Ring, Split, Tag};
+use tagring_spec::{
+    BaseUrl, Blocks, Id, Millis, Network, NodeRef, Peer, PostUri, Record, Ring, Split, Tag,
+};
 
 /// What a node was started with.
 #[derive(Clone, Debug)]
@@ -44,8 +46,8 @@ pub struct Disk {
     pub own: BTreeMap<Id, (Record, State)>,
     /// The tags that it follows, each with the time at which it subscribed.
     pub follows: BTreeMap<Tag, Millis>,
-    /// The records of its events, by their numbers.
-    pub events: BTreeMap<u64, Record>,
+    /// The record and the URI of each event, by its number.
+    pub events: BTreeMap<u64, (Record, Option<PostUri>)>,
     /// By the tag's key.
     pub splits: BTreeMap<(Ring, Id), Split>,
     /// The peers that it remembers.

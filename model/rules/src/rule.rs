@@ -40,10 +40,11 @@ rules! {
     OwnersPredecessor "LOOK-7" "a lookup returns no position whose predecessor is nearer and has not failed",
     Superseding "REC-8" "a held record gives way only to a higher version",
     Versions "REC-9" "an origin signs with its clock's time, or one more than its last version",
-    Merging "STORE-1" "the owner of a key takes a valid record of a `store`, if it has room",
+    Merging "STORE-1" "a holder takes a valid record of a `store`, if it has room",
     Offers "STORE-2" "an offer is `missing` only if the holder lacks that version",
     OnDisk "STORE-3" "what a node acknowledges is on its disk",
     OnlyHolders "STORE-4" "a node takes and acknowledges only as a holder, by its neighbours or this round's lookups",
+    StandingIn "STORE-5" "a node says `not_holder` only if its lookups choose others, given the request's `without`",
     OtherRelays "PUB-2" "an origin tries every relay before it gives an attempt up",
     Stored "PUB-3" "an origin calls a record stored only after `copies` hosts have acknowledged it",
     OnlyRelays "RELAY-1" "a relay takes a record only as a holder on the relay ring, and then does",
@@ -76,6 +77,7 @@ rules! {
     Publishing "API-2" "a publish leaves a post under each tag",
     Retracting "API-4" "a retract leaves a retraction under each tag",
     Following "API-6" "subscribing and unsubscribing change the list, and sign a record that says so",
+    EventUri "API-7" "an event has the URI of its post, and a retraction's that of the post which it supersedes",
 }
 
 /// A rule that a step broke, and how.

@@ -1,7 +1,7 @@
 //! What becomes an event (chapter "Subscriptions").
 
-use tagring_spec::Record;
 use tagring_spec::message::{Outcome, Reply, Request};
+use tagring_spec::{PostUri, Record, Statement};
 
 use crate::Rule;
 use crate::step::{Seen, named, results};
@@ -33,9 +33,14 @@ fn judge_events(seen: &Seen) {
     let events = &seen.after.disk.events;
     let last = seen.before.disk.events.last_key_value().map_or(0, |(&number, _)| number);
     let catches_up = matches!(seen.heard, Some((_, Some(Reply::Arrivals(_)))));
-    for (&number, record) in events.range(last + 1..) {
+    for (&number, (record, uri)) in events.range(last + 1..) {
         let how = |why: &str| format!("makes an event of {}, {why}", named(record));
-        if events.range(..number).any(|(_, earlier)| covers(earlier, record)) {
+        let mut earlier = events.range(..number).map(|(_, (earlier, _))| earlier);
+        let superseded = earlier.clone().rfind(|earlier| earlier.id() == record.id());
+        if uri.as_ref() != uri_of(record).or(superseded.and_then(uri_of)) {
+            seen.breach(Rule::EventUri, how(&format!("with the URI {uri:?}")));
+        }
+        if earlier.any(|earlier| covers(earlier, record)) {
             seen.breach(Rule::EventOnce, how("after one of that version or a higher one"));
         }
         if !seen.before.disk.follows.contains_key(&record.tag) {
@@ -51,7 +56,14 @@ fn is_since_subscribing(seen: &Seen, record: &Record) -> bool {
 }
 
 fn has_event(seen: &Seen, record: &Record) -> bool {
-    seen.after.disk.events.values().any(|event| covers(event, record))
+    seen.after.disk.events.values().any(|(event, _)| covers(event, record))
+}
+
+fn uri_of(record: &Record) -> Option<&PostUri> {
+    match &record.statement {
+        Statement::Post { uri } => Some(uri),
+        _ => None,
+    }
 }
 
 fn covers(event: &Record, record: &Record) -> bool {

@@ -105,6 +105,21 @@ impl Walks {
             })
     }
 
+    /// Whether lookups of all keys may have succeeded, and chosen only other nodes than this one.
+    pub(crate) fn may_not_hold(
+        &self,
+        seen: &Seen,
+        ring: Ring,
+        first: Id,
+        without: &[IpAddr],
+    ) -> bool {
+        let (walks, own) = (self.by_key(seen, ring, first, without), &seen.setup.node.url);
+        walks.iter().all(|choices| !choices.is_empty())
+            && self.choose(&walks, &mut Vec::new(), &mut |list| {
+                list.iter().all(|(_, host)| host != own)
+            })
+    }
+
     /// Whom the node has to ask, if it is to ask all holders of `key(0)`.
     pub(crate) fn unasked(&self, seen: &Seen, ring: Ring, first: Id) -> Unasked {
         let mut lists = BTreeSet::new();

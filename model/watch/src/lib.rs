@@ -108,7 +108,9 @@ fn contents(disk: &MemoryDisk) -> tagring_rules::Disk {
     }
     let (follows, events) = (disk.follows(None, usize::MAX), disk.events(0, usize::MAX));
     contents.follows.extend(follows.into_iter().map(|follow| (follow.tag, follow.since)));
-    contents.events.extend(events.into_iter().map(|(number, event)| (number, event.record)));
+    contents
+        .events
+        .extend(events.into_iter().map(|(number, event)| (number, (event.record, event.uri))));
     contents
 }
 

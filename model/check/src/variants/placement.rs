@@ -1,7 +1,7 @@
 //! Mistakes in taking and acknowledging records.
 
 use tagring_machine::disk::Shelf;
-use tagring_machine::{Disk, Output, Timer};
+use tagring_machine::{Disk, Input, Output, Timer, Vetted};
 use tagring_spec::message::{Outcome, Request};
 use tagring_spec::{Code, Ring, Statement};
 use tagring_watch::Rule;
@@ -39,6 +39,21 @@ pub(super) const VARIANTS: &[Variant] = &[
         step!(|mut run| match run.request() {
             Some(Request::Store(_)) => run.replying(NOT_HOLDER),
             _ => run.handle(),
+        }),
+    ),
+    breach(
+        "no-stand-in",
+        "a host ignores `without`",
+        Rule::StandingIn,
+        ("bad-links", 3, 0, TIMEOUT),
+        step!(|mut run| {
+            if let Input::Request {
+                request: Vetted { message: Request::Store(store), .. }, ..
+            } = &mut run.input
+            {
+                store.without.clear();
+            }
+            run.handle()
         }),
     ),
     breach(

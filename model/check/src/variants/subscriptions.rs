@@ -52,6 +52,17 @@ pub(super) const VARIANTS: &[Variant] = &[
         ("unsubscribe", 2, 0, NONE),
         step!(unwanted_event),
     ),
+    breach(
+        "nameless-event",
+        "an event has no URI",
+        Rule::EventUri,
+        ("take-over", 2, 0, NONE),
+        step!(|mut run| {
+            let outputs = run.handle();
+            run.disk.events.values_mut().for_each(|event| event.uri = None);
+            outputs
+        }),
+    ),
     harm(
         "no-catch-up",
         "a subscriber relies on deliveries",
