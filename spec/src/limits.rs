@@ -5,7 +5,7 @@ use crate::Millis;
 /// A day in milliseconds.
 pub const DAY: Millis = 24 * 60 * 60 * 1000;
 /// How long a post or retraction lives after its version.
-pub const RETENTION: Millis = 365 * DAY;
+pub const POST_LIFETIME: Millis = 365 * DAY;
 /// How long a subscription or unsubscription lives after its version.
 pub const LEASE: Millis = DAY;
 /// How far two clocks may differ.

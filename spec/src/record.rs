@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::{Entry, Place};
-use crate::limits::{CLOCK_SKEW, LEASE, MAX_INTEGER, RETENTION};
+use crate::limits::{CLOCK_SKEW, LEASE, MAX_INTEGER, POST_LIFETIME};
 use crate::text::wire_integer;
 use crate::{
     Code, Domain, Id, Millis, Network, NetworkKind, NodeRef, PostUri, Problem, PublicKey, Ring,
@@ -52,7 +52,7 @@ impl Statement {
     /// `H(uri)`, for a post or a retraction.
     pub fn uri_hash(&self) -> Option<Id> {
         match self {
-            Self::Post { uri } => Some(uri.digest()),
+            Self::Post { uri } => Some(uri.uri_hash()),
             Self::Retraction { uri_hash } => Some(*uri_hash),
             Self::Subscription | Self::Unsubscription => None,
         }
@@ -77,7 +77,7 @@ impl Statement {
 pub fn lifetime(ring: Ring) -> Millis {
     match ring {
         Ring::Relay => LEASE,
-        Ring::Storage => RETENTION,
+        Ring::Storage => POST_LIFETIME,
     }
 }
 

@@ -98,7 +98,7 @@ impl PostUri {
     }
 
     /// `H(uri)`.
-    pub fn digest(&self) -> Id {
+    pub fn uri_hash(&self) -> Id {
         Id::hash(&[self.0.as_bytes()])
     }
 }

@@ -52,7 +52,7 @@ fn example_keys_come_out_right() {
     for row in table("placement.md", "Ring, tag, q, L, URI") {
         let input: Vec<_> = row[0].split(", ").collect();
         let ring = Ring::ALL.into_iter().find(|ring| ring.as_str() == input[0]).unwrap();
-        let hash = input.get(4).map_or(Id::ZERO, |uri| uri.parse::<PostUri>().unwrap().digest());
+        let hash = input.get(4).map_or(Id::ZERO, |uri| uri.parse::<PostUri>().unwrap().uri_hash());
         let first = ring.shard_key(&input[1].parse().unwrap(), input[3].parse().unwrap(), hash);
         assert_eq!(replica_keys(first)[input[2].parse::<usize>().unwrap()].to_string(), row[1]);
     }

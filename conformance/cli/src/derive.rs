@@ -70,7 +70,7 @@ pub(crate) fn run(command: Command) -> Result<ExitCode> {
                 "above level 0 the keys depend on the post: give --uri"
             );
             let uri = uri.as_deref().map(PostUri::from_typed).transpose()?;
-            let uri_hash = uri.map_or(Id::ZERO, |uri| uri.digest());
+            let uri_hash = uri.map_or(Id::ZERO, |uri| uri.uri_hash());
             let keys = Ring::ALL.map(|ring| replica_keys(ring.shard_key(&tag, level, uri_hash)));
             if json {
                 line(json!({ "tag": tag, "relay": keys[0], "storage": keys[1] }))?;

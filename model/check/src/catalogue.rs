@@ -243,7 +243,13 @@ pub const MODELS: &[Model] = &[
     ),
     data(
         Data { prelude: &[], scripts: [&[Publish(0), Publish(1)], &[Page]], ..PAGING },
-        ring("paging-new", "a reader pages while each holder lacks another post", 2, 0, TIMEOUT),
+        ring(
+            "paging-new",
+            "a reader pages while each holder lacks another post",
+            2,
+            0,
+            Faults { timeouts: 2, ..NONE },
+        ),
     ),
     everything(ring(
         "everything",

@@ -156,7 +156,7 @@ impl World {
             _ if word == Word::None => return Ok(()),
             Subject::Lease => self.holders(state, Ring::Relay, Ring::Relay.key(cast.tag(0))),
             Subject::Listing { post, tag } => {
-                let uri = cast.uris[usize::from(post)].digest();
+                let uri = cast.uris[usize::from(post)].uri_hash();
                 self.holders(
                     state,
                     Ring::Storage,

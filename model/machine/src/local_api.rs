@@ -38,7 +38,7 @@ pub(crate) fn retract(call: &RetractCall, cx: &mut Context) -> Result<Answer, Pr
     if !tags.is_subset(&listed) {
         cx.config.network.check_origin(&cx.config.node.domain, &uri)?;
     }
-    state(&Statement::Retraction { uri_hash: uri.digest() }, tags, cx);
+    state(&Statement::Retraction { uri_hash: uri.uri_hash() }, tags, cx);
     listings(&uri, cx)
 }
 
@@ -66,7 +66,7 @@ pub(crate) fn listings(uri: &PostUri, cx: &Context) -> Result<Answer, Problem> {
 }
 
 fn own_about(uri: &PostUri, cx: &Context) -> Vec<Record> {
-    cx.disk.own_about(uri.digest()).into_iter().filter(|record| !record.expired(cx.now)).collect()
+    cx.disk.own_about(uri.uri_hash()).into_iter().filter(|record| !record.expired(cx.now)).collect()
 }
 
 pub(crate) fn subscribe(call: &TagsCall, cx: &mut Context) -> Result<Answer, Problem> {

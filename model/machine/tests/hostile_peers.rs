@@ -33,7 +33,7 @@ fn record(ring: Ring, number: u8) -> Record {
     let uri: PostUri = format!("https://h1.example/{}", number % 3).parse().unwrap();
     let statement = match (ring, number % 4) {
         (Ring::Relay, _) => Statement::Subscription,
-        (Ring::Storage, 0) => Statement::Retraction { uri_hash: uri.digest() },
+        (Ring::Storage, 0) => Statement::Retraction { uri_hash: uri.uri_hash() },
         (Ring::Storage, _) => Statement::Post { uri },
     };
     Record::sign(

@@ -54,7 +54,7 @@ fn judge_call(seen: &Seen, call: &Call) {
             expect(seen, Rule::Publishing, &Statement::Post { uri }, normal(&call.tags));
         }
         Call::Retract(call) => {
-            let Some(uri_hash) = uri(&call.uri).map(|uri| uri.digest()) else { return };
+            let Some(uri_hash) = uri(&call.uri).map(|uri| uri.uri_hash()) else { return };
             let own = seen.before.disk.own.values().map(|(record, _)| record);
             let listed =
                 own.filter(|r| r.statement.uri_hash() == Some(uri_hash) && !r.expired(seen.now));

@@ -73,7 +73,7 @@ pub(crate) fn listed(db: &Db, tag: &Tag, post: &local::Post, owed: Owed) -> Sql 
         return db.note(uri.as_str(), &format!("not announced: {why}"));
     }
     let sql = "SELECT count(*) FROM retractions WHERE hash = ? AND tag = ? AND origin = ? AND version >= ?";
-    if db.count(sql, (Text(uri.digest()), Text(tag), Text(origin), *version as i64))? > 0 {
+    if db.count(sql, (Text(uri.uri_hash()), Text(tag), Text(origin), *version as i64))? > 0 {
         return Ok(());
     }
     if db
@@ -84,7 +84,7 @@ pub(crate) fn listed(db: &Db, tag: &Tag, post: &local::Post, owed: Owed) -> Sql 
             "INSERT INTO listings VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
                  version = max(version, excluded.version), arrived = excluded.arrived,
                  owed = iif(owed = 'all', owed, excluded.owed)",
-            (Text(uri.digest()), Text(tag), Text(origin), *version as i64, owed, db.now),
+            (Text(uri.uri_hash()), Text(tag), Text(origin), *version as i64, owed, db.now),
         )?;
     }
     Ok(())
@@ -115,7 +115,7 @@ pub(crate) fn retracted(db: &Db, event: &Event) -> Sql {
 
 /// One fetch, however many tags and followers the post has.
 pub(crate) async fn check(bridge: &Bridge, uri: &PostUri) -> Result<(), Fault> {
-    let (hash, started) = (uri.digest(), now());
+    let (hash, started) = (uri.uri_hash(), now());
     let is_known = bridge.store.with(|db| {
         let recent = Finding::of(db, hash)?.filter(|found| started - found.checked < FINDING_LIFE);
         let owed: Vec<(Text<Tag>,)> =
@@ -174,7 +174,7 @@ async fn ask_origin(bridge: &Bridge, uri: &PostUri) -> Result<Finding, Fault> {
 /// Announces what is owed and passes, and drops what does not pass. A listing that arrived after
 /// `asked` may be of a later edit, and is left for the next check.
 pub(crate) fn apply_finding(db: &Db, uri: &PostUri, asked: Millis) -> Sql {
-    let hash = uri.digest();
+    let hash = uri.uri_hash();
     let Some(finding) = Finding::of(db, hash)? else { return Ok(()) };
     let sql = "SELECT rowid, tag, version, owed, arrived FROM listings WHERE hash = ?";
     let listings: Vec<(i64, _, _, Option<String>, Millis)> = db.all(sql, [Text(hash)])?;
@@ -212,7 +212,7 @@ fn announce(db: &Db, boost: &Boost, tag: &Tag, to_followers: bool) -> Sql {
         db.note(uri.as_str(), &format!("announced under #{tag}"))?;
     }
     for (from, inbox) in targets {
-        let key = (Text(uri.digest()), Json(&from), &inbox);
+        let key = (Text(uri.uri_hash()), Json(&from), &inbox);
         let sql = "SELECT count(*) FROM announces WHERE hash = ? AND local = ? AND inbox = ?";
         if db.count(sql, (&key.0, &key.1, key.2))? > 0 {
             continue;

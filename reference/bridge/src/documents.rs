@@ -56,7 +56,7 @@ impl Message {
                 "object": actor,
             }),
             Self::Announce(Boost { uri, version, published }) => json!({
-                "id": format!("{sender}/announces/{}/{version}", uri.digest()),
+                "id": format!("{sender}/announces/{}/{version}", uri.uri_hash()),
                 "type": "Announce",
                 "actor": sender,
                 // Misskey drops a boost that is dated before its post, by however little.

@@ -12,7 +12,7 @@ use crate::store::{Db, Json, Sql, Text};
 use crate::time::{DAY, HOUR, Millis, sleep};
 use crate::{actors, announce, follows, posts, usernames};
 
-const POST_LIFE: Millis = tagring_spec::limits::RETENTION as Millis;
+const POST_LIFE: Millis = tagring_spec::limits::POST_LIFETIME as Millis;
 /// Longer than servers retry a delivery, so a late Create still finds the Delete.
 const GRACE: Millis = 7 * DAY;
 /// Actors with no post and no follow. Anybody can make the bridge read one.

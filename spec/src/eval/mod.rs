@@ -90,7 +90,7 @@ fn replica_keys(input: &Value) -> Result<Value, Problem> {
     if level > MAX_LEVEL {
         return Err(Code::Malformed.because("level must be 0 to 6"));
     }
-    let uri_hash = if level == 0 { Id::ZERO } else { field::<PostUri>(input, "uri")?.digest() };
+    let uri_hash = if level == 0 { Id::ZERO } else { field::<PostUri>(input, "uri")?.uri_hash() };
     Ok(json!(placement::replica_keys(ring.shard_key(&field(input, "tag")?, level, uri_hash))))
 }
 

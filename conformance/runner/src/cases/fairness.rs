@@ -98,7 +98,7 @@ impl Disk<'_> {
             let records = self.records(ring);
             let digest = records.iter().map(|r| Digest::of(r.id(), r.version)).sum();
             // A node may keep what has expired for a while, as long as it does not count.
-            let since = self.t.now() - RETENTION + 1;
+            let since = self.t.now() - POST_LIFETIME + 1;
             let compare = wire::Compare { ring, since, ranges: vec![Range::ALL] };
             let came = self.t.observe::<wire::Digests>(compare)?.digests;
             let what = format!("on {ring}, the digest of what it has acknowledged");
@@ -177,7 +177,7 @@ fn shares(add: &mut Add) {
     add("expiry-makes-room", "FAIR-3 REC-5", |t, disk| {
         disk.flood(|tag| t.post(tag, t.now()))?;
         disk.fill()?;
-        t.jump_to(t.now() + RETENTION)?;
+        t.jump_to(t.now() + POST_LIFETIME)?;
         t.rounds(2)?;
         disk.taken.clear();
         takes_a_quarter(t, disk)

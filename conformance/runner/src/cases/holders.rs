@@ -24,7 +24,7 @@ pub(super) fn cases(s: &mut Cases) {
     add("holder/leaves-out-expired-posts", "REC-5 HIST-1 HIST-2", |t, tag| {
         let all = posts(t, &tag, 2);
         t.give(&all)?;
-        t.jump_to(all[0].version + RETENTION)?;
+        t.jump_to(all[0].version + POST_LIFETIME)?;
         pages_are(t, &tag, 0, 1, &all[1..])?;
         changes_are(t, &tag, (0, 1), None, &all[1..]).map(drop)
     });

@@ -125,9 +125,9 @@ fn renewing(s: &mut Cases) {
     s.add("renew/after-a-year-away", "SUB-2 REC-5", |t| {
         let (tag, version) = leased(t)?;
         t.crash(Node);
-        t.with(|w| (w.clock, w.idle_at) = (Some(version + RETENTION), version + RETENTION));
+        t.with(|w| (w.clock, w.idle_at) = (Some(version + POST_LIFETIME), version + POST_LIFETIME));
         t.restart()?;
-        relays_get(t, 2, &tag, "subscription", version + RETENTION)
+        relays_get(t, 2, &tag, "subscription", version + POST_LIFETIME)
     })
     .tick();
     s.add("renew/in-force-until-the-lease-ends", "API-6 SUB-2", |t| {

@@ -79,7 +79,7 @@ fn storage(s: &mut Cases) {
     s.add("load/storage/leaves-out-what-has-expired", "BAL-1 REC-5", |t| {
         t.declare(AMPLE);
         t.member(3)?;
-        let all = [t.post(&t.tag(), t.now() - RETENTION + HOUR), t.post(&t.tag(), t.now())];
+        let all = [t.post(&t.tag(), t.now() - POST_LIFETIME + HOUR), t.post(&t.tag(), t.now())];
         t.give(&all)?;
         carries(t, &all)?;
         t.jump_to(t.now() + HOUR)?;

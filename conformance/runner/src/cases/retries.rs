@@ -110,7 +110,7 @@ fn retries(s: &mut Cases) {
     s.add("publish/gives-up-at-expiry", "REC-5 PUB-5 API-5", |t| {
         t.client(4)?;
         relays_are_busy(t);
-        let (tag, end) = (t.tag(), t.now() + RETENTION);
+        let (tag, end) = (t.tag(), t.now() + POST_LIFETIME);
         let uri = publish(t, &tag)?;
         t.jump_to(end - 1)?;
         expect("the state", vec![State::Accepted], states(t, &uri)?).citing("API-5")?;

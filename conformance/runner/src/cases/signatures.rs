@@ -173,7 +173,7 @@ fn freshness(s: &mut Cases) {
         retries()?;
         t.restart()?;
         retries()?;
-        t.jump_to(t.now() + RETENTION)?;
+        t.jump_to(t.now() + POST_LIFETIME)?;
         retries()
     })
     .tick();

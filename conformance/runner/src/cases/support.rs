@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv6Addr};
 
 pub(super) use serde_json::{Value, json};
 pub(super) use tagring_spec::adapter::Capacity;
-pub(super) use tagring_spec::limits::{CLOCK_SKEW, DAY, LEASE, MAX_BODY, RETENTION};
+pub(super) use tagring_spec::limits::{CLOCK_SKEW, DAY, LEASE, MAX_BODY, POST_LIFETIME};
 pub(super) use tagring_spec::message::Outcome::{Missing, Ok as Taken, Refused};
 pub(super) use tagring_spec::message::{self as wire, Operation as Op, Request};
 pub(super) use tagring_spec::{

@@ -183,7 +183,7 @@ impl Cast {
         let tag = self.tags.iter().position(|tag| *tag == record.tag)? as u8;
         let subject = match record.statement.uri_hash() {
             Some(hash) => {
-                let post = self.uris.iter().position(|uri| uri.digest() == hash)? as u8;
+                let post = self.uris.iter().position(|uri| uri.uri_hash() == hash)? as u8;
                 self.data.listings().find(|&listing| listing == Subject::Listing { post, tag })?
             }
             None => (tag == 0).then_some(Subject::Lease)?,
@@ -208,7 +208,7 @@ pub(crate) fn name(host: HostId) -> char {
 /// The second tag's key lies so that, among three hosts, the two have one holder in common.
 fn tags(ring: Ring) -> [Tag; 2] {
     let first: Tag = "cafe".parse().expect("a valid tag");
-    let fits = |tag: &Tag| ring.key(&first).distance_to(ring.key(tag)).slot() >> 59 == 12;
+    let fits = |tag: &Tag| ring.key(&first).distance_to(ring.key(tag)).slot() >> 59 == 6;
     let second = (1..).filter_map(|n| format!("tea{n}").parse().ok()).find(fits);
     [first, second.expect("one tag in 32 fits")]
 }
@@ -246,7 +246,7 @@ fn balance(model: &Model, host: HostId, size: u64) -> Option<Balance> {
 /// Where levels change, posts of the half that moves.
 fn posts_of(origin: &Peer, model: &Model) -> Vec<PostUri> {
     let uris = (1..).filter_map(|n| format!("https://{}/posts/{n}", origin.domain).parse().ok());
-    let fits = |uri: &PostUri| model.change.is_none() || uri.digest().slot() >> 63 == 1;
+    let fits = |uri: &PostUri| model.change.is_none() || uri.uri_hash().slot() >> 63 == 1;
     uris.filter(fits).take(3).collect()
 }
 

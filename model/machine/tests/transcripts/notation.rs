@@ -181,7 +181,7 @@ impl Names {
     fn read_uri(&mut self, text: &str) -> PostUri {
         let uri: PostUri = format!("https://{}{}", host(text).domain, &text[1..]).parse().unwrap();
         self.known.insert(uri.to_string(), text.to_owned());
-        self.known.insert(uri.digest().to_string(), text.to_owned());
+        self.known.insert(uri.uri_hash().to_string(), text.to_owned());
         uri
     }
 
@@ -199,7 +199,7 @@ impl Names {
         let origin = host(parts.get(4).unwrap_or(&subject));
         let statement = match kind {
             "post" => Statement::Post { uri: self.read_uri(subject) },
-            "retraction" => Statement::Retraction { uri_hash: self.read_uri(subject).digest() },
+            "retraction" => Statement::Retraction { uri_hash: self.read_uri(subject).uri_hash() },
             "subscription" => Statement::Subscription,
             "unsubscription" => Statement::Unsubscription,
             _ => panic!("{kind} is no kind of record"),

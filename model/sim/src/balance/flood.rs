@@ -5,7 +5,7 @@ use tagring_machine::disk::{MemoryDisk, Shelf};
 use tagring_machine::{
     Balance, Caller, Config, Input, Machine, Output, Step, Timer, Trust, Vetted,
 };
-use tagring_spec::limits::{DAY, RETENTION};
+use tagring_spec::limits::{DAY, POST_LIFETIME};
 use tagring_spec::message::{Outcome as Result, Reply, Store};
 use tagring_spec::{Millis, Network, NodeRef, Parameters, Record, Ring, Statement};
 
@@ -51,7 +51,7 @@ pub fn run(Setting { origins, flood, days, seed }: Setting, step: Step) -> Outco
     let (mut holder, mut dice) = (Holder::new(step), Dice::new(seed));
     // Posts get seven eighths of the limit, and half of that is given out over a lifetime.
     let yearly = DISK_LIMIT * 7 / 16 / holder.post("modest0.example", EPOCH).size();
-    let per_million = 1_000_000 * yearly * STEP / RETENTION / (origins + 1);
+    let per_million = 1_000_000 * yearly * STEP / POST_LIFETIME / (origins + 1);
     let mut count = |per_million: u64| (per_million + dice.within(0..1_000_000)) / 1_000_000;
     let (mut outcome, mut served) = (Outcome::default(), vec![(0, 0); origins as usize]);
     for now in (EPOCH..EPOCH + days * DAY).step_by(STEP as usize) {

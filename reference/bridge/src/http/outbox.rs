@@ -78,7 +78,7 @@ pub(super) async fn page(
     let items = bridge.store.with(|db| {
         let mut items: Vec<Value> = Vec::new();
         for Post { uri, version, .. } in history.posts {
-            if let Some(Finding { published, .. }) = Finding::of(db, uri.digest())?
+            if let Some(Finding { published, .. }) = Finding::of(db, uri.uri_hash())?
                 .filter(|found| found.bars(db.settings, &uri, &tag).is_none())
             {
                 let boost = Boost { uri, version: version as Millis, published };
@@ -117,7 +117,8 @@ fn ask_for_checks(db: &Db, posts: &[Post]) -> Sql<Vec<Job>> {
     let mut checks = Vec::new();
     for Post { uri, version, .. } in posts {
         let oldest = (db.now - FINDING_LIFE).max(*version as Millis);
-        let is_known = Finding::of(db, uri.digest())?.is_some_and(|found| found.checked >= oldest);
+        let is_known =
+            Finding::of(db, uri.uri_hash())?.is_some_and(|found| found.checked >= oldest);
         if !is_known && db.settings.block.domain(uri.as_str()).is_none() {
             // Anybody can ask for a page, so new posts go first.
             let check = Job::Check { uri: uri.clone(), backfill: true };

@@ -25,7 +25,7 @@ async fn the_upgrade_keeps_everything_but_what_authors_had_refused() {
                         json!({ "canAnnounce": { "always": server.user(user) } });
                     server.put(&post);
                 }
-                let hash = id(&post).parse::<PostUri>().unwrap().digest().to_string();
+                let hash = id(&post).parse::<PostUri>().unwrap().uri_hash().to_string();
                 dump = dump.replace(&format!("{{hash {user}/posts/{name}}}"), &hash);
                 post
             },

@@ -13,7 +13,7 @@ fn record(kind: u8, subject: u8, version: u64) -> Record {
     let uri: tagring_spec::PostUri = format!("https://a.example/{}", subject / 3).parse().unwrap();
     let statement = match kind {
         0 => Statement::Subscription,
-        1 => Statement::Retraction { uri_hash: uri.digest() },
+        1 => Statement::Retraction { uri_hash: uri.uri_hash() },
         _ => Statement::Post { uri },
     };
     let origin = NodeRef {

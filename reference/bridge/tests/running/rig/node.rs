@@ -83,7 +83,7 @@ impl Memory {
             self.events.push(json!({
                 "cursor": (self.events.len() + 1).to_string(), "event": kind, "tag": tag,
                 // The spec allows a retraction to come without its URI.
-                "uri": (kind == "post").then_some(uri), "uri_hash": uri.parse::<PostUri>().unwrap().digest(),
+                "uri": (kind == "post").then_some(uri), "uri_hash": uri.parse::<PostUri>().unwrap().uri_hash(),
                 "version": self.version, "origin": "localhost",
             }));
         }

@@ -1,13 +1,16 @@
-//! A slow or frozen peer delays only the work that needs it, and a join costs what the ring does.
+//! Owners and Lanes: a slow or frozen peer delays only the work that needs it, a join costs what the
+//! ring does, and jobs that share a batch keep their own results.
+
+use std::collections::BTreeSet;
 
 use tagring_machine::disk::Shelf;
-use tagring_machine::{Disk, Input, Timer};
+use tagring_machine::{Config, Disk, Input, Timer};
 use tagring_sim::Dice;
 use tagring_sim::network::Network;
 use tagring_sim::population::{Population, Truth};
 use tagring_spec::local::{Call, PublishCall, TagsCall};
 use tagring_spec::message::Operation;
-use tagring_spec::{Network as Constants, Parameters, Ring};
+use tagring_spec::{Blocks, Network as Constants, Parameters, Ring, Tag};
 
 const HELD: Shelf = Shelf::Held(Ring::Storage);
 /// Far less than a timeout.
@@ -135,4 +138,19 @@ fn a_frozen_peer_delays_the_repair_of_no_other_holder() {
     network.input(0, Input::Timer(Timer::Repair(Ring::Storage)));
     network.run_for(MOMENT);
     assert!(shared.iter().all(|&id| network.hosts[1].disk.get(HELD, id).is_some()));
+}
+
+#[test]
+fn each_job_gets_its_own_results_from_a_batch() {
+    let (mut network, tags) = (population(4).settled(4, Dice::new(1)), tags(64));
+    let blocked: BTreeSet<Tag> = tags.iter().step_by(3).map(|tag| tag.parse().unwrap()).collect();
+    let blocks = Blocks { tags: blocked.clone(), ..Blocks::default() };
+    network.hosts[1].config = Config { blocks, ..Config::clone(&network.hosts[1].config) }.into();
+    network.start(1, 0);
+    Ring::ALL.into_iter().for_each(|ring| Truth::configured(&network, ring).impose(&mut network));
+    publish(&mut network, 0, "1", &tags);
+    network.run_for(LONG);
+    assert!(network.tally.records > network.tally.requests - network.tally.lookup_requests);
+    let waiting = network.hosts[0].disk.due(u64::MAX, &[], usize::MAX);
+    assert_eq!(waiting.iter().map(|record| record.tag.clone()).collect::<BTreeSet<_>>(), blocked);
 }
