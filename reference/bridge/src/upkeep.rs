@@ -50,7 +50,7 @@ fn apply_blocks(db: &Db) -> Sql {
         if page.is_none() && block.has_author_beside(&author) {
             db.run(
                 "UPDATE findings SET checked = 0 WHERE hash = ?",
-                [Text(PostUri::digest(&uri))],
+                [Text(PostUri::uri_hash(&uri))],
             )?;
             db.enqueue(Job::Check { uri: uri.clone(), backfill: true })?;
         }
