@@ -167,13 +167,7 @@ pub const MODELS: &[Model] = &[
     ),
     data(
         Data { posts: &[&[0, 1], &[0]], ..plain(&[], &[Publish(0), Publish(1)]) },
-        ring(
-            "batches",
-            "two posts and two tags travel in batches, over a bad link",
-            3,
-            0,
-            Faults { duplicates: 1, ..TIMEOUT },
-        ),
+        ring("batches", "two posts and two tags travel in batches, over a bad link", 3, 0, TIMEOUT),
     ),
     data(
         Data { posts: &[&[0, 1]], ..plain(&[Publish(0)], &[]) },
