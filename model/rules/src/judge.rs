@@ -19,8 +19,8 @@ use crate::{history, holder, ring, splitting, subscriber};
 /// What the rules remember of one node since it started. A restart takes a new one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Judge<K> {
-    asked: BTreeMap<K, Asked>,
-    got: BTreeMap<u64, Got>,
+    asked: BTreeMap<K, Box<Asked>>,
+    got: BTreeMap<u64, Box<Got>>,
     walks: Walks,
     acknowledgements: Acknowledgements,
     lookups: Lookups,
@@ -54,7 +54,7 @@ impl<K: Clone + Ord> Judge<K> {
         }
         let seen = self.pair(step);
         self.walks.note(&seen, seen.moved() && self.relies_on_lookups(seen.before));
-        self.acknowledgements.note(&seen, self.asked.values_mut());
+        self.acknowledgements.note(&seen, self.asked.values_mut().map(Box::as_mut));
 
         ring::judge(&seen);
         lookup::judge_referrals(&seen);
@@ -99,7 +99,7 @@ impl<K: Clone + Ord> Judge<K> {
         let is_publish = |asked: &Asked| asked.request.operation() == Operation::Publish;
         self.asked.values().any(|asked| asked.in_lookup)
             || self.relay.has_unsent()
-            || self.asked.values().any(is_publish) && self.attempts.has_unsent(node)
+            || self.asked.values().any(|asked| is_publish(asked)) && self.attempts.has_unsent(node)
     }
 
     fn pair<'a>(&mut self, step: Step<'a, K>) -> Seen<'a> {
@@ -110,7 +110,7 @@ impl<K: Clone + Ord> Judge<K> {
                 seen.got = Some((caller, Got { from, request }));
             }
             Cause::Reply { exchange, reply } => {
-                seen.heard = self.asked.remove(&exchange).map(|asked| (asked, reply));
+                seen.heard = self.asked.remove(&exchange).map(|asked| (*asked, reply));
             }
             Cause::Call { caller, call } => seen.called = Some((caller, call)),
             Cause::Leave => seen.leaves = true,
@@ -121,20 +121,22 @@ impl<K: Clone + Ord> Judge<K> {
                 Effect::Send { exchange, to, request, in_lookup } => {
                     seen.sent.push((to, request));
                     let (to, request, overtaken) = (to.clone(), request.clone(), BTreeSet::new());
-                    self.asked
-                        .insert(exchange.clone(), Asked { to, request, in_lookup, overtaken });
+                    self.asked.insert(
+                        exchange.clone(),
+                        Asked { to, request, in_lookup, overtaken }.into(),
+                    );
                 }
                 Effect::Reply { caller, reply } => {
                     let got = match unanswered.take_if(|(new, _)| *new == caller) {
                         Some((_, got)) => Some(got),
-                        None => self.got.remove(&caller),
+                        None => self.got.remove(&caller).map(|got| *got),
                     };
                     seen.served.extend(got.map(|got| Served { caller, got, reply }));
                 }
                 Effect::Answer { caller, answer } => seen.answered.push((caller, answer)),
             }
         }
-        self.got.extend(unanswered);
+        self.got.extend(unanswered.map(|(caller, got)| (caller, got.into())));
         seen
     }
 }

@@ -205,11 +205,12 @@ pub(crate) fn name(host: HostId) -> char {
     char::from(b'A' + host)
 }
 
-/// The second tag's key lies so that, among three hosts, the two have one holder in common.
+/// The second tag's key lies so that, among three hosts, the two have one holder in common. With
+/// the third such tag, an origin finds the relays of both in one step and so sends one batch.
 fn tags(ring: Ring) -> [Tag; 2] {
     let first: Tag = "cafe".parse().expect("a valid tag");
     let fits = |tag: &Tag| ring.key(&first).distance_to(ring.key(tag)).slot() >> 59 == 6;
-    let second = (1..).filter_map(|n| format!("tea{n}").parse().ok()).find(fits);
+    let second = (1..).filter_map(|n| format!("tea{n}").parse().ok()).filter(fits).nth(2);
     [first, second.expect("one tag in 32 fits")]
 }
 

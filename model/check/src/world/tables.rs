@@ -29,9 +29,8 @@ pub(crate) type MessageId = u32;
 /// One host's whole state.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Local {
-    /// `None` while the host is down.
-    machine: Option<Arc<Machine>>,
-    /// Its number among the disks; far fewer differ than machines do.
+    /// Each part by its number, since far fewer of each differ. No machine while the host is down.
+    machine: Option<u32>,
     disk: u32,
     judge: u32,
     facts: u32,
@@ -96,7 +95,7 @@ pub(super) enum Stimulus {
     Restart,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(super) struct Effect {
     pub(super) local: LocalId,
     pub(super) requests: SmallVec<[MessageId; 4]>,
@@ -133,12 +132,14 @@ pub(crate) struct Tables {
     step: Step,
     rules: Vec<Rule>,
     locals: Interner<Local>,
+    machines: Interner<Arc<Machine>>,
     disks: Interner<MemoryDisk>,
     judges: Interner<Arc<Judge>>,
     cursors: Interner<String>,
     facts: Interner<Facts>,
     messages: Interner<Arc<Message>>,
-    effects: Memo<(LocalId, HostId, Stimulus), Effect>,
+    /// Most timers do nothing, which takes no room here.
+    effects: Memo<(LocalId, HostId, Stimulus), Option<Arc<Effect>>>,
     turns: FxHashMap<(MessageId, Turn), MessageId>,
 }
 
@@ -150,6 +151,7 @@ impl Tables {
             step,
             rules,
             locals: Interner::default(),
+            machines: Interner::default(),
             disks: Interner::default(),
             judges: Interner::default(),
             cursors: Interner::default(),
@@ -164,6 +166,7 @@ impl Tables {
     pub(crate) fn catch_up(&mut self) {
         self.effects.catch_up();
         self.locals.catch_up();
+        self.machines.catch_up();
         self.disks.catch_up();
         self.judges.catch_up();
         self.cursors.catch_up();
@@ -227,13 +230,15 @@ impl Tables {
 
     pub(super) fn effect(&mut self, host: HostId, local: LocalId, stimulus: Stimulus) -> Effect {
         let key = (local, host, stimulus);
+        let idle = || Effect { local, ..Effect::default() };
+        let recall = |known: &Option<Arc<Effect>>| known.as_deref().cloned().unwrap_or_else(idle);
         if let Some(known) = self.effects.get(&key) {
-            return known.clone();
+            return recall(known);
         }
         self.catch_up();
-        self.effects.get(&key).cloned().unwrap_or_else(|| {
+        self.effects.get(&key).map(recall).unwrap_or_else(|| {
             let effect = self.run(host, local, stimulus);
-            self.effects.add(key, effect.clone());
+            self.effects.add(key, (effect != idle()).then(|| effect.clone().into()));
             effect
         })
     }
@@ -245,7 +250,7 @@ impl Tables {
     fn run(&mut self, host: HostId, local: LocalId, stimulus: Stimulus) -> Effect {
         let Local { machine, disk, judge, facts } = &self.locals[local];
         let mut own = Host {
-            machine: machine.as_deref().cloned(),
+            machine: machine.map(|machine| Machine::clone(&self.machines[machine])),
             disk: self.disks[*disk].clone(),
             judge: Judge::clone(&self.judges[*judge]),
             breach: self.facts[*facts].breach.clone(),
@@ -376,9 +381,10 @@ impl Tables {
         self.model.hide(&mut disk);
         let facts = Facts { breach, ..Facts::of(machine.as_ref(), &disk, &self.cast) };
         let local = Local {
-            machine: machine.map(Arc::new),
+            // A clone has no spare capacity.
+            machine: machine.as_ref().map(|machine| self.machines.intern(machine.clone().into())),
             disk: self.disks.intern(disk),
-            judge: self.judges.intern(judge.into()),
+            judge: self.judges.intern(judge.clone().into()),
             facts: self.facts.intern(facts),
         };
         self.locals.intern(local)

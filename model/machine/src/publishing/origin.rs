@@ -27,7 +27,7 @@ const MAX_TURNS: u8 = 2;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Outbox {
     /// By the key of their records' tag.
-    attempts: BTreeMap<Id, Attempt>,
+    attempts: BTreeMap<Id, Box<Attempt>>,
     /// Whether the disk may have records that are due, and whose tags have no attempt.
     is_due: bool,
     /// The tags under which more may be due once their attempts have ended.
@@ -151,8 +151,8 @@ impl Outbox {
             records.iter().map(|p| p.shard.key()),
         );
         let (taken, claims) = (BTreeSet::new(), Claims::default());
-        self.attempts
-            .insert(tag, Attempt { records, taken, claims, turns, stage: Stage::FindingRelays });
+        let attempt = Attempt { records, taken, claims, turns, stage: Stage::FindingRelays };
+        self.attempts.insert(tag, attempt.into());
     }
 
     fn under_way(&self) -> usize {
@@ -165,7 +165,7 @@ impl Outbox {
             return;
         }
         let Some(Attempt { records, taken, claims, turns, stage: Stage::Storing(storing) }) =
-            self.attempts.remove(&tag)
+            self.attempts.remove(&tag).map(|attempt| *attempt)
         else {
             return;
         };

@@ -28,7 +28,7 @@ pub(crate) struct Relay(BTreeMap<Caller, (Results, Stage)>);
 enum Stage {
     FindingRelays(Vec<Result<Placed, Code>>),
     FindingHolders(Vec<Placed>),
-    Storing(Storing),
+    Storing(Box<Storing>),
 }
 
 impl Relay {
@@ -80,7 +80,8 @@ impl Relay {
             }
             Stage::FindingHolders(taken) => {
                 let taken = std::mem::take(taken);
-                *stage = Stage::Storing(Storing::start(&job, taken, holders, Opening::Store, cx));
+                *stage =
+                    Stage::Storing(Storing::start(&job, taken, holders, Opening::Store, cx).into());
             }
             Stage::Storing(_) => {}
         }

@@ -39,7 +39,7 @@ pub(crate) struct Repair {
     offers: Offers,
     uncut: Vec<Range>,
     /// By their first places.
-    parts: BTreeMap<Place, Part>,
+    parts: BTreeMap<Place, Box<Part>>,
     /// On a node that balances: what it has found itself a holder of so far.
     pub(crate) loads: Option<Loads>,
 }
@@ -191,7 +191,8 @@ impl Repair {
             // A disk keeps the digest of each whole shard at hand.
             let range = Range { first: range.first.max(shard.range().first), ..range };
             cx.owners.find_holders(&self.job(range.first), ring, [shard.key()]);
-            self.parts.insert(range.first, Part { range, shard, work: Work::FindingHolders });
+            self.parts
+                .insert(range.first, Part { range, shard, work: Work::FindingHolders }.into());
         }
     }
 
@@ -232,7 +233,7 @@ impl Repair {
         Work::Comparing { holders: others.into_iter().map(start).collect(), lacking }
     }
 
-    fn go_on(&mut self, part: Part, positions: &Positions, cx: &mut Context) {
+    fn go_on(&mut self, part: Box<Part>, positions: &Positions, cx: &mut Context) {
         if cx.awaits(&self.job(part.range.first)) {
             self.parts.insert(part.range.first, part);
         } else {
