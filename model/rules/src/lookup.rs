@@ -8,6 +8,7 @@ use tagring_spec::message::{Lookup, Referral, Reply, Request};
 use tagring_spec::{Id, Peer, Problem};
 
 use crate::step::Seen;
+use crate::walks::LONG_LOOKUP;
 use crate::{Position, Rule};
 
 pub(crate) fn judge_referrals(seen: &Seen) {
@@ -109,7 +110,7 @@ impl Looking {
     fn judge(&self, seen: &Seen, answer: &Result<Answer, Problem>) {
         let LookupQuery { ring, key } = self.query;
         let Ok(Answer::Owner(found)) = answer else {
-            if !self.has_failed && seen.after.is_member(ring) {
+            if !self.has_failed && self.answered.len() < LONG_LOOKUP && seen.after.is_member(ring) {
                 seen.breach(Rule::OwnerAnswers, "finds no owner, although no request failed");
             }
             return;

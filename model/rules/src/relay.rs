@@ -53,7 +53,7 @@ impl Relay {
         for passing in self.offered.values_mut().chain(self.taken.values_mut()) {
             passing.note(seen, walks);
         }
-        seen.served.iter().for_each(|served| self.judge_reply(seen, served));
+        seen.served.iter().for_each(|served| self.judge_reply(seen, walks, served));
         judge_deliveries(seen);
     }
 
@@ -87,7 +87,7 @@ impl Relay {
         self.offered.values().any(|passing| matches!(passing.holders, Holders::Unsent(_)))
     }
 
-    fn judge_reply(&mut self, seen: &Seen, served: &Served) {
+    fn judge_reply(&mut self, seen: &Seen, walks: &Walks, served: &Served) {
         let Request::Publish(publish) = &served.got.request else { return };
         for (entry, outcome) in results(&served.got.request, served.reply.as_ref().ok()) {
             let Some(mut passing) = self.offered.remove(&(served.caller, entry)) else { continue };
@@ -100,11 +100,9 @@ impl Relay {
                             format!("takes {record}, and is none of its relays"),
                         );
                     }
-                    // Lookups that find no holder end in a failure.
-                    if matches!(
-                        (&passing.holders, &seen.heard),
-                        (Holders::Unsent(_), Some((_, None)))
-                    ) {
+                    // Lookups that find no holder end in a failure, or at their limit.
+                    let found_none = matches!(seen.heard, Some((_, None))) || walks.are_many();
+                    if found_none && matches!(passing.holders, Holders::Unsent(_)) {
                         passing.holders = Holders::Judged;
                     }
                     self.taken.insert(entry, passing);

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
+use tagring_spec::limits::MAX_LOOKUP_REQUESTS;
 use tagring_spec::message::{Operation, Reply, Request};
 use tagring_spec::placement::replica_keys;
 use tagring_spec::{BaseUrl, Endpoint, Id, Net, Peer, Ring};
@@ -12,6 +13,9 @@ use crate::step::Seen;
 
 /// With more lists of holders than this to choose from, a node is not held to any.
 const MAX_LISTS: usize = 16;
+
+/// A lookup that has verified this many positions may have reached its limit, with no failure.
+pub(crate) const LONG_LOOKUP: usize = MAX_LOOKUP_REQUESTS / 4;
 
 type Host = (Net, BaseUrl);
 
@@ -120,10 +124,14 @@ impl Walks {
             })
     }
 
+    pub(crate) fn are_many(&self) -> bool {
+        self.heard.len() >= LONG_LOOKUP
+    }
+
     /// Whom the node has to ask, if it is to ask all holders of `key(0)`.
     pub(crate) fn unasked(&self, seen: &Seen, ring: Ring, first: Id) -> Unasked {
         let mut lists = BTreeSet::new();
-        if self.has_failed {
+        if self.has_failed || self.are_many() {
             return Unasked(lists);
         }
         self.choose(&self.by_key(seen, ring, first, &[]), &mut Vec::new(), &mut |list| {
@@ -162,7 +170,7 @@ impl Walks {
         let is_new = |(net, _): &&Host| taken.iter().all(|(other, _)| other != net);
         let mut next: BTreeSet<Option<&Host>> =
             choices.iter().map(|walk| walk.iter().find(is_new)).collect();
-        if choices.is_empty() || self.has_failed {
+        if choices.is_empty() || self.has_failed || self.are_many() {
             next.insert(None);
         }
         let length = taken.len();
