@@ -17,7 +17,7 @@ HELLO = {
     "name": "tagring-python",
     "version": "0.1.0",
     "contract": 1,
-    "spec_versions": ["0.1"],
+    "spec_versions": ["0.2"],
     "profiles": ["client", "ring", "relay", "storage", "balance"],
     "clocks": ["real", "tick"],
 }

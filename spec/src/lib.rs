@@ -43,7 +43,7 @@ pub use tag::Tag;
 pub use uri::{BaseUrl, PostUri};
 
 /// The version of the specification that this crate states.
-pub const SPEC_VERSION: &str = "0.1";
+pub const SPEC_VERSION: &str = "0.2";
 
 /// Milliseconds since 1970-01-01T00:00:00Z.
 pub type Millis = u64;

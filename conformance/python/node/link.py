@@ -53,7 +53,7 @@ class Link:
             "key": self.signer.key,
             "former_keys": start.get("former_keys", []),
             "network": self.network,
-            "versions": ["0.1"],
+            "versions": ["0.2"],
             "profiles": ["client"],
         }
         if start["rings"]:

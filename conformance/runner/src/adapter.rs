@@ -79,7 +79,8 @@ impl Pool {
         let mut adapter = Adapter::spawn(&self.command, self.watchdog)?;
         let hello: Hello = adapter.call(Op::Hello).await?;
         let version = tagring_spec::SPEC_VERSION;
-        if hello.contract != CONTRACT_VERSION || !hello.spec_versions.iter().any(|v| v == version) {
+        let is_known = |theirs: &String| crate::vectors::READS.contains(&theirs.as_str());
+        if hello.contract != CONTRACT_VERSION || !hello.spec_versions.iter().any(is_known) {
             return Err(adapter.broken(format!(
                 "speaks contract {} and specifications {:?}; this runner needs contract \
                  {CONTRACT_VERSION} and specification {version}",

@@ -60,6 +60,9 @@ pub(crate) async fn judge(pool: &Pool, function: &str, vector: &Vector) -> Check
     Err(Stop::Failed(Box::new(failure)))
 }
 
+/// The versions whose files the runner reads, and whose adapters it holds to today's requirements.
+pub(crate) const READS: [&str; 2] = ["0.1", SPEC_VERSION];
+
 /// Checks the `schema` and `spec_version` of a file, and reads it.
 pub(crate) fn read_versioned<T: serde::de::DeserializeOwned>(
     text: &str,
@@ -67,9 +70,10 @@ pub(crate) fn read_versioned<T: serde::de::DeserializeOwned>(
 ) -> Result<T, String> {
     let text = text.trim_start_matches('\u{feff}');
     let file: Value = serde_json::from_str(text).map_err(|cause| format!("not JSON: {cause}"))?;
-    for (field, known) in [("schema", schema), ("spec_version", SPEC_VERSION)] {
-        if file[field] != known {
-            return Err(format!("its {field} is {}, and this runner reads {known:?}", file[field]));
+    for (field, known) in [("schema", &[schema][..]), ("spec_version", &READS)] {
+        if !known.iter().any(|&known| file[field] == known) {
+            let known = known.join(" or ");
+            return Err(format!("its {field} is {}, and this runner reads {known}", file[field]));
         }
     }
     serde_json::from_str(text).map_err(|cause| cause.to_string())

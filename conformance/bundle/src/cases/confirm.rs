@@ -26,7 +26,7 @@ fn document(kind: &str, host: u8) -> Value {
     json!({
         "domain": node["domain"], "url": node["url"], "address": address(host),
         "key": secret(host).public(), "former_keys": [], "network": network().with("/kind", kind),
-        "versions": ["0.1"], "profiles": ["client", "ring", "storage"],
+        "versions": ["0.2"], "profiles": ["client", "ring", "storage"],
     })
 }
 

@@ -71,8 +71,8 @@ fn documents(s: &mut Cases) {
         expect("former_keys", start.former_keys, document.former_keys)?;
         expect("network", start.network, document.network)?;
         ensure(
-            document.versions.iter().any(|v| v == "0.1"),
-            "0.1 among the versions",
+            document.versions.iter().any(|v| v == tagring_spec::SPEC_VERSION),
+            &format!("{} among the versions", tagring_spec::SPEC_VERSION),
             &document.versions,
         )?;
         let runs =

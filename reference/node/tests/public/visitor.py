@@ -44,7 +44,7 @@ class Visitor:
             "key": self.key,
             "former_keys": [],
             "network": network | {"copies": copies},
-            "versions": ["0.1"],
+            "versions": ["0.2"],
             "profiles": ["client"],
         }
         # For each path: a JSON object, the URL to redirect to, or a status.
