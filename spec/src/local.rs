@@ -45,6 +45,9 @@ bodies! {
         pub kind: Kind,
         pub version: Millis,
         pub state: State,
+        /// How many distinct hosts acknowledged it in its last attempt.
+        #[serde(default)]
+        pub copies: u8,
     }
 
     /// Whether a post was listed under a tag or taken off it.
@@ -124,7 +127,7 @@ bodies! {
     pub struct HistoryQuery {
         /// As typed; the node normalises it.
         pub tag: String,
-        /// The `next` of the previous page.
+        /// The `next` of the previous page, or a `cursor` from its `deferred`.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub cursor: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -146,6 +149,17 @@ bodies! {
         pub next: Option<String>,
         /// False when posts may be missing from this page.
         pub complete: bool,
+        /// The holders whose own posts this page leaves out.
+        #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")]
+        #[schemars(with = "Option<Vec<Deferred>>")]
+        pub deferred: Vec<Deferred>,
+    }
+
+    /// A holder that has a flood of records which no other holder has.
+    pub struct Deferred {
+        pub domain: Domain,
+        /// Reads on from the start of this page, and defers nobody.
+        pub cursor: String,
     }
 
     /// A post in a tag's history.
@@ -173,6 +187,9 @@ bodies! {
         pub positions: Vec<PositionStatus>,
         /// Own records that are accepted and not yet acknowledged by all of their holders.
         pub outbox: u64,
+        /// The fewest copies of a post or retraction in the outbox for which an attempt has ended.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub copies: Option<u8>,
         /// Records on disk that the node holds for the rings.
         pub held: Held,
         /// For each ring that the node balances.

@@ -22,6 +22,7 @@ chapters!(
     "ring.md",
     "lookup.md",
     "records.md",
+    "clocks.md",
     "placement.md",
     "publishing.md",
     "subscriptions.md",

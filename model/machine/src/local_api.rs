@@ -56,6 +56,7 @@ pub(crate) fn listings(uri: &PostUri, cx: &Context) -> Result<Answer, Problem> {
         tag: record.tag.clone(),
         kind: kind(&record),
         version: record.version,
+        copies: 0,
         state: if cx.disk.retry(record.id()).is_some() { State::Accepted } else { State::Stored },
     };
     let records: Vec<Listing> = own_about(uri, cx).into_iter().map(listing).collect();
@@ -153,6 +154,7 @@ pub(crate) fn status(positions: &Positions, balancer: &mut Balancer, cx: &Contex
         url: cx.config.node.url.clone(),
         positions: positions.collect(),
         outbox: cx.disk.outbox_len(),
+        copies: None,
         held: Held { relay, storage },
         loads,
         splits,

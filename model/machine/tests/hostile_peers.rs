@@ -96,7 +96,7 @@ fn reply(request: &Request, noise: &[u8]) -> Reply {
         Request::Compare(compare) => Reply::Digests(Digests {
             digests: vec![Digest { count: noise[0].into(), sum: Id::ONE }; compare.ranges.len()],
         }),
-        Request::History(_) => Reply::Page(Page { records, more, split: split(noise) }),
+        Request::History(_) => Reply::Page(Page { records, more, split: split(noise), full: more }),
         Request::Changes(_) => Reply::Arrivals(Arrivals {
             records,
             cursor: noise[2].to_string(),

@@ -358,10 +358,7 @@ impl Network {
             (*life, self.documents.dial(to).unwrap_or(NOBODY), Caller(self.number()));
         self.tally.requests += 1;
         self.tally.lookup_requests += u64::from(ticket.is_lookup());
-        self.tally.records += match &request {
-            Request::Offer(offer) => offer.entries.len(),
-            other => other.records().len(),
-        } as u64;
+        self.tally.records += request.items() as u64;
         // A node waits for itself as long as it takes.
         if to != host {
             self.plan(patience, Event::Reply(caller, None));

@@ -179,6 +179,7 @@ bodies! {
     }
 
     /// Posts and retractions, newest first.
+    #[derive(Default)]
     pub struct Page {
         #[schemars(length(max = MAX_BATCH))]
         pub records: Vec<Record>,
@@ -187,6 +188,10 @@ bodies! {
         /// The holder's split for the tag.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub split: Option<Split>,
+        /// Whether the holder has lately refused records of the tag for room.
+        #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "std::ops::Not::not")]
+        #[schemars(with = "Option<bool>")]
+        pub full: bool,
     }
 
     /// Asks a holder for a tag's records in its order of arrival.

@@ -153,6 +153,14 @@ impl Request {
             _ => &[],
         }
     }
+
+    /// How many results the reply has: one for each record or entry.
+    pub fn items(&self) -> usize {
+        match self {
+            Self::Offer(offer) => offer.entries.len(),
+            other => other.records().len(),
+        }
+    }
 }
 
 impl Reply {

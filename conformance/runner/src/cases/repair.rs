@@ -230,10 +230,7 @@ fn changing(s: &mut Cases, ring: Ring) {
 fn busiest_round(t: &Rig) -> usize {
     let mut totals = BTreeMap::new();
     t.seen(|seen| {
-        let items = match &seen.request {
-            Request::Offer(offer) => offer.entries.len(),
-            request => request.records().len(),
-        };
+        let items = seen.request.items();
         *totals.entry((seen.round, seen.to, seen.request.operation())).or_insert(0) += items;
         None::<()>
     });

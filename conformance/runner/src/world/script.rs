@@ -92,10 +92,7 @@ impl World {
             }
             Act::Refuse(code) => Http::refusal(*code),
             Act::Each(outcome) => {
-                let items = match request {
-                    Request::Offer(offer) => offer.entries.len(),
-                    _ => request.records().len(),
-                };
+                let items = request.items();
                 let waits = matches!(outcome, Outcome::Refused(Code::Busy | Code::Full));
                 let retry_ms = waits.then_some(self.parameters.round_ms);
                 Http::json(&Results { retry_ms, ..vec![*outcome; items].into() })

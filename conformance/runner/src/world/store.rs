@@ -59,7 +59,7 @@ impl Store {
         let limit = query.selection.limit.min(page_size);
         let more = records.len() > limit;
         records.truncate(limit);
-        Page { records, more, split: None }
+        Page { records, more, ..Page::default() }
     }
 
     /// All scripted holders read one another's cursors, so that a subscriber which mixes them up

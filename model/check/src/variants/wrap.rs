@@ -109,11 +109,7 @@ fn believed(message: Reply) -> Vetted<Reply> {
 
 /// A reply with one result for each item of the request.
 pub(super) fn all(outcome: Outcome, request: &Request) -> Reply {
-    let items = match request {
-        Request::Offer(offer) => offer.entries.len(),
-        other => other.records().len(),
-    };
-    Reply::Results(vec![outcome; items].into())
+    Reply::Results(vec![outcome; request.items()].into())
 }
 
 /// Changes one result to another, wherever a reply has it.

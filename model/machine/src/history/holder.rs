@@ -16,7 +16,7 @@ pub(crate) fn on_history(history: &History, cx: &Context) -> Page {
         records.into_iter().map(|record| (Mark::from(&record), record)).collect()
     });
     let records = marked.into_iter().map(|(_, record)| record).collect();
-    Page { records, more, split: cx.disk.split(Ring::Storage, key) }
+    Page { records, more, split: cx.disk.split(Ring::Storage, key), full: false }
 }
 
 /// A cursor is the number of the last arrival read. One from the future is not this disk's (HIST-3).

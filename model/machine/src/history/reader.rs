@@ -162,6 +162,7 @@ impl Reader {
             tag: self.request.selection.tag.clone(),
             posts: posts.collect(),
             next: self.horizon.map(|Mark { version, id }| format!("{version}-{id}")),
+            deferred: Vec::new(),
             complete: self.failed.is_empty() && self.reach.fewest() >= cx.copies(),
         }
     }

@@ -93,7 +93,7 @@ impl Gang {
             Request::Compare(compare) => {
                 Reply::Digests(Digests { digests: vec![Digest::default(); compare.ranges.len()] })
             }
-            Request::History(_) => Reply::Page(Page { records: vec![], more: false, split: None }),
+            Request::History(_) => Reply::Page(Page::default()),
             Request::Changes(_) => {
                 let (records, cursor, more, split) = Default::default();
                 Reply::Arrivals(Arrivals { records, cursor, more, split })
