@@ -1,5 +1,7 @@
 //! What lies under every chapter during one step: the clock, the disk, Owners and Lanes.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use tagring_spec::digest::Place;
 use tagring_spec::local::Answer;
 use tagring_spec::message::{Reply, Request};
@@ -10,8 +12,23 @@ use crate::config::Config;
 use crate::disk::Disk;
 use crate::io::Output;
 use crate::job::{Caller, Errand, Job, Ticket};
-use crate::lanes::Lanes;
-use crate::owners::Owners;
+use crate::lanes::{Ended, Lanes};
+use crate::owners::{Holders, Owners};
+
+/// What a job waits for: the answer of Owners, or the end of a request.
+pub(crate) enum Progress {
+    Found(Holders),
+    Ended(Ended),
+}
+
+/// What the node knows of levels, besides the splits on its disk.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Levels {
+    /// What holders gave with `wrong_level`, by the tag's key. It only aims the node's own requests.
+    pub(crate) learned: BTreeMap<(Ring, Id), u8>,
+    /// The tags whose level the node has changed, and whose holders it has yet to tell.
+    pub(crate) changed: BTreeSet<(Ring, Id)>,
+}
 
 pub(crate) struct Context<'a> {
     pub(crate) config: &'a Config,
@@ -19,6 +36,7 @@ pub(crate) struct Context<'a> {
     pub(crate) disk: &'a mut dyn Disk,
     pub(crate) owners: &'a mut Owners,
     pub(crate) lanes: &'a mut Lanes,
+    pub(crate) levels: &'a mut Levels,
     /// The keys of the tags under which this step has signed a record.
     pub(crate) signed: Vec<Id>,
     pub(crate) outputs: Vec<Output>,

@@ -29,12 +29,8 @@ pub(crate) enum Job {
     Leave(Ring, Place),
     /// The exchange of the split of the tag with this key.
     Exchange(Ring, Id),
-    /// Requests and calls that cannot be answered at once.
-    Publish(Caller),
-    Write(Caller),
-    Split(Caller),
-    History(Caller),
-    Lookup(Caller),
+    /// A request or call that cannot be answered at once.
+    Serve(Caller),
 }
 
 /// The kind of work that a request belongs to.
@@ -104,8 +100,7 @@ impl Job {
             Self::Repair(ring, _) => Purpose::Repair(ring),
             Self::Leave(..) => Purpose::Leaving,
             Self::Exchange(..) => Purpose::Splits,
-            Self::Publish(_) | Self::Write(_) | Self::Split(_) => Purpose::Serving,
-            Self::History(_) | Self::Lookup(_) => Purpose::Serving,
+            Self::Serve(_) => Purpose::Serving,
         }
     }
 }

@@ -3,12 +3,12 @@
 //! Jobs put requests in. A lane sends a few at a time, and joins those that have waited into
 //! batches. Each job gets its own part of the reply. So a slow peer holds up only its own lanes.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 use tagring_spec::confirm::Vetted;
 use tagring_spec::limits::MAX_BATCH;
 use tagring_spec::message::{Operation, Reply, Request, Results};
-use tagring_spec::{Endpoint, Millis, Record};
+use tagring_spec::{Endpoint, Millis};
 
 use crate::io::Output;
 use crate::job::{Errand, Job, Ticket};
@@ -29,6 +29,8 @@ pub(crate) struct Lanes {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 struct Lane {
     waiting: VecDeque<(Job, Request)>,
+    /// The records, entries and other requests that wait.
+    backlog: usize,
     /// By slot, each with the time at which it was sent or the lane last had a reply.
     in_flight: BTreeMap<u8, (Millis, Vec<(Job, Request)>)>,
 }
@@ -65,15 +67,14 @@ impl Lanes {
     pub(crate) fn put(&mut self, job: &Job, to: Endpoint, request: impl Into<Request>) {
         let request = request.into();
         let lane = self.touch(to.clone(), request.operation());
-        if lane.waiting.iter().map(|(_, request)| items(request).max(1)).sum::<usize>()
-            >= MAX_BACKLOG
-        {
+        if lane.backlog >= MAX_BACKLOG {
             self.ended.push_back(Ended { job: job.clone(), to, request, reply: None });
-        } else if let Some((_, last)) = lane.waiting.back_mut().filter(|(owner, _)| owner == job)
-            && join(last, &request)
-        {
-            return;
         } else {
+            lane.backlog += request.items().max(1);
+            let last = lane.waiting.back_mut().filter(|(owner, _)| owner == job);
+            if last.is_some_and(|(_, last)| join(last, &request)) {
+                return;
+            }
             lane.waiting.push_back((job.clone(), request));
         }
         *self.awaited.entry(job.clone()).or_default() += 1;
@@ -83,23 +84,11 @@ impl Lanes {
         self.awaited.contains_key(job)
     }
 
-    /// Takes the records that are no longer wanted out of the deliveries that wait for a peer.
-    pub(crate) fn retain_deliveries(
-        &mut self,
-        to: &Endpoint,
-        mut is_wanted: impl FnMut(&Record) -> bool,
-    ) {
-        let lane = self.touch(to.clone(), Operation::Deliver);
-        for (job, mut request) in std::mem::take(&mut lane.waiting) {
-            if let Request::Deliver(deliver) = &mut request {
-                deliver.records.retain(&mut is_wanted);
-            }
-            if items(&request) > 0 {
-                self.touch(to.clone(), Operation::Deliver).waiting.push_back((job, request));
-            } else {
-                self.release(&job);
-            }
-        }
+    /// Takes back the requests that wait in a lane, so that their jobs can think again.
+    pub(crate) fn withdraw(&mut self, to: Endpoint, operation: Operation) -> Vec<(Job, Request)> {
+        let waiting = self.touch(to, operation).drain();
+        waiting.iter().for_each(|(job, _)| self.release(job));
+        waiting
     }
 
     /// Ends a batch. If the lane has been silent for a whole timeout, what waits in it fails too,
@@ -116,12 +105,12 @@ impl Lanes {
         if reply.is_some() {
             lane.in_flight.values_mut().for_each(|(since, _)| *since = now);
         } else if since + timeout <= now {
-            batch.extend(lane.waiting.drain(..));
+            batch.extend(lane.drain());
         }
         for (job, request) in batch {
             let reply = match &mut reply {
                 Some(Vetted { message: Reply::Results(all), .. }) => {
-                    let results = all.results.drain(..items(&request)).collect();
+                    let results = all.results.drain(..request.items()).collect();
                     let own =
                         Results { results, levels: all.levels.clone(), retry_ms: all.retry_ms };
                     Some(Vetted { message: Reply::Results(own), trust: Vec::new() })
@@ -140,25 +129,21 @@ impl Lanes {
 
     /// Sends as many batches as the lanes have room for.
     pub(crate) fn flush(&mut self, now: Millis, outputs: &mut Vec<Output>) {
-        let mut flushed = BTreeSet::new();
         for name in std::mem::take(&mut self.touched) {
-            let Some(lane) = self.lanes.get_mut(&name).filter(|_| flushed.insert(name.clone()))
-            else {
-                continue;
-            };
+            let Some(lane) = self.lanes.get_mut(&name) else { continue };
             let (to, operation) = &name;
             while let Some(slot) = (0..width(*operation)).find(|s| !lane.in_flight.contains_key(s))
                 && let Some((job, first)) = lane.waiting.pop_front()
             {
                 let (purpose, mut request) = (job.purpose(), first.clone());
                 let mut batch = vec![(job, first)];
-                if items(&request) > 0 {
-                    let waiting = std::mem::take(&mut lane.waiting);
+                if request.items() > 0 {
                     let joined: VecDeque<_>;
                     (joined, lane.waiting) =
-                        waiting.into_iter().partition(|(_, r)| join(&mut request, r));
+                        lane.waiting.drain(..).partition(|(_, next)| join(&mut request, next));
                     batch.extend(joined);
                 }
+                lane.backlog -= request.items().max(1);
                 lane.in_flight.insert(slot, (now, batch));
                 let errand =
                     Errand::Batch { operation: *operation, address: to.address, slot, purpose };
@@ -184,17 +169,16 @@ impl Lanes {
     }
 }
 
-/// How many results a request gets.
-fn items(request: &Request) -> usize {
-    match request {
-        Request::Offer(offer) => offer.entries.len(),
-        other => other.records().len(),
+impl Lane {
+    fn drain(&mut self) -> Vec<(Job, Request)> {
+        self.backlog = 0;
+        self.waiting.drain(..).collect()
     }
 }
 
 /// Adds the items of `next` to `batch`, if they fit and all else is the same.
 fn join(batch: &mut Request, next: &Request) -> bool {
-    if items(batch) + items(next) > MAX_BATCH {
+    if next.items() == 0 || batch.items() + next.items() > MAX_BATCH {
         return false;
     }
     match (batch, next) {

@@ -1,6 +1,7 @@
 //! Hands each input, each answer of Owners and each reply from the lanes to the chapter that it
 //! concerns.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tagring_spec::confirm::Vetted;
@@ -10,19 +11,19 @@ use tagring_spec::{Code, Endpoint, Millis, NodeRef, Peer, Problem, Ring};
 
 use crate::balance::Balancer;
 use crate::config::Config;
-use crate::context::Context;
+use crate::context::{Context, Levels, Progress};
 use crate::disk::Disk;
-use crate::history::{self, Readers};
+use crate::history::{self, Reader};
 use crate::io::{Input, Output, Timer};
 use crate::job::{Caller, Errand, Job, Purpose, Ticket};
-use crate::lanes::{Ended, Lanes};
+use crate::lanes::Lanes;
 use crate::lookup::Lookups;
-use crate::owners::{Holders, Owners, Walk};
-use crate::placement::Holder;
-use crate::publishing::{self, Outbox, Relay};
+use crate::owners::{Owners, Walk};
+use crate::placement::Write;
+use crate::publishing::{self, Outbox, Relaying};
 use crate::repair::{self, Repair};
 use crate::ring::{Duty, Position, Positions};
-use crate::splitting::{Exchanges, Levels, Receiver};
+use crate::splitting::{Exchanges, Receiving};
 use crate::subscriptions::{self, CatchUp};
 use crate::{local_api, records};
 
@@ -35,6 +36,7 @@ pub struct Machine {
     config: Arc<Config>,
     owners: Owners,
     lanes: Lanes,
+    levels: Levels,
     chapters: Chapters,
 }
 
@@ -42,20 +44,24 @@ pub struct Machine {
 struct Chapters {
     positions: Positions,
     lookups: Lookups,
-    holder: Holder,
     outbox: Outbox,
-    relay: Relay,
     catch_up: CatchUp,
-    readers: Readers,
     /// By ring.
     repairs: [Option<Box<Repair>>; 2],
-    levels: Levels,
-    receiver: Receiver,
     exchanges: Exchanges,
     balancer: Box<Balancer>,
-    /// How many requests and calls have yet to be answered.
-    waiting: usize,
+    waiting: BTreeMap<Caller, Box<Waiting>>,
     life: Life,
+}
+
+/// A request or call that cannot be answered at once.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Waiting {
+    Publish(Relaying),
+    Write(Write),
+    Split(Receiving),
+    History(Reader),
+    Lookup,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -70,20 +76,23 @@ impl Machine {
     /// A node that has just started: its positions join at the first round.
     pub fn new(config: Arc<Config>) -> Self {
         let chapters = Chapters { positions: Positions::new(&config), ..Chapters::default() };
-        Self { config, owners: Owners::default(), lanes: Lanes::default(), chapters }
+        Self {
+            config,
+            owners: Owners::default(),
+            lanes: Lanes::default(),
+            levels: Levels::default(),
+            chapters,
+        }
     }
 
     /// Takes one step. `now` is the node's clock.
     pub fn handle(&mut self, input: Input, now: Millis, disk: &mut dyn Disk) -> Vec<Output> {
-        let Self { config, owners, lanes, chapters } = self;
-        let mut cx =
-            Context { config, now, disk, owners, lanes, signed: Vec::new(), outputs: Vec::new() };
+        let Self { config, owners, lanes, levels, chapters } = self;
+        let (signed, outputs) = (Vec::new(), Vec::new());
+        let mut cx = Context { config, now, disk, owners, lanes, levels, signed, outputs };
         chapters.on_input(input, &mut cx);
         while chapters.go_on(&mut cx) {}
         cx.lanes.flush(now, &mut cx.outputs);
-        let is_answer =
-            |output: &&Output| matches!(output, Output::Reply { .. } | Output::Answer { .. });
-        chapters.waiting -= cx.outputs.iter().filter(is_answer).count();
         if chapters.life == Life::Leaving && chapters.repairs.iter().all(Option::is_none) {
             chapters.life = Life::Left;
             cx.outputs.push(Output::Left);
@@ -123,13 +132,11 @@ impl Chapters {
             }
             Input::Timer(timer) if self.life == Life::Running => self.on_timer(timer, cx),
             Input::Request { caller, from, request } => {
-                self.waiting += 1;
-                if let Err(refusal) = self.on_request(caller, from, request, cx) {
-                    cx.reply(caller, Err(refusal));
+                if let Some(reply) = self.on_request(caller, from, request, cx).transpose() {
+                    cx.reply(caller, reply);
                 }
             }
             Input::Call { caller, call } => {
-                self.waiting += 1;
                 if let Some(answer) = self.on_call(caller, call, cx).transpose() {
                     cx.answer(caller, answer);
                 }
@@ -155,7 +162,7 @@ impl Chapters {
             Timer::Renew => subscriptions::renew(cx),
             Timer::Outbox => self.outbox.on_round(cx),
             Timer::Splits(ring) if positions.is_member(ring) => {
-                self.exchanges.start_all(ring, &self.levels, balancer, cx);
+                self.exchanges.start_all(ring, balancer, cx);
             }
             Timer::Repair(ring) if Repair::may_start(ring, positions, cx) => {
                 self.repairs[ring as usize]
@@ -166,16 +173,17 @@ impl Chapters {
         }
     }
 
-    /// Replies, or starts a job that will, unless it returns a refusal.
+    /// Returns the reply, unless a job will give it.
     fn on_request(
         &mut self,
         caller: Caller,
         from: NodeRef,
         request: Vetted<Request>,
         cx: &mut Context,
-    ) -> Result<(), Problem> {
-        let (Vetted { message, trust }, is_busy) = (request, self.waiting > MAX_WAITING);
-        let Self { positions, balancer, .. } = self;
+    ) -> Result<Option<Reply>, Problem> {
+        let (Self { positions, balancer, waiting, .. }, message) = (self, request.message);
+        let (job, verdicts) =
+            (Job::Serve(caller), records::admit(message.records(), &request.trust, cx));
         if let Some(ring) = ring_of(&message) {
             positions.serve(ring)?;
         }
@@ -185,34 +193,34 @@ impl Chapters {
                 Reply::Neighbourhood(positions.find(ask.ring, ask.to)?.neighbourhood())
             }
             Request::Notify(notify) => Reply::Neighbourhood(positions.on_notify(notify, cx)?),
-            Request::Deliver(deliver) => {
-                Reply::Results(subscriptions::on_deliver(&deliver, &trust, cx))
-            }
+            Request::Deliver(_) => Reply::Results(subscriptions::on_deliver(verdicts, cx)),
             Request::Compare(compare) => Reply::Digests(repair::on_compare(&compare, cx)),
             Request::History(request) => Reply::Page(history::on_history(&request, cx)),
             Request::Changes(request) => Reply::Arrivals(history::on_changes(&request, cx)),
             Request::Fetch(request) => Reply::Found(history::on_fetch(&request, cx)),
             Request::Load(request) => Reply::Load(balancer.on_load(&request, positions, cx)?),
-            _ if is_busy => return Err(busy()),
+            _ if waiting.len() >= MAX_WAITING => return Err(busy()),
             Request::Publish(publish) => {
-                self.relay.on_publish(caller, &from, publish, &trust, positions, cx);
-                return Ok(());
+                let relaying =
+                    Relaying::new(&from, publish.level, verdicts).start(&job, positions, cx);
+                return Ok(wait(waiting, caller, Waiting::Publish(relaying)));
             }
             Request::Store(store) => {
-                self.holder.on_store(caller, store, &trust, positions, cx);
-                return Ok(());
+                let write = Write::store(store, verdicts).start(&job, positions, cx);
+                return Ok(wait(waiting, caller, Waiting::Write(write)));
             }
             Request::Offer(offer) => {
-                self.holder.on_offer(caller, offer, positions, cx);
-                return Ok(());
+                let write = Write::offer(offer).start(&job, positions, cx);
+                return Ok(wait(waiting, caller, Waiting::Write(write)));
             }
-            Request::Split(split) => {
-                self.receiver.on_split(caller, from.url, split, balancer, cx);
-                return Ok(());
-            }
+            Request::Split(split) => match Receiving::start(&job, from.url, split, cx) {
+                receiving if cx.awaits(&job) => {
+                    return Ok(wait(waiting, caller, Waiting::Split(receiving)));
+                }
+                receiving => receiving.reply(balancer, cx),
+            },
         };
-        cx.reply(caller, Ok(reply));
-        Ok(())
+        Ok(Some(reply))
     }
 
     /// Returns the answer, unless a job will give it.
@@ -231,24 +239,20 @@ impl Chapters {
             Call::Subscriptions => local_api::subscriptions(cx),
             Call::Events(query) => local_api::events(&query, cx)?,
             Call::Status => local_api::status(&self.positions, &mut self.balancer, cx),
-            _ if self.waiting > MAX_WAITING => return Err(busy()),
+            _ if self.waiting.len() >= MAX_WAITING => return Err(busy()),
             Call::History(query) => {
-                self.readers.start(caller, local_api::history(&query)?, cx);
-                return Ok(None);
+                let reader = Reader::start(&Job::Serve(caller), local_api::history(&query)?, cx);
+                return Ok(wait(&mut self.waiting, caller, Waiting::History(reader)));
             }
             Call::Lookup(query) => {
-                cx.owners.find_owners(&Job::Lookup(caller), query.ring, [query.key]);
-                return Ok(None);
+                cx.owners.find_owners(&Job::Serve(caller), query.ring, &[query.key]);
+                return Ok(wait(&mut self.waiting, caller, Waiting::Lookup));
             }
         }))
     }
 
-    fn on_reply(
-        &mut self,
-        Ticket { errand, to }: Ticket,
-        reply: Option<Vetted<Reply>>,
-        cx: &mut Context,
-    ) {
+    fn on_reply(&mut self, ticket: Ticket, reply: Option<Vetted<Reply>>, cx: &mut Context) {
+        let Ticket { errand, to } = ticket;
         match errand {
             Errand::Maintenance(ring, index) => {
                 self.positions.on_reply(ring, index, reply.map(|reply| reply.message), cx);
@@ -283,100 +287,92 @@ impl Chapters {
         };
         let own = |ring| positions.joined(ring).map(|position| position.own().clone()).collect();
         if let Some(ended) = cx.lanes.next_ended() {
-            self.on_ended(ended, cx);
+            self.on_progress(ended.job.clone(), Progress::Ended(ended), cx);
         } else if let Some(id) = cx.owners.next_lookup(cx.config.network.copies, own_walk) {
             let referral = positions.refer(id.ring, id.key).ok();
             self.lookups.start(id, referral, cx);
         } else if let Some((job, holders)) = cx.owners.next_answer(&cx.config.network, own) {
-            self.on_holders(job, holders, cx);
+            self.on_progress(job, Progress::Found(holders), cx);
         } else {
             for repair in &mut self.repairs {
-                if let Some(loads) =
-                    repair.take_if(|repair| repair.is_done()).and_then(|done| done.loads)
-                {
+                let done = repair.take_if(|repair| repair.is_done());
+                if let Some(loads) = done.and_then(|done| done.loads) {
                     self.balancer.on_measured(loads);
                 }
             }
             if self.life == Life::Running {
-                self.outbox.start_due(&self.levels, cx);
+                self.outbox.start_due(cx);
                 self.catch_up.start_next(cx);
-                self.exchanges.start_changed(&mut self.levels, cx);
+                self.exchanges.start_changed(cx);
             }
             return cx.owners.has_new_questions();
         }
         true
     }
 
-    fn on_holders(&mut self, job: Job, holders: Holders, cx: &mut Context) {
-        let Self { positions, balancer, levels, .. } = self;
-        match job {
-            Job::Fingers(ring, index) => {
-                if let Some(position) = positions.get_mut(ring, index) {
-                    position.on_finger_found(&holders, cx);
+    fn on_progress(&mut self, job: Job, news: Progress, cx: &mut Context) {
+        let Self { positions, balancer, .. } = self;
+        match (&job, news) {
+            (Job::Fingers(ring, index) | Job::Hints(ring, index), news) => {
+                match (positions.get_mut(*ring, *index), news) {
+                    (Some(position), Progress::Found(owners)) => {
+                        position.on_finger_found(&owners, cx)
+                    }
+                    (Some(position), Progress::Ended(ended)) => match job {
+                        Job::Hints(..) => position.hints.on_checked(&ended),
+                        _ => position.fingers.on_checked(ended.reply.is_some()),
+                    },
+                    (None, _) => {}
                 }
             }
-            Job::Turn(ring) => balancer.on_owners(ring, &holders, positions, cx),
-            Job::Attempt(tag) => self.outbox.on_holders(tag, holders, levels, cx),
-            Job::CatchUp(tag) => self.catch_up.on_holders(&tag, holders, cx),
-            Job::Repair(ring, first) | Job::Leave(ring, first) => {
-                if let Some(repair) =
-                    self.repairs[ring as usize].as_mut().filter(|r| r.job(first) == job)
-                {
-                    repair.on_holders(first, &holders, positions, cx);
+            (&Job::Turn(ring), news) => balancer.on(ring, news, positions, cx),
+            (&Job::Attempt(tag), news) => self.outbox.on(tag, news, cx),
+            (Job::Delivery(to), Progress::Ended(ended)) => {
+                publishing::on_delivered(to, ended.to, cx)
+            }
+            (Job::Delivery(_), Progress::Found(_)) => {}
+            (Job::CatchUp(tag), news) => self.catch_up.on(tag, news, cx),
+            (&(Job::Repair(ring, first) | Job::Leave(ring, first)), news) => {
+                let repair = self.repairs[ring as usize].as_mut();
+                if let Some(repair) = repair.filter(|repair| repair.job(first) == job) {
+                    repair.on(first, news, positions, cx);
                 }
             }
-            Job::Exchange(ring, tag) => {
-                self.exchanges.on_holders(ring, tag, &holders, levels, balancer, cx)
-            }
-            Job::Publish(caller) => {
-                self.relay.on_holders(caller, holders, positions, balancer, levels, cx)
-            }
-            Job::Write(caller) => {
-                let acknowledged =
-                    self.holder.on_holders(caller, &holders, positions, balancer, cx);
-                self.repairs
-                    .iter_mut()
-                    .flatten()
-                    .for_each(|repair| repair.on_acknowledged(&acknowledged));
-            }
-            Job::Split(caller) => self.receiver.on_holders(caller, &holders, balancer, levels, cx),
-            Job::History(caller) => self.readers.on_holders(caller, holders, cx),
-            Job::Lookup(caller) => cx.answer(caller, local_api::owner(&holders)),
-            Job::Hints(..) | Job::Delivery(_) => {}
+            (&Job::Exchange(ring, tag), news) => self.exchanges.on((ring, tag), news, balancer, cx),
+            (&Job::Serve(caller), news) => self.serve(caller, news, cx),
         }
     }
 
-    fn on_ended(&mut self, ended: Ended, cx: &mut Context) {
-        let Self { positions, balancer, levels, .. } = self;
-        match ended.job.clone() {
-            Job::Fingers(ring, index) => {
-                if let Some(position) = positions.get_mut(ring, index) {
-                    position.fingers.on_checked(ended.reply.is_some());
+    /// Goes on with a request or call, and answers it if nothing more is awaited.
+    fn serve(&mut self, caller: Caller, news: Progress, cx: &mut Context) {
+        let (job, positions, balancer) = (Job::Serve(caller), &self.positions, &mut self.balancer);
+        let Some(mut waiting) = self.waiting.remove(&caller) else { return };
+        match (&mut *waiting, news) {
+            (Waiting::Publish(relaying), news) => {
+                if let Some(reply) = relaying.on(&job, news, positions, balancer, cx) {
+                    return cx.reply(caller, Ok(reply));
                 }
             }
-            Job::Hints(ring, index) => {
-                if let Some(position) = positions.get_mut(ring, index) {
-                    position.hints.on_checked(&ended);
+            (Waiting::History(reader), news) => {
+                if let Some(answer) = reader.on(&job, news, cx) {
+                    return cx.answer(caller, answer);
                 }
             }
-            Job::Turn(ring) => balancer.on_ended(ring, ended, positions, cx),
-            Job::Attempt(tag) => self.outbox.on_ended(tag, &ended, levels, cx),
-            Job::Delivery(subscriber) => publishing::on_delivered(&subscriber, &ended.to, cx),
-            Job::CatchUp(tag) => self.catch_up.on_ended(&tag, ended, cx),
-            Job::Repair(ring, first) | Job::Leave(ring, first) => {
-                if let Some(repair) =
-                    self.repairs[ring as usize].as_mut().filter(|r| r.job(first) == ended.job)
-                {
-                    repair.on_ended(first, &ended, positions, levels, cx);
-                }
+            (Waiting::Write(write), Progress::Found(holders)) => {
+                let (reply, acknowledged) = write.take(&holders, positions, balancer, cx);
+                self.repairs.iter_mut().flatten().for_each(|r| r.on_acknowledged(&acknowledged));
+                return cx.reply(caller, Ok(reply));
             }
-            Job::Exchange(ring, tag) => {
-                self.exchanges.on_ended(ring, tag, ended, levels, balancer, cx)
+            (Waiting::Split(receiving), Progress::Found(holders)) => {
+                let reply = receiving.take(&holders, cx).map(|()| receiving.reply(balancer, cx));
+                return cx.reply(caller, reply);
             }
-            Job::Publish(caller) => self.relay.on_ended(caller, &ended, levels, cx),
-            Job::History(caller) => self.readers.on_ended(caller, ended, cx),
-            Job::Write(_) | Job::Split(_) | Job::Lookup(_) => {}
+            (Waiting::Lookup, Progress::Found(owners)) => {
+                return cx.answer(caller, local_api::owner(&owners));
+            }
+            (_, Progress::Ended(_)) => {}
         }
+        self.waiting.insert(caller, waiting);
     }
 
     /// The node refuses requests as if it had never joined, and offers its records once (REPAIR-7).
@@ -389,6 +385,12 @@ impl Chapters {
         self.repairs =
             Ring::ALL.map(|ring| is_member.then(|| Repair::start(ring, true, cx).into()));
     }
+}
+
+/// A job is to give the reply or the answer, so there is none now.
+fn wait<T>(all: &mut BTreeMap<Caller, Box<Waiting>>, caller: Caller, new: Waiting) -> Option<T> {
+    all.insert(caller, new.into());
+    None
 }
 
 fn busy() -> Problem {

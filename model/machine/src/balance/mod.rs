@@ -19,10 +19,8 @@ use tagring_spec::message::{Load, LoadRequest, Reply, Wish};
 use tagring_spec::{Code, Id, Millis, Problem, Ring, Shard, Split};
 use turn::Turn;
 
-use crate::context::Context;
+use crate::context::{Context, Progress};
 use crate::job::Job;
-use crate::lanes::Ended;
-use crate::owners::Holders;
 use crate::ring::Positions;
 
 /// All that a node remembers for balancing. It stays empty on a node that does not balance.
@@ -90,12 +88,8 @@ impl Balancer {
         let own = self.standing(ring, cx).unwrap_or_default();
         let ends = positions.on(ring).flat_map(|p| p.predecessor().into_iter().chain([p.own()]));
         let on_ring = &mut self.rings[ring as usize];
-        if on_ring.planner.on_round(
-            round,
-            ends.map(|peer| peer.id).collect(),
-            own.load,
-            balance.pace,
-        ) {
+        let ends = ends.map(|peer| peer.id).collect();
+        if on_ring.planner.on_round(round, ends, own.load, balance.pace) {
             (on_ring.changed_at, on_ring.passes_due) = (cx.now, 2);
         }
         if balance.pace.is_turn(round, first.id) {
@@ -108,32 +102,17 @@ impl Balancer {
         }
     }
 
-    pub(crate) fn on_owners(
-        &mut self,
-        ring: Ring,
-        owners: &Holders,
-        positions: &mut Positions,
-        cx: &mut Context,
-    ) {
-        if let Some(turn) = &mut self.rings[ring as usize].turn {
-            turn.ask(ring, owners, positions, cx);
+    pub(crate) fn on(&mut self, ring: Ring, news: Progress, own: &mut Positions, cx: &mut Context) {
+        let Some(turn) = &mut self.rings[ring as usize].turn else { return };
+        match news {
+            Progress::Found(owners) => turn.ask(ring, &owners, own, cx),
+            Progress::Ended(ended) => {
+                if let Some(Reply::Load(load)) = ended.reply.map(|reply| reply.message) {
+                    turn.loads.insert(ended.to.url, load);
+                }
+            }
         }
-        self.decide_if_done(ring, positions, cx);
-    }
-
-    pub(crate) fn on_ended(
-        &mut self,
-        ring: Ring,
-        ended: Ended,
-        positions: &mut Positions,
-        cx: &mut Context,
-    ) {
-        if let (Some(turn), Some(Reply::Load(load))) =
-            (&mut self.rings[ring as usize].turn, ended.reply.map(|reply| reply.message))
-        {
-            turn.loads.insert(ended.to.url, load);
-        }
-        self.decide_if_done(ring, positions, cx);
+        self.decide_if_done(ring, own, cx);
     }
 
     pub(crate) fn abandon_turns(&mut self) {

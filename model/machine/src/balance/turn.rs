@@ -22,30 +22,21 @@ pub(super) struct Turn {
 impl Turn {
     pub(super) fn start(ring: Ring, cx: &mut Context) -> Self {
         let ids: Vec<Id> = unused(ring, cx).iter().map(|candidate| candidate.id).collect();
-        cx.owners.find_owners(&Job::Turn(ring), ring, ids);
+        cx.owners.find_owners(&Job::Turn(ring), ring, &ids);
         Self::default()
     }
 
     /// Asks the owners of the candidates, and the hosts that would inherit the node's arcs.
-    pub(super) fn ask(
-        &mut self,
-        ring: Ring,
-        owners: &Holders,
-        positions: &Positions,
-        cx: &mut Context,
-    ) {
+    pub(super) fn ask(&mut self, ring: Ring, owners: &Holders, own: &Positions, cx: &mut Context) {
         let with_owner = |own: Peer| Some((own.clone(), owners.owner(own.id)?.clone()));
         self.candidates = unused(ring, cx).into_iter().filter_map(with_owner).collect();
-        let heirs = positions.joined(ring).filter_map(|position| position.successors().first());
+        let heirs = own.joined(ring).filter_map(|position| position.successors().first());
         let hosts = self.candidates.iter().map(|(_, owner)| owner).chain(heirs);
         let others: BTreeMap<_, _> =
             hosts.filter(|peer| !cx.is_own(peer)).map(|p| (&p.url, p.endpoint())).collect();
         for (url, host) in others {
-            cx.lanes.put(
-                &Job::Turn(ring),
-                host,
-                LoadRequest { ring, ids: self.owned_by(url).collect() },
-            );
+            let ids = self.owned_by(url).collect();
+            cx.lanes.put(&Job::Turn(ring), host, LoadRequest { ring, ids });
         }
     }
 
@@ -54,10 +45,8 @@ impl Turn {
     }
 
     pub(super) fn others(&self) -> Vec<Standing> {
-        self.loads
-            .values()
-            .map(|&Load { load, capacity, .. }| Standing { load, capacity })
-            .collect()
+        let standing = |&Load { load, capacity, .. }| Standing { load, capacity };
+        self.loads.values().map(standing).collect()
     }
 
     /// `own_arc` gives the load that a candidate in one of the node's own arcs would get.
@@ -69,12 +58,8 @@ impl Turn {
             }
             let asked = self.owned_by(&owner.url).position(|asked| asked == id)?;
             let theirs = self.loads.get(&owner.url)?;
-            Some(Take {
-                index,
-                id,
-                load: theirs.arcs[asked].min(theirs.load),
-                from: self.place(owner),
-            })
+            let load = theirs.arcs[asked].min(theirs.load);
+            Some(Take { index, id, load, from: self.place(owner) })
         };
         self.candidates.iter().filter_map(take).collect()
     }

@@ -4,4 +4,4 @@ mod holder;
 mod reader;
 
 pub(crate) use holder::{on_changes, on_fetch, on_history};
-pub(crate) use reader::{Readers, parse_cursor};
+pub(crate) use reader::{Reader, parse_cursor};

@@ -7,23 +7,21 @@ use tagring_spec::confirm::Trust;
 use tagring_spec::limits::MAX_INTEGER;
 use tagring_spec::local::{Answer, HistoryPage, Post};
 use tagring_spec::message::{Fetch, History, Mark, Reply};
-use tagring_spec::{BaseUrl, Code, Endpoint, Id, Record, Statement};
+use tagring_spec::{BaseUrl, Code, Endpoint, Id, Problem, Record, Statement};
 
-use crate::context::Context;
-use crate::job::{Caller, Job};
+use crate::context::{Context, Progress};
+use crate::job::Job;
 use crate::lanes::Ended;
-use crate::owners::Holders;
 use crate::records::{self, Admitted};
 use crate::splitting::Reach;
+
+type Answered = Result<Answer, Problem>;
 
 /// The fewest records that one of a split tag's many holders is asked for.
 const LEAST_SHARE: usize = 8;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Readers(BTreeMap<Caller, Reader>);
-
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Reader {
+pub(crate) struct Reader {
     request: History,
     reach: Reach,
     /// The holders that have been asked in this pass, and whether it is the second (SPLIT-11).
@@ -38,10 +36,10 @@ struct Reader {
     posts: Option<Vec<Record>>,
 }
 
-impl Readers {
-    pub(crate) fn start(&mut self, caller: Caller, request: History, cx: &mut Context) {
-        let reader = Reader {
-            reach: Reach::find(&Job::History(caller), &request.selection.tag, cx),
+impl Reader {
+    pub(crate) fn start(job: &Job, request: History, cx: &mut Context) -> Self {
+        Self {
+            reach: Reach::find(job, &request.selection.tag, cx),
             request,
             asked: BTreeSet::new(),
             is_second: false,
@@ -49,52 +47,37 @@ impl Readers {
             failed: Vec::new(),
             horizon: None,
             posts: None,
-        };
-        self.0.insert(caller, reader);
+        }
     }
 
-    pub(crate) fn on_holders(&mut self, caller: Caller, holders: Holders, cx: &mut Context) {
-        let Some(mut reader) = self.0.remove(&caller) else { return };
-        reader.reach.on_holders(holders);
-        self.go_on(caller, reader, cx);
-    }
-
-    pub(crate) fn on_ended(&mut self, caller: Caller, ended: Ended, cx: &mut Context) {
-        let Some(mut reader) = self.0.remove(&caller) else { return };
-        reader.on_ended(ended, cx);
-        self.go_on(caller, reader, cx);
-    }
-
-    /// Takes the reader's steps in order, as far as they go without a reply.
-    fn go_on(&mut self, caller: Caller, mut reader: Reader, cx: &mut Context) {
-        let job = Job::History(caller);
-        if reader.posts.is_none() {
-            reader.ask_holders(&job, cx);
-            if !cx.awaits(&job) {
-                reader.reach.widen(&job, cx);
+    /// Takes the reader's steps in order, as far as they go without a reply. The last is the answer.
+    pub(crate) fn on(&mut self, job: &Job, news: Progress, cx: &mut Context) -> Option<Answered> {
+        match news {
+            Progress::Found(holders) => self.reach.holders = holders,
+            Progress::Ended(ended) => self.on_ended(ended, cx),
+        }
+        if self.posts.is_none() {
+            self.ask_holders(job, cx);
+            if !cx.awaits(job) {
+                self.reach.widen(job, cx);
             }
-            if !cx.awaits(&job) && reader.reach.is_moving && !reader.is_second {
-                (reader.asked, reader.is_second) = (BTreeSet::new(), true);
-                reader.ask_holders(&job, cx);
+            if !cx.awaits(job) && self.reach.is_moving && !self.is_second {
+                (self.asked, self.is_second) = (BTreeSet::new(), true);
+                self.ask_holders(job, cx);
             }
-            if !cx.awaits(&job) {
-                reader.cross_check(&job, cx);
+            if !cx.awaits(job) {
+                self.cross_check(job, cx);
             }
         }
-        if cx.awaits(&job) {
-            self.0.insert(caller, reader);
-        } else if reader.seen.is_empty() {
-            cx.answer(
-                caller,
-                Err(Code::Unavailable.because("no holder of the tag could be reached")),
-            );
+        if cx.awaits(job) {
+            None
+        } else if self.seen.is_empty() {
+            Some(Err(Code::Unavailable.because("no holder of the tag could be reached")))
         } else {
-            cx.answer(caller, Ok(Answer::History(reader.page(cx))));
+            Some(Ok(Answer::History(self.page(cx))))
         }
     }
-}
 
-impl Reader {
     /// Asks the holders not yet asked: all at first, later those that stand in for one that failed.
     fn ask_holders(&mut self, job: &Job, cx: &mut Context) {
         let (holders, mut request) = (self.reach.holders(&self.failed), self.request.clone());

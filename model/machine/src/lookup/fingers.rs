@@ -44,11 +44,8 @@ impl Fingers {
         self.table.retain(|&number, _| usize::from(number) < needed);
         if let Some(number) = turn.checked_rem(needed as u64) {
             self.refreshing = Some((number as u8, None));
-            cx.owners.find_owners(
-                &Job::Fingers(ring, own.index),
-                ring,
-                [own.id + offset(number as u8)],
-            );
+            let key = own.id + offset(number as u8);
+            cx.owners.find_owners(&Job::Fingers(ring, own.index), ring, &[key]);
         }
     }
 

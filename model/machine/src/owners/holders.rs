@@ -56,11 +56,8 @@ impl Holders {
     /// The holders of `key(0)` in order of `q` (PLACE-2). A lookup that failed costs only its own
     /// holder, or liars who capture one key could hide the other three.
     pub(crate) fn of(&self, key: Id, without: &[IpAddr]) -> Vec<Peer> {
-        choose_holders(
-            self.keys(key).filter_map(|key| self.walks.get(&key)),
-            without,
-            self.prefix_bits,
-        )
+        let walks = self.keys(key).filter_map(|key| self.walks.get(&key));
+        choose_holders(walks, without, self.prefix_bits)
     }
 
     /// The holders of all of a tag's shards at one level, each node once.

@@ -50,30 +50,19 @@ struct Question {
 impl Owners {
     /// Asks for the holders of these `key(0)`s, by what is known since the round began. That is
     /// fresh enough for a node to count itself a holder (STORE-4).
-    pub(crate) fn find_holders(
-        &mut self,
-        job: &Job,
-        ring: Ring,
-        keys: impl IntoIterator<Item = Id>,
-    ) {
-        let queue =
-            if job.purpose() == Purpose::Serving { Queue::Urgent } else { Queue::Background };
-        self.ask(job, queue, ring, keys.into_iter().collect());
+    pub(crate) fn find_holders(&mut self, job: &Job, ring: Ring, keys: impl Iterator<Item = Id>) {
+        let is_urgent = job.purpose() == Purpose::Serving;
+        self.ask(job, if is_urgent { Queue::Urgent } else { Queue::Background }, ring, keys);
     }
 
-    /// Asks for the holders of all of a tag's shards at one level.
+    /// Asks for the holders of all of a tag's shards at one level. Those at level 0 are its deciders.
     pub(crate) fn find_shards(&mut self, job: &Job, ring: Ring, tag: Id, level: u8) {
         self.find_holders(job, ring, Shard::all(tag, level).map(Shard::key));
     }
 
     /// Asks for the owners of these keys, by new lookups.
-    pub(crate) fn find_owners(
-        &mut self,
-        job: &Job,
-        ring: Ring,
-        keys: impl IntoIterator<Item = Id>,
-    ) {
-        self.ask(job, Queue::Own(job.clone().into()), ring, keys.into_iter().collect());
+    pub(crate) fn find_owners(&mut self, job: &Job, ring: Ring, keys: &[Id]) {
+        self.ask(job, Queue::Own(job.clone().into()), ring, keys.iter().copied());
     }
 
     pub(crate) fn awaits(&self, job: &Job) -> bool {
@@ -169,9 +158,9 @@ impl Owners {
     }
 
     /// A job has one question at a time.
-    fn ask(&mut self, job: &Job, queue: Queue, ring: Ring, missing: BTreeSet<Id>) {
-        self.questions
-            .insert(job.clone(), Question { queue, ring, missing, found: BTreeMap::new() });
+    fn ask(&mut self, job: &Job, queue: Queue, ring: Ring, keys: impl Iterator<Item = Id>) {
+        let (missing, found) = (keys.collect(), BTreeMap::new());
+        self.questions.insert(job.clone(), Question { queue, ring, missing, found });
         self.asking.push(job.clone());
     }
 

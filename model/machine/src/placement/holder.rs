@@ -1,9 +1,8 @@
 //! Taking records as a holder.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use tagring_spec::confirm::Trust;
 use tagring_spec::digest::Entry;
 use tagring_spec::message::{Offer, Outcome, Reply, Results, Store};
 use tagring_spec::placement::replica_keys;
@@ -12,198 +11,144 @@ use tagring_spec::{Code, Id, Millis, Peer, Ring, Shard};
 use crate::balance::{Balancer, Room};
 use crate::context::Context;
 use crate::disk::Shelf;
-use crate::job::{Caller, Job};
+use crate::job::Job;
 use crate::owners::Holders;
 use crate::records::{self, Admitted};
 use crate::ring::Positions;
 
-/// The writes for which the node is finding out whether it is a holder.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Holder(BTreeMap<Caller, Write>);
-
-/// A `store` or an `offer`.
+/// A `store` or an `offer`. Each item is a version, and in a `store` the record.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Write {
+pub(crate) struct Write {
     ring: Ring,
     level: u8,
     without: Vec<IpAddr>,
-    items: Vec<Result<Item, Code>>,
+    items: Vec<Result<(Entry, Option<Admitted>), Code>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Item {
-    Stored(Admitted),
-    Offered(Entry),
+/// What a node needs to know to count itself a holder, or not.
+#[derive(Clone, Copy)]
+pub(crate) struct View<'a> {
+    pub(crate) ring: Ring,
+    pub(crate) without: &'a [IpAddr],
+    pub(crate) positions: &'a Positions,
 }
 
-impl Holder {
-    pub(crate) fn on_store(
-        &mut self,
-        caller: Caller,
-        store: Store,
-        trust: &[Trust],
-        positions: &Positions,
-        cx: &mut Context,
-    ) {
-        let Store { ring, level, without, records } = store;
-        let admitted = records::admit(&records, trust, cx);
-        let items = admitted.into_iter().map(|record| record.map(Item::Stored)).collect();
-        self.start(caller, Write { ring, level, without, items }, positions, cx);
+impl Write {
+    pub(crate) fn store(store: Store, verdicts: Vec<Result<Admitted, Code>>) -> Self {
+        let item = |admitted: Admitted| (admitted.record.entry(), Some(admitted));
+        let items = verdicts.into_iter().map(|verdict| verdict.map(item)).collect();
+        Self { ring: store.ring, level: store.level, without: store.without, items }
     }
 
-    pub(crate) fn on_offer(
-        &mut self,
-        caller: Caller,
-        offer: Offer,
-        positions: &Positions,
-        cx: &mut Context,
-    ) {
-        let Offer { ring, level, without, entries } = offer;
-        let items = entries.into_iter().map(|entry| Ok(Item::Offered(entry))).collect();
-        self.start(caller, Write { ring, level, without, items }, positions, cx);
+    pub(crate) fn offer(Offer { ring, level, without, entries }: Offer) -> Self {
+        Self { ring, level, without, items: entries.into_iter().map(|e| Ok((e, None))).collect() }
     }
 
-    /// Gives each item its result. Returns the IDs that the node has acknowledged.
-    pub(crate) fn on_holders(
-        &mut self,
-        caller: Caller,
+    pub(crate) fn start(self, job: &Job, positions: &Positions, cx: &mut Context) -> Self {
+        let shards = self.items.iter().flatten().map(|(entry, _)| self.shard(entry));
+        View { ring: self.ring, without: &self.without, positions }.find(job, shards, cx);
+        self
+    }
+
+    /// Gives each item its result. Returns the reply, and the IDs that it acknowledges.
+    pub(crate) fn take(
+        &self,
         holders: &Holders,
         positions: &Positions,
         balancer: &mut Balancer,
         cx: &mut Context,
-    ) -> BTreeSet<Id> {
-        let Some(write) = self.0.remove(&caller) else { return BTreeSet::new() };
-        let stores = write.items.iter().any(|item| matches!(item, Ok(Item::Stored(_))));
-        let mut room = if stores { balancer.room(write.ring, cx) } else { None };
+    ) -> (Reply, BTreeSet<Id>) {
+        let (ring, stores) = (self.ring, self.items.iter().flatten().any(|item| item.1.is_some()));
+        let view = View { ring, without: &self.without, positions };
+        let mut room = if stores { balancer.room(ring, cx) } else { None };
         let (mut reply, mut acknowledged) = (Results::default(), BTreeSet::new());
-        for item in &write.items {
-            let outcome = item.as_ref().map_err(|&code| code).and_then(|item| {
+        for item in &self.items {
+            let outcome = item.as_ref().map_err(|&code| code).and_then(|(entry, stored)| {
                 // Every node holds the subscriptions of a split tag (SPLIT-8).
-                if write.ring == Ring::Storage || cx.disk.level(write.ring, item.entry().key) == 0 {
-                    let shard = write.shard(item);
-                    count_self_holder(
-                        write.ring,
-                        shard,
-                        &write.without,
-                        holders,
-                        positions,
-                        &mut reply,
-                        cx,
-                    )?;
+                if ring == Ring::Storage || cx.disk.level(ring, entry.key) == 0 {
+                    view.count_self_holder(self.shard(entry), holders, &mut reply, cx)?;
                 }
-                take(Shelf::Held(write.ring), item, room.as_mut(), &mut reply, cx)
+                let outcome = match stored {
+                    Some(admitted) => merge(admitted, room.as_mut(), &mut reply, cx)?,
+                    None => look_for(ring, entry, cx)?,
+                };
+                if outcome == Outcome::Ok {
+                    acknowledged.insert(entry.id);
+                }
+                Ok(outcome)
             });
-            if let (Ok(Outcome::Ok), Ok(item)) = (outcome, item) {
-                acknowledged.insert(item.entry().id);
-            }
             reply.results.push(outcome.unwrap_or_else(Outcome::Refused));
         }
-        cx.reply(caller, Ok(Reply::Results(reply)));
-        acknowledged
+        (Reply::Results(reply), acknowledged)
     }
 
-    fn start(&mut self, caller: Caller, write: Write, positions: &Positions, cx: &mut Context) {
-        let shards = write.items.iter().flatten().map(|item| write.shard(item));
-        let keys = in_doubt(write.ring, shards, &write.without, positions, cx);
-        cx.owners.find_holders(&Job::Write(caller), write.ring, keys);
-        self.0.insert(caller, write);
+    fn shard(&self, entry: &Entry) -> Shard {
+        Shard::of(entry.key, if self.ring == Ring::Relay { 0 } else { self.level }, entry.id)
     }
 }
 
-impl Write {
-    fn shard(&self, item: &Item) -> Shard {
-        let level = if self.ring == Ring::Relay { 0 } else { self.level };
-        Shard::of(item.entry().key, level, item.entry().id)
-    }
-}
-
-impl Item {
-    fn entry(&self) -> Entry {
-        match self {
-            Self::Stored(admitted) => admitted.record.entry(),
-            Self::Offered(entry) => *entry,
-        }
-    }
-}
-
-/// Merges a stored record (STORE-1), or looks for an offered one (STORE-2).
-fn take(
-    shelf: Shelf,
-    item: &Item,
+/// STORE-1.
+fn merge(
+    admitted: &Admitted,
     room: Option<&mut Room>,
     reply: &mut Results,
     cx: &mut Context,
 ) -> Result<Outcome, Code> {
-    match item {
-        Item::Stored(admitted) => {
-            records::merge(shelf, admitted, cx, |held, now| {
-                let booked = room.map_or(Ok(()), |room| room.book(&admitted.record, held, now));
-                booked.map_err(|wait| refuse_for(wait, Code::Full, reply))
-            })?;
-            Ok(Outcome::Ok)
+    records::merge(Shelf::Held(admitted.record.ring()), admitted, cx, |held, now| {
+        let booked = room.map_or(Ok(()), |room| room.book(&admitted.record, held, now));
+        booked.map_err(|wait| refuse_for(wait, Code::Full, reply))
+    })?;
+    Ok(Outcome::Ok)
+}
+
+/// STORE-2.
+fn look_for(ring: Ring, entry: &Entry, cx: &Context) -> Result<Outcome, Code> {
+    match records::live(Shelf::Held(ring), entry.id, cx) {
+        Some(held) if held.place() == entry.place() && held.version >= entry.version => {
+            if cx.blocks(&held) { Err(Code::Blocked) } else { Ok(Outcome::Ok) }
         }
-        Item::Offered(entry) => match records::live(shelf, entry.id, cx) {
-            Some(held) if held.place() == entry.place() && held.version >= entry.version => {
-                if cx.blocks(&held) { Err(Code::Blocked) } else { Ok(Outcome::Ok) }
-            }
-            _ => Ok(Outcome::Missing),
-        },
+        _ => Ok(Outcome::Missing),
     }
 }
 
-/// The keys of those shards of which the node cannot tell without lookups whether it holds them.
-pub(crate) fn in_doubt(
-    ring: Ring,
-    shards: impl Iterator<Item = Shard>,
-    without: &[IpAddr],
-    positions: &Positions,
-    cx: &Context,
-) -> Vec<Id> {
-    let doubted = |&shard: &Shard| {
-        owned(ring, shard, without, positions, cx).is_none()
-            && shard.level == cx.disk.level(ring, shard.tag)
-    };
-    shards.filter(doubted).map(Shard::key).collect()
-}
-
-/// The owner of any of a shard's keys is among its holders, whoever the others are.
-pub(crate) fn owned(
-    ring: Ring,
-    shard: Shard,
-    without: &[IpAddr],
-    positions: &Positions,
-    cx: &Context,
-) -> Option<(usize, Peer)> {
-    let keys = replica_keys(shard.key()).into_iter().take(cx.copies());
-    let mut owners =
-        keys.enumerate().filter_map(|(q, key)| Some((q, positions.owner(ring, key)?.own())));
-    let net = |address| cx.config.network.net(address);
-    let (q, own) =
-        owners.find(|(_, own)| without.iter().all(|&other| net(other) != net(own.address)))?;
-    Some((q, own.clone()))
-}
-
-/// The `q` and the position by which the node holds a shard (STORE-4, STORE-5, SPLIT-5).
-pub(crate) fn count_self_holder(
-    ring: Ring,
-    shard: Shard,
-    without: &[IpAddr],
-    holders: &Holders,
-    positions: &Positions,
-    reply: &mut Results,
-    cx: &Context,
-) -> Result<(usize, Peer), Code> {
-    let in_force = cx.disk.level(ring, shard.tag);
-    if shard.level != in_force {
-        reply.levels.insert(shard.tag, in_force);
-        return Err(Code::WrongLevel);
+impl View<'_> {
+    /// Asks for the holders of those shards of which the node cannot tell by itself.
+    pub(crate) fn find(self, job: &Job, shards: impl Iterator<Item = Shard>, cx: &mut Context) {
+        let is_in_force = |shard: &Shard| shard.level == cx.disk.level(self.ring, shard.tag);
+        let doubted = shards.filter(|shard| self.owned(*shard, cx).is_none() && is_in_force(shard));
+        let keys: Vec<Id> = doubted.map(Shard::key).collect();
+        cx.owners.find_holders(job, self.ring, keys.into_iter());
     }
-    if let Some(owned) = owned(ring, shard, without, positions, cx) {
-        return Ok(owned);
+
+    /// The owner of any of a shard's keys is among its holders, whoever the others are.
+    pub(crate) fn owned(self, shard: Shard, cx: &Context) -> Option<(usize, Peer)> {
+        let net = |address| cx.config.network.net(address);
+        let mut keys = replica_keys(shard.key()).into_iter().take(cx.copies()).enumerate();
+        keys.find_map(|(q, key)| {
+            let own = self.positions.owner(self.ring, key)?.own();
+            let is_passed_over = self.without.iter().any(|&other| net(other) == net(own.address));
+            if is_passed_over { None } else { Some((q, own.clone())) }
+        })
     }
-    let refusal = if holders.are_known(shard.key()) { Code::NotHolder } else { Code::Unavailable };
-    let mut holders = holders.of(shard.key(), without).into_iter().enumerate();
-    holders.find(|(_, holder)| cx.is_own(holder)).ok_or(refusal)
+
+    /// The `q` and the position by which the node holds a shard (STORE-4, STORE-5, SPLIT-5).
+    pub(crate) fn count_self_holder(
+        self,
+        shard: Shard,
+        holders: &Holders,
+        reply: &mut Results,
+        cx: &Context,
+    ) -> Result<(usize, Peer), Code> {
+        let (key, in_force) = (shard.key(), cx.disk.level(self.ring, shard.tag));
+        if shard.level != in_force {
+            reply.levels.insert(shard.tag, in_force);
+            return Err(Code::WrongLevel);
+        }
+        let is_own = |(_, holder): &(usize, Peer)| cx.is_own(holder);
+        let found = || holders.of(key, self.without).into_iter().enumerate().find(is_own);
+        let refusal = || if holders.are_known(key) { Code::NotHolder } else { Code::Unavailable };
+        self.owned(shard, cx).or_else(found).ok_or_else(refusal)
+    }
 }
 
 /// Tells the sender to wait until the first of its refused records would be taken.

@@ -3,5 +3,5 @@
 mod holder;
 mod sender;
 
-pub(crate) use holder::{Holder, count_self_holder, in_doubt, owned, refuse_for};
+pub(crate) use holder::{View, Write, refuse_for};
 pub(crate) use sender::{Acknowledgements, Results, store_missing};

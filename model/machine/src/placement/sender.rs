@@ -28,13 +28,10 @@ impl Results {
         let (request, Some(Reply::Results(reply))) = (&ended.request, ended.message()) else {
             return Self { failed: true, ..Self::default() };
         };
+        let on_relay_ring = |r: &Record| Entry { key: Ring::Relay.key(&r.tag), ..r.entry() };
         let entries = match request {
             Request::Offer(offer) => offer.entries.clone(),
-            Request::Publish(publish) => {
-                let on_relay_ring =
-                    |r: &Record| Entry { key: Ring::Relay.key(&r.tag), ..r.entry() };
-                publish.records.iter().map(on_relay_ring).collect()
-            }
+            Request::Publish(publish) => publish.records.iter().map(on_relay_ring).collect(),
             other => other.records().iter().map(Record::entry).collect(),
         };
         let mut results = Self { retry_ms: reply.retry_ms.unwrap_or(0), ..Self::default() };

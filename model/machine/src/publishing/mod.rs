@@ -5,4 +5,4 @@ mod relay;
 mod storing;
 
 pub(crate) use origin::Outbox;
-pub(crate) use relay::{Relay, on_delivered};
+pub(crate) use relay::{Relaying, on_delivered};

@@ -9,14 +9,13 @@ use tagring_spec::limits::{MAX_BACKOFF_ROUNDS, MAX_BATCH};
 use tagring_spec::message::Publish;
 use tagring_spec::{Endpoint, Id, Record, Ring};
 
-use super::storing::{Opening, Storing};
-use crate::context::Context;
+use super::storing::Storing;
+use crate::context::{Context, Progress};
 use crate::disk::{Retry, Shelf};
 use crate::job::Job;
-use crate::lanes::Ended;
 use crate::owners::Holders;
 use crate::placement::Results;
-use crate::splitting::{Claims, Levels, Placed};
+use crate::splitting::{self, Claims, Placed};
 use crate::{records, subscriptions};
 
 /// How many records are in attempts at once.
@@ -34,27 +33,19 @@ pub(crate) struct Outbox {
     behind: BTreeSet<Id>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 struct Attempt {
     /// With their shards on the relay ring.
     records: Vec<Placed>,
+    turns: u8,
+    /// Step 1. Each record that no relay has taken yet goes to its relay number `q` next.
+    relays: Holders,
+    q: usize,
     /// The records that a relay has taken, and the levels that the other relays gave.
     taken: BTreeSet<Id>,
     claims: Claims,
-    turns: u8,
-    stage: Stage,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Stage {
-    FindingRelays,
-    /// Each record that no relay has taken yet is at its relay number `q`.
-    Publishing {
-        relays: Holders,
-        q: usize,
-    },
-    FindingHolders(Vec<Placed>),
-    Storing(Storing),
+    /// Step 2.
+    storing: Option<Storing>,
 }
 
 impl Outbox {
@@ -66,7 +57,7 @@ impl Outbox {
     }
 
     /// Starts attempts for the records that are due.
-    pub(crate) fn start_due(&mut self, levels: &Levels, cx: &mut Context) {
+    pub(crate) fn start_due(&mut self, cx: &mut Context) {
         for tag in cx.signed.drain(..) {
             if self.attempts.contains_key(&tag) {
                 self.behind.insert(tag);
@@ -83,146 +74,109 @@ impl Outbox {
             if self.is_due {
                 self.behind.extend(by_tag.keys());
             }
-            by_tag.into_iter().for_each(|(tag, records)| self.start(tag, &records, 0, levels, cx));
+            by_tag.into_iter().for_each(|(tag, records)| self.start(tag, records, 0, cx));
         }
     }
 
-    pub(crate) fn on_holders(
-        &mut self,
-        tag: Id,
-        holders: Holders,
-        levels: &mut Levels,
-        cx: &mut Context,
-    ) {
+    pub(crate) fn on(&mut self, tag: Id, news: Progress, cx: &mut Context) {
         let (job, Some(attempt)) = (Job::Attempt(tag), self.attempts.get_mut(&tag)) else { return };
-        attempt.stage = match &attempt.stage {
-            // The relay's `ok` is no acknowledgement, so the origin asks the holders itself (PUB-4).
-            Stage::FindingHolders(taken) => Stage::Storing(Storing::start(
-                &job,
-                sendable(taken, cx),
-                holders,
-                Opening::Offer,
-                cx,
-            )),
-            // A subscription's holders are the relays themselves (SUB-1).
-            _ if attempt.records[0].record.ring() == Ring::Relay => {
-                let records = sendable(&attempt.records, cx);
-                Stage::Storing(Storing::start(&job, records, holders, Opening::Store, cx))
+        attempt.on(&job, news, cx);
+        if !cx.awaits(&job)
+            && let Some(attempt) = self.attempts.remove(&tag)
+        {
+            let (turns, again) = (attempt.turns + 1, attempt.finish(cx));
+            if again.is_empty() {
+                self.is_due |= self.behind.remove(&tag);
+            } else {
+                self.start(tag, again, turns, cx);
             }
-            _ => attempt.publish(&job, holders, 0, levels, cx),
-        };
-        self.finish_if_done(tag, levels, cx);
-    }
-
-    pub(crate) fn on_ended(
-        &mut self,
-        tag: Id,
-        ended: &Ended,
-        levels: &mut Levels,
-        cx: &mut Context,
-    ) {
-        let (job, Some(attempt)) = (&ended.job, self.attempts.get_mut(&tag)) else { return };
-        match &mut attempt.stage {
-            Stage::Publishing { relays, q } => {
-                let results = Results::of(ended);
-                attempt.taken.extend(results.acknowledged.iter().map(|entry| entry.id));
-                attempt.claims.add(&ended.to.url, &results.levels);
-                if !cx.awaits(job) {
-                    let (relays, q) = (std::mem::take(relays), *q + 1);
-                    attempt.stage = attempt.publish(job, relays, q, levels, cx);
-                }
-            }
-            Stage::Storing(storing) => {
-                storing.on_ended(ended, cx);
-                if !cx.awaits(job) {
-                    storing.pass_over_failures(job, cx);
-                }
-            }
-            Stage::FindingRelays | Stage::FindingHolders(_) => {}
         }
-        self.finish_if_done(tag, levels, cx);
     }
 
-    fn start(&mut self, tag: Id, records: &[Record], turns: u8, levels: &Levels, cx: &mut Context) {
-        let records = levels.place(Ring::Relay, records, cx);
-        cx.owners.find_holders(
-            &Job::Attempt(tag),
-            Ring::Relay,
-            records.iter().map(|p| p.shard.key()),
-        );
-        let (taken, claims) = (BTreeSet::new(), Claims::default());
-        let attempt = Attempt { records, taken, claims, turns, stage: Stage::FindingRelays };
+    fn start(&mut self, tag: Id, records: Vec<Record>, turns: u8, cx: &mut Context) {
+        let (job, mut attempt) = (Job::Attempt(tag), Attempt { turns, ..Attempt::default() });
+        attempt.records = splitting::place(Ring::Relay, records.clone(), cx);
+        if records[0].ring() == Ring::Relay {
+            // A subscription's holders are the relays themselves (SUB-1).
+            attempt.storing = Some(Storing::start(&job, records, false, cx));
+        } else {
+            cx.owners.find_holders(
+                &job,
+                Ring::Relay,
+                attempt.records.iter().map(|p| p.shard.key()),
+            );
+        }
         self.attempts.insert(tag, attempt.into());
     }
 
     fn under_way(&self) -> usize {
         self.attempts.values().map(|attempt| attempt.records.len()).sum()
     }
+}
 
-    /// Settles each record, or sends it again at the level that its relays or holders gave.
-    fn finish_if_done(&mut self, tag: Id, levels: &mut Levels, cx: &mut Context) {
-        if cx.awaits(&Job::Attempt(tag)) {
-            return;
+impl Attempt {
+    fn on(&mut self, job: &Job, news: Progress, cx: &mut Context) {
+        match (&mut self.storing, news) {
+            (None, Progress::Found(relays)) => self.relays = relays,
+            (None, Progress::Ended(ended)) => {
+                let results = Results::of(&ended);
+                self.taken.extend(results.acknowledged.iter().map(|entry| entry.id));
+                self.claims.add(&ended.to.url, &results.levels);
+            }
+            (Some(storing), news) => {
+                if let Progress::Found(_) = news {
+                    storing.records.retain(|placed| is_sendable(&placed.record, cx));
+                }
+                storing.on(job, news, cx);
+            }
         }
-        let Some(Attempt { records, taken, claims, turns, stage: Stage::Storing(storing) }) =
-            self.attempts.remove(&tag).map(|attempt| *attempt)
-        else {
-            return;
-        };
-        let (is_misplaced, mut again) = (storing.learn_levels(levels, cx), Vec::new());
-        for Placed { record, shard } in records {
-            let is_taken = taken.contains(&record.id());
-            let level = claims.against(shard, || is_taken.into());
+        match &mut self.storing {
+            _ if cx.awaits(job) => {}
+            None => self.publish(job, cx),
+            Some(storing) => storing.pass_over_failures(job, cx),
+        }
+    }
+
+    /// Sends what has not been taken to relay `q`, or moves on when nothing is left (PUB-1, PUB-2).
+    fn publish(&mut self, job: &Job, cx: &mut Context) {
+        let (mut taken, mut requests) = (Vec::new(), BTreeMap::<Endpoint, Vec<Record>>::new());
+        for Placed { record, shard } in self.records.iter().filter(|p| is_sendable(&p.record, cx)) {
+            if self.taken.contains(&record.id()) {
+                taken.push(record.clone());
+            } else if let Some(relay) = self.relays.of(shard.key(), &[]).get(self.q) {
+                requests.entry(relay.endpoint()).or_default().push(record.clone());
+            }
+        }
+        self.q += 1;
+        if requests.is_empty() {
+            // The relay's `ok` is no acknowledgement, so the origin asks the holders itself (PUB-4).
+            (self.relays, self.q) = (Holders::default(), 0);
+            self.storing = Some(Storing::start(job, taken, true, cx));
+        }
+        for (relay, records) in requests {
+            cx.lanes.put(job, relay, Publish { level: self.records[0].shard.level, records });
+        }
+    }
+
+    /// Settles each record, but returns those to send again at a level that was given (SPLIT-6).
+    fn finish(self, cx: &mut Context) -> Vec<Record> {
+        let storing = self.storing.unwrap_or_default();
+        let (is_misplaced, mut again) = (storing.learn_levels(cx), Vec::new());
+        for Placed { record, shard } in self.records {
+            let is_taken = self.taken.contains(&record.id());
+            let level = self.claims.against(shard, || is_taken.into());
             if let Some(level) = level {
-                levels.learn(Ring::Relay, shard.tag, level, cx);
+                splitting::learn(Ring::Relay, shard.tag, level, cx);
             }
             if !is_current(&record, cx) {
                 continue;
-            } else if (is_misplaced || level.is_some() && !is_taken) && turns < MAX_TURNS {
+            } else if (is_misplaced || level.is_some() && !is_taken) && self.turns < MAX_TURNS {
                 again.push(record);
             } else {
                 settle(&record, &storing, cx);
             }
         }
-        if again.is_empty() {
-            self.is_due |= self.behind.remove(&tag);
-        } else {
-            self.start(tag, &again, turns + 1, levels, cx);
-        }
-    }
-}
-
-impl Attempt {
-    /// Sends what has not been taken to relay `q`, or moves on when nothing is left (PUB-1, PUB-2).
-    fn publish(
-        &self,
-        job: &Job,
-        relays: Holders,
-        q: usize,
-        levels: &Levels,
-        cx: &mut Context,
-    ) -> Stage {
-        let (mut taken, mut requests) = (Vec::new(), BTreeMap::<Endpoint, Vec<Record>>::new());
-        for Placed { record, shard } in sendable(&self.records, cx) {
-            if self.taken.contains(&record.id()) {
-                taken.push(record);
-            } else if let Some(relay) = relays.of(shard.key(), &[]).get(q) {
-                requests.entry(relay.endpoint()).or_default().push(record);
-            }
-        }
-        if requests.is_empty() {
-            let taken = levels.place(Ring::Storage, &taken, cx);
-            cx.owners.find_holders(
-                job,
-                Ring::Storage,
-                taken.iter().map(|placed| placed.shard.key()),
-            );
-            return Stage::FindingHolders(taken);
-        }
-        for (relay, records) in requests {
-            cx.lanes.put(job, relay, Publish { level: self.records[0].shard.level, records });
-        }
-        Stage::Publishing { relays, q }
+        again
     }
 }
 
@@ -231,11 +185,8 @@ fn is_current(record: &Record, cx: &Context) -> bool {
     cx.disk.get(Shelf::Own, record.id()).as_ref() == Some(record)
 }
 
-fn sendable(records: &[Placed], cx: &Context) -> Vec<Placed> {
-    let may_go = |Placed { record, .. }: &&Placed| {
-        is_current(record, cx) && !records::is_forbidden(&record.statement, &record.tag, cx)
-    };
-    records.iter().filter(may_go).cloned().collect()
+fn is_sendable(record: &Record, cx: &Context) -> bool {
+    is_current(record, cx) && !records::is_forbidden(&record.statement, &record.tag, cx)
 }
 
 /// Takes a record out of the outbox, or sets the time of its next attempt (PUB-5, PUB-6, FAIR-5).

@@ -4,25 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use tagring_spec::message::{Offer, Store};
-use tagring_spec::{Code, Endpoint, Id, Millis, Peer, Record};
+use tagring_spec::{Code, Endpoint, Id, Millis, Peer, Record, Ring};
 
-use crate::context::Context;
+use crate::context::{Context, Progress};
 use crate::job::Job;
 use crate::lanes::Ended;
 use crate::owners::Holders;
 use crate::placement::{Acknowledgements, Results, store_missing};
-use crate::splitting::{Claims, Levels, Placed};
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Opening {
-    /// The holders may well have the records already.
-    Offer,
-    Store,
-}
+use crate::splitting::{self, Claims, Placed};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Storing {
-    records: Vec<Placed>,
+    pub(super) records: Vec<Placed>,
+    /// Whether to offer first, since the holders may well have the records already.
+    offers: bool,
     holders: Holders,
     without: Vec<IpAddr>,
     acknowledgements: Acknowledgements,
@@ -35,19 +30,24 @@ pub(super) struct Storing {
 }
 
 impl Storing {
-    pub(super) fn start(
-        job: &Job,
-        records: Vec<Placed>,
-        holders: Holders,
-        opening: Opening,
-        cx: &mut Context,
-    ) -> Self {
-        let storing = Self { records, holders, ..Self::default() };
-        storing.send(job, opening, cx);
-        storing
+    pub(super) fn start(job: &Job, records: Vec<Record>, offers: bool, cx: &mut Context) -> Self {
+        let ring = records.first().map_or(Ring::Storage, Record::ring);
+        let records = splitting::place(ring, records, cx);
+        cx.owners.find_holders(job, ring, records.iter().map(|placed| placed.shard.key()));
+        Self { records, offers, ..Self::default() }
     }
 
-    pub(super) fn on_ended(&mut self, ended: &Ended, cx: &mut Context) {
+    pub(super) fn on(&mut self, job: &Job, news: Progress, cx: &mut Context) {
+        match news {
+            Progress::Found(holders) => {
+                self.holders = holders;
+                self.send(job, self.offers, cx);
+            }
+            Progress::Ended(ended) => self.on_ended(&ended, cx),
+        }
+    }
+
+    fn on_ended(&mut self, ended: &Ended, cx: &mut Context) {
         let (results, Some(address)) = (Results::of(ended), ended.to.address) else { return };
         self.acknowledgements.add(ended, &results, cx);
         self.claims.add(&ended.to.url, &results.levels);
@@ -78,15 +78,15 @@ impl Storing {
         let new: Vec<IpAddr> = new.copied().take(cx.copies() - 1 - self.without.len()).collect();
         if !new.is_empty() {
             self.without.extend(new);
-            self.send(job, Opening::Store, cx);
+            self.send(job, false, cx);
         }
     }
 
     /// Remembers the levels of the tags that were sent at a wrong one. Returns whether there were any.
-    pub(super) fn learn_levels(&self, levels: &mut Levels, cx: &Context) -> bool {
+    pub(super) fn learn_levels(&self, cx: &mut Context) -> bool {
         let misplaced = self.misplaced();
         for (&tag, &level) in &misplaced {
-            levels.learn(self.records[0].record.ring(), tag, level, cx);
+            splitting::learn(self.records[0].record.ring(), tag, level, cx);
         }
         !misplaced.is_empty()
     }
@@ -112,10 +112,8 @@ impl Storing {
     /// The tags that were sent at a wrong level, with the right one (SPLIT-6).
     fn misplaced(&self) -> BTreeMap<Id, u8> {
         let claimed = self.records.iter().filter_map(|Placed { record, shard }| {
-            Some((
-                shard.tag,
-                self.claims.against(*shard, || self.acknowledgements.count(record.id()))?,
-            ))
+            let takers = || self.acknowledgements.count(record.id());
+            Some((shard.tag, self.claims.against(*shard, takers)?))
         });
         claimed.collect()
     }
@@ -124,7 +122,7 @@ impl Storing {
         self.acknowledgements.has(record.id(), cx.config.network.net(holder.address))
     }
 
-    fn send(&self, job: &Job, opening: Opening, cx: &mut Context) {
+    fn send(&self, job: &Job, offers: bool, cx: &mut Context) {
         let misplaced = self.misplaced();
         let mut requests: BTreeMap<(Endpoint, u8), Vec<Record>> = BTreeMap::new();
         for Placed { record, shard } in &self.records {
@@ -133,20 +131,18 @@ impl Storing {
             }
             for holder in self.holders.of(shard.key(), &self.without) {
                 if !self.has(&holder, record, cx) && !self.failed.contains(&holder.address) {
-                    requests
-                        .entry((holder.endpoint(), shard.level))
-                        .or_default()
-                        .push(record.clone());
+                    let request = requests.entry((holder.endpoint(), shard.level));
+                    request.or_default().push(record.clone());
                 }
             }
         }
         for ((to, level), records) in requests {
             let (ring, without) = (records[0].ring(), self.without.clone());
-            if opening == Opening::Store {
-                cx.lanes.put(job, to, Store { ring, level, without, records });
-            } else {
+            if offers {
                 let entries = records.iter().map(Record::entry).collect();
                 cx.lanes.put(job, to, Offer { ring, level, without, entries });
+            } else {
+                cx.lanes.put(job, to, Store { ring, level, without, records });
             }
         }
     }

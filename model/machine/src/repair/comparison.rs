@@ -1,15 +1,13 @@
 //! Finding what one other holder lacks in one range, and sending it (REPAIR-2, REPAIR-3).
 
+use tagring_spec::Id;
 use tagring_spec::digest::{Digest, Place, Range};
 use tagring_spec::limits::{MAX_BATCH, MAX_RANGES};
 use tagring_spec::message::{Compare, Reply, Request};
-use tagring_spec::{Endpoint, Id};
 
-use super::offers::Offers;
+use super::offers::{Offers, Target};
 use crate::context::Context;
-use crate::job::Job;
 use crate::lanes::Ended;
-use crate::splitting::Levels;
 
 /// A differing range with no more records than this is offered, not split.
 const SMALL: u64 = 64;
@@ -17,22 +15,15 @@ const SMALL: u64 = 64;
 /// It has one request in flight. After a failure the next round starts afresh.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Comparison {
-    level: u8,
+    to: Target,
     to_compare: Vec<Range>,
     to_offer: Vec<Range>,
 }
 
 impl Comparison {
-    pub(super) fn start(
-        job: &Job,
-        to: Endpoint,
-        range: Range,
-        level: u8,
-        offers: &Offers,
-        cx: &mut Context,
-    ) -> Self {
-        let mut comparison = Self { level, to_compare: vec![range], to_offer: Vec::new() };
-        comparison.send_next(job, to, offers, cx);
+    pub(super) fn start(to: Target, range: Range, offers: &Offers, cx: &mut Context) -> Self {
+        let mut comparison = Self { to, to_compare: vec![range], to_offer: Vec::new() };
+        comparison.send_next(offers, cx);
         comparison
     }
 
@@ -41,7 +32,6 @@ impl Comparison {
         &mut self,
         ended: &Ended,
         offers: &mut Offers,
-        levels: &mut Levels,
         cx: &mut Context,
     ) -> bool {
         match (&ended.request, ended.message()) {
@@ -51,7 +41,7 @@ impl Comparison {
                 }
             }
             _ => {
-                let (results, is_storing) = offers.on_ended(ended, levels, cx);
+                let (results, is_storing) = offers.on_ended(ended, cx);
                 // Each further batch of those tags would be at the wrong level too.
                 results.levels.into_keys().for_each(|tag| self.skip(tag));
                 if results.failed {
@@ -62,7 +52,7 @@ impl Comparison {
                 }
             }
         }
-        self.send_next(&ended.job, ended.to.clone(), offers, cx)
+        self.send_next(offers, cx)
     }
 
     fn skip(&mut self, key: Id) {
@@ -75,13 +65,8 @@ impl Comparison {
         }
     }
 
-    fn narrow(
-        &mut self,
-        range: Range,
-        theirs: Digest,
-        &Offers { ring, since, .. }: &Offers,
-        cx: &Context,
-    ) {
+    fn narrow(&mut self, range: Range, theirs: Digest, offers: &Offers, cx: &Context) {
+        let Offers { ring, since, .. } = *offers;
         let ours = cx.disk.digest(ring, range, since);
         if ours == theirs {
             return;
@@ -99,7 +84,7 @@ impl Comparison {
     }
 
     /// Offers the next batch, or else compares the next ranges. Returns false if nothing is left.
-    fn send_next(&mut self, job: &Job, to: Endpoint, offers: &Offers, cx: &mut Context) -> bool {
+    fn send_next(&mut self, offers: &Offers, cx: &mut Context) -> bool {
         let (&Offers { ring, since, .. }, mut records) = (offers, Vec::new());
         while records.len() < MAX_BATCH
             && let Some(range) = self.to_offer.pop()
@@ -110,11 +95,11 @@ impl Comparison {
             records.extend(read.into_iter().filter(|record| !cx.blocks(record)));
         }
         if !records.is_empty() {
-            offers.offer(job, to, self.level, &records, cx);
+            offers.offer(&self.to, &records, cx);
         } else if !self.to_compare.is_empty() {
             let ranges =
                 self.to_compare.split_off(self.to_compare.len().saturating_sub(MAX_RANGES));
-            cx.lanes.put(job, to, Compare { ring, since, ranges });
+            cx.lanes.put(&self.to.job, self.to.holder.clone(), Compare { ring, since, ranges });
         } else {
             return false;
         }

@@ -4,16 +4,14 @@ use std::collections::BTreeSet;
 
 use tagring_spec::digest::{Place, Range};
 use tagring_spec::limits::MAX_BATCH;
-use tagring_spec::{Id, Peer, Ring};
+use tagring_spec::{Id, Ring};
 
-use super::offers::Offers;
+use super::offers::{Offers, Target};
 use crate::context::Context;
 use crate::disk::Shelf;
-use crate::job::Job;
 use crate::lanes::Ended;
-use crate::placement::{Acknowledgements, owned};
+use crate::placement::{Acknowledgements, View};
 use crate::ring::Positions;
-use crate::splitting::Levels;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct HandOver {
@@ -27,19 +25,12 @@ pub(super) struct HandOver {
 }
 
 impl HandOver {
-    pub(super) fn start(
-        job: &Job,
-        range: Range,
-        level: u8,
-        holders: Vec<Peer>,
-        offers: &Offers,
-        cx: &mut Context,
-    ) -> Self {
+    pub(super) fn start(to: &[Target], range: Range, offers: &Offers, cx: &mut Context) -> Self {
         let mut records = cx.disk.in_range(offers.ring, range, offers.since, MAX_BATCH);
         let last = records.last().map_or(range.last, |record| record.place());
         records.retain(|record| !cx.blocks(record));
-        for holder in holders.iter().filter(|_| !records.is_empty()) {
-            offers.offer(job, holder.endpoint(), level, &records, cx);
+        for holder in to.iter().filter(|_| !records.is_empty()) {
+            offers.offer(holder, &records, cx);
         }
         let offered = records.iter().map(|record| record.place()).collect();
         Self { offered, acknowledgements: Acknowledgements::default(), last, is_stuck: false }
@@ -50,14 +41,8 @@ impl HandOver {
         self.offered.retain(|place| !ids.contains(&place.id));
     }
 
-    pub(super) fn on_ended(
-        &mut self,
-        ended: &Ended,
-        offers: &mut Offers,
-        levels: &mut Levels,
-        cx: &mut Context,
-    ) {
-        let (results, _) = offers.on_ended(ended, levels, cx);
+    pub(super) fn on_ended(&mut self, ended: &Ended, offers: &mut Offers, cx: &mut Context) {
+        let (results, _) = offers.on_ended(ended, cx);
         self.acknowledgements.add(ended, &results, cx);
         // A holder that fails, or has another level, would do so for each further batch too.
         if results.failed {
@@ -73,10 +58,11 @@ impl HandOver {
 
     /// Drops what `copies` holders have acknowledged. Returns whether the hand-over is stuck.
     pub(super) fn finish(self, ring: Ring, positions: &Positions, cx: &mut Context) -> bool {
+        let view = View { ring, without: &[], positions };
         for place in self.offered {
             // A predecessor may have failed meanwhile, and made the node a holder again.
             if self.acknowledgements.count(place.id) >= cx.copies()
-                && owned(ring, cx.shard(ring, place), &[], positions, cx).is_none()
+                && view.owned(cx.shard(ring, place), cx).is_none()
             {
                 cx.disk.remove(Shelf::Held(ring), place.id);
             }

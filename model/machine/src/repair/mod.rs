@@ -11,18 +11,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use comparison::Comparison;
 use hand_over::HandOver;
-use offers::Offers;
+use offers::{Offers, Target};
 use tagring_spec::digest::{Place, Range};
 use tagring_spec::message::{Compare, Digests};
 use tagring_spec::{BaseUrl, Id, Peer, Ring, Shard};
 
 use crate::balance::Loads;
-use crate::context::Context;
+use crate::context::{Context, Progress};
 use crate::job::Job;
 use crate::lanes::Ended;
 use crate::owners::Holders;
 use crate::ring::Positions;
-use crate::splitting::Levels;
 
 const MAX_RANGES_AT_ONCE: usize = 32;
 
@@ -100,82 +99,99 @@ impl Repair {
         }
     }
 
-    pub(crate) fn on_holders(
+    pub(crate) fn on(
         &mut self,
         first: Place,
-        holders: &Holders,
+        news: Progress,
         positions: &Positions,
         cx: &mut Context,
     ) {
         let Some(mut part) = self.parts.remove(&first) else { return };
-        let (job, ring, Shard { tag, .. }) = (self.job(first), self.offers.ring, part.shard);
-        let (key, without) = (part.shard.key(), self.offers.without);
-        let found = holders.of(key, without.as_slice());
-        if let Work::FindingRelays(level) = part.work {
-            part.work = self.compare(&job, &part, holders.of_shards(tag, level, &[]), 0, cx);
-        } else if found.is_empty() && !holders.are_known(key) {
-            // The ring is out of reach, so the pass ends until the next round.
-            (self.uncut, self.loads) = (Vec::new(), None);
-            return;
-        } else {
-            self.cut(&mut part, holders, cx);
-            let own = found.iter().find(|holder| cx.is_own(holder));
-            let level = if ring == Ring::Relay { cx.disk.level(ring, tag) } else { 0 };
-            part.work = match own {
-                Some(_) if level > 0 => {
-                    cx.owners.find_shards(&job, ring, tag, level);
-                    Work::FindingRelays(level)
-                }
-                Some(own) => {
-                    let mut lacking = 0;
-                    if let Some(loads) = &mut self.loads {
-                        loads.add_range(own.index, part.range, part.shard, cx);
-                        // Not all of them, or one holder that lags for good would pin the others down.
-                        lacking = (found.len() - 1).min(2);
-                    }
-                    self.compare(&job, &part, found.clone(), lacking, cx)
-                }
-                // The node keeps what it has if it leaves, is unsure of the holders, or holds the
-                // subscriptions of a split tag.
-                None if without.is_some() || !holders.are_known(key) || level > 0 => {
-                    self.compare(&job, &part, found, 0, cx)
-                }
-                None => Work::HandingOver(HandOver::start(
-                    &job,
-                    part.range,
-                    part.shard.level,
-                    found,
-                    &self.offers,
-                    cx,
-                )),
-            };
+        match (news, &part.work) {
+            (Progress::Ended(ended), _) => self.on_ended(&mut part, &ended, cx),
+            (Progress::Found(relays), &Work::FindingRelays(level)) => {
+                part.work =
+                    self.compare(&part, relays.of_shards(part.shard.tag, level, &[]), 0, cx);
+            }
+            (Progress::Found(holders), _) => match self.choose_work(&mut part, &holders, cx) {
+                Some(work) => part.work = work,
+                // The ring is out of reach, so the pass ends until the next round.
+                None => return (self.uncut, self.loads) = (Vec::new(), None),
+            },
         }
-        self.go_on(part, positions, cx);
+        if cx.awaits(&self.job(first)) {
+            self.parts.insert(first, part);
+        } else {
+            let is_needed = match part.work {
+                Work::HandingOver(hand_over) => {
+                    self.uncut.extend(hand_over.rest(part.range));
+                    hand_over.finish(self.offers.ring, positions, cx)
+                }
+                Work::Comparing { lacking, .. } => lacking > 0,
+                Work::FindingHolders | Work::FindingRelays(_) => false,
+            };
+            if let Some(loads) = &mut self.loads {
+                loads.is_needed |= is_needed;
+            }
+        }
+        self.start_parts(cx);
     }
 
-    pub(crate) fn on_ended(
+    /// The two branches of the loop: compare a range that the node holds, or else hand it over.
+    fn choose_work(
         &mut self,
-        first: Place,
-        ended: &Ended,
-        positions: &Positions,
-        levels: &mut Levels,
+        part: &mut Part,
+        holders: &Holders,
         cx: &mut Context,
-    ) {
-        let Some(mut part) = self.parts.remove(&first) else { return };
+    ) -> Option<Work> {
+        let (&Offers { ring, without, .. }, tag) = (&self.offers, part.shard.tag);
+        let found = holders.of(part.shard.key(), without.as_slice());
+        let are_known = holders.are_known(part.shard.key());
+        if found.is_empty() && !are_known {
+            return None;
+        }
+        self.cut(part, holders, cx);
+        let level = if ring == Ring::Relay { cx.disk.level(ring, tag) } else { 0 };
+        Some(match found.iter().find(|holder| cx.is_own(holder)) {
+            Some(_) if level > 0 => {
+                cx.owners.find_shards(&self.job(part.range.first), ring, tag, level);
+                Work::FindingRelays(level)
+            }
+            Some(own) => {
+                let mut lacking = 0;
+                if let Some(loads) = &mut self.loads {
+                    loads.add_range(own.index, part.range, part.shard, cx);
+                    // Not all of them, or one holder that lags for good would pin the others down.
+                    lacking = (found.len() - 1).min(2);
+                }
+                self.compare(part, found, lacking, cx)
+            }
+            // The node keeps what it has if it leaves, is unsure of the holders, or holds the
+            // subscriptions of a split tag.
+            None if without.is_some() || !are_known || level > 0 => {
+                self.compare(part, found, 0, cx)
+            }
+            None => {
+                let to = self.targets(part, found, cx);
+                Work::HandingOver(HandOver::start(&to, part.range, &self.offers, cx))
+            }
+        })
+    }
+
+    fn on_ended(&mut self, part: &mut Part, ended: &Ended, cx: &mut Context) {
         match &mut part.work {
             Work::Comparing { holders, lacking } => {
                 if *lacking > 0 && comparison::has_most(ended, part.range, cx) {
                     *lacking -= 1;
                 }
                 let comparison = holders.get_mut(&ended.to.url);
-                if comparison.is_some_and(|c| !c.on_ended(ended, &mut self.offers, levels, cx)) {
+                if comparison.is_some_and(|c| !c.on_ended(ended, &mut self.offers, cx)) {
                     holders.remove(&ended.to.url);
                 }
             }
-            Work::HandingOver(hand_over) => hand_over.on_ended(ended, &mut self.offers, levels, cx),
+            Work::HandingOver(hand_over) => hand_over.on_ended(ended, &mut self.offers, cx),
             Work::FindingHolders | Work::FindingRelays(_) => {}
         }
-        self.go_on(part, positions, cx);
     }
 
     /// Asks for the holders of the first record in each range that is still to be cut.
@@ -190,9 +206,9 @@ impl Repair {
             let shard = cx.shard(ring, first);
             // A disk keeps the digest of each whole shard at hand.
             let range = Range { first: range.first.max(shard.range().first), ..range };
-            cx.owners.find_holders(&self.job(range.first), ring, [shard.key()]);
-            self.parts
-                .insert(range.first, Part { range, shard, work: Work::FindingHolders }.into());
+            cx.owners.find_holders(&self.job(range.first), ring, [shard.key()].into_iter());
+            let part = Part { range, shard, work: Work::FindingHolders };
+            self.parts.insert(range.first, part.into());
         }
     }
 
@@ -208,48 +224,19 @@ impl Repair {
         part.range.last = part.range.last.min(last);
     }
 
-    fn compare(
-        &self,
-        job: &Job,
-        part: &Part,
-        mut others: Vec<Peer>,
-        lacking: usize,
-        cx: &mut Context,
-    ) -> Work {
-        others.retain(|holder| !cx.is_own(holder));
-        let start = |to: Peer| {
-            (
-                to.url.clone(),
-                Comparison::start(
-                    job,
-                    to.endpoint(),
-                    part.range,
-                    part.shard.level,
-                    &self.offers,
-                    cx,
-                ),
-            )
+    fn compare(&self, part: &Part, holders: Vec<Peer>, lacking: usize, cx: &mut Context) -> Work {
+        let targets = self.targets(part, holders, cx).into_iter();
+        let start = |to: Target| {
+            (to.holder.url.clone(), Comparison::start(to, part.range, &self.offers, cx))
         };
-        Work::Comparing { holders: others.into_iter().map(start).collect(), lacking }
+        Work::Comparing { holders: targets.map(start).collect(), lacking }
     }
 
-    fn go_on(&mut self, part: Box<Part>, positions: &Positions, cx: &mut Context) {
-        if cx.awaits(&self.job(part.range.first)) {
-            self.parts.insert(part.range.first, part);
-        } else {
-            let is_needed = match part.work {
-                Work::HandingOver(hand_over) => {
-                    self.uncut.extend(hand_over.rest(part.range));
-                    hand_over.finish(self.offers.ring, positions, cx)
-                }
-                Work::Comparing { lacking, .. } => lacking > 0,
-                Work::FindingHolders | Work::FindingRelays(_) => false,
-            };
-            if let Some(loads) = &mut self.loads {
-                loads.is_needed |= is_needed;
-            }
-        }
-        self.start_parts(cx);
+    /// The holders other than the node itself.
+    fn targets(&self, part: &Part, holders: Vec<Peer>, cx: &Context) -> Vec<Target> {
+        let (job, level) = (self.job(part.range.first), part.shard.level);
+        let others = holders.iter().filter(|holder| !cx.is_own(holder));
+        others.map(|peer| Target { job: job.clone(), holder: peer.endpoint(), level }).collect()
     }
 
     /// The name of the range that starts at `first`. Those of a node that leaves differ from those

@@ -14,8 +14,7 @@ use crate::disk::Shelf;
 use crate::job::Job;
 use crate::lanes::Ended;
 use crate::placement::{Results, store_missing};
-use crate::records;
-use crate::splitting::Levels;
+use crate::{records, splitting};
 
 /// How many refused origins are remembered in one pass.
 const MAX_UNWANTED: usize = 4096;
@@ -33,32 +32,28 @@ pub(super) struct Offers {
     unwanted: BTreeSet<(BaseUrl, String)>,
 }
 
+/// One holder of the range that a job is repairing, and the level at which it was chosen.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Target {
+    pub(super) job: Job,
+    pub(super) holder: Endpoint,
+    pub(super) level: u8,
+}
+
 impl Offers {
     pub(super) fn new(ring: Ring, without: Option<IpAddr>, cx: &Context) -> Self {
         let since = (cx.now + CLOCK_SKEW + 1).saturating_sub(lifetime(ring));
         Self { ring, since, without, unwanted: BTreeSet::new() }
     }
 
-    pub(super) fn offer(
-        &self,
-        job: &Job,
-        to: Endpoint,
-        level: u8,
-        records: &[Record],
-        cx: &mut Context,
-    ) {
-        let (without, entries) =
-            (self.without.into_iter().collect(), records.iter().map(Record::entry).collect());
-        cx.lanes.put(job, to, Offer { ring: self.ring, level, without, entries });
+    pub(super) fn offer(&self, to: &Target, records: &[Record], cx: &mut Context) {
+        let (ring, level, without) = (self.ring, to.level, self.without.into_iter().collect());
+        let entries = records.iter().map(Record::entry).collect();
+        cx.lanes.put(&to.job, to.holder.clone(), Offer { ring, level, without, entries });
     }
 
     /// Reads a holder's results. Returns them, and whether a `store` of what it lacks follows.
-    pub(super) fn on_ended(
-        &mut self,
-        ended: &Ended,
-        levels: &mut Levels,
-        cx: &mut Context,
-    ) -> (Results, bool) {
+    pub(super) fn on_ended(&mut self, ended: &Ended, cx: &mut Context) -> (Results, bool) {
         let (results, shelf) = (Results::of(ended), Shelf::Held(self.ring));
         let pair =
             |record: &Record| (ended.to.url.clone(), registered(&record.origin.domain).to_owned());
@@ -68,7 +63,7 @@ impl Offers {
             }
         }
         for (&tag, &level) in &results.levels {
-            levels.learn(self.ring, tag, level, cx);
+            splitting::learn(self.ring, tag, level, cx);
         }
         let missing = results.missing.iter().filter_map(|entry| records::live(shelf, entry.id, cx));
         let wanted = missing

@@ -6,17 +6,18 @@ use tagring_spec::limits::DAY;
 use tagring_spec::message::{Holding, Reply, SplitRequest, Wish};
 use tagring_spec::{BaseUrl, Id, Peer, Ring, Shard, Split};
 
-use super::levels::{Levels, held};
+use super::levels::{self, held};
 use crate::balance::{self, Balancer};
-use crate::context::Context;
-use crate::disk::Kept;
+use crate::context::{Context, Progress};
 use crate::job::Job;
-use crate::lanes::Ended;
 use crate::owners::Holders;
 
-/// The exchanges that are under way, by the tag's key.
+/// A ring, and a tag's key on it.
+type Name = (Ring, Id);
+
+/// The exchanges that are under way.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Exchanges(BTreeMap<(Ring, Id), Exchange>);
+pub(crate) struct Exchanges(BTreeMap<Name, Exchange>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Exchange {
@@ -47,101 +48,69 @@ enum Stage {
 
 impl Exchanges {
     /// Starts one for each tag that has a split, a wish, or records that a holder has at another level.
-    pub(crate) fn start_all(
-        &mut self,
-        ring: Ring,
-        levels: &Levels,
-        balancer: &Balancer,
-        cx: &mut Context,
-    ) {
+    pub(crate) fn start_all(&mut self, ring: Ring, balancer: &Balancer, cx: &mut Context) {
         let mut tags: BTreeSet<Id> = cx.disk.splits(ring).into_iter().map(|(tag, _)| tag).collect();
         tags.extend(balancer.wished(ring));
-        let learned = levels.learned.range((ring, Id::ZERO)..=(ring, Id::MAX));
+        let learned = cx.levels.learned.range((ring, Id::ZERO)..=(ring, Id::MAX));
         tags.extend(learned.map(|(&(_, tag), _)| tag).filter(|&tag| held(ring, tag, cx) > 0));
         tags.retain(|&tag| !self.0.contains_key(&(ring, tag)));
         tags.into_iter().for_each(|tag| self.start(ring, tag, false, cx));
     }
 
     /// Starts one for each tag whose level the node has changed, once the last has ended.
-    pub(crate) fn start_changed(&mut self, levels: &mut Levels, cx: &mut Context) {
-        let idle: Vec<_> =
-            levels.changed.extract_if(.., |name| !self.0.contains_key(name)).collect();
-        idle.into_iter().for_each(|(ring, tag)| self.start(ring, tag, false, cx));
+    pub(crate) fn start_changed(&mut self, cx: &mut Context) {
+        let idle = cx.levels.changed.extract_if(.., |name| !self.0.contains_key(name));
+        for (ring, tag) in idle.collect::<Vec<_>>() {
+            self.start(ring, tag, false, cx);
+        }
     }
 
-    pub(crate) fn on_holders(
+    pub(crate) fn on(
         &mut self,
-        ring: Ring,
-        tag: Id,
-        holders: &Holders,
-        levels: &mut Levels,
+        name: Name,
+        news: Progress,
         balancer: &mut Balancer,
         cx: &mut Context,
     ) {
-        let Some(exchange) = self.0.get_mut(&(ring, tag)) else { return };
-        match exchange.stage {
-            Stage::Deciders { .. } => exchange.ask_deciders(holders, balancer, cx),
-            Stage::Holders { .. } => exchange.tell_holders(holders, cx),
+        let ((ring, tag), Some(mut exchange)) = (name, self.0.remove(&name)) else { return };
+        match (news, &exchange.stage) {
+            (Progress::Found(found), Stage::Deciders { .. }) => {
+                exchange.ask_deciders(&found, balancer, cx)
+            }
+            (Progress::Found(found), Stage::Holders { .. }) => exchange.tell_holders(&found, cx),
+            (Progress::Ended(ended), _) => {
+                let holding = match ended.message() {
+                    Some(Reply::Holding(holding)) => Some(holding.clone()),
+                    _ => None,
+                };
+                exchange.replies.insert(ended.to.url, holding);
+            }
         }
-        self.go_on(ring, tag, levels, balancer, cx);
-    }
-
-    pub(crate) fn on_ended(
-        &mut self,
-        ring: Ring,
-        tag: Id,
-        ended: Ended,
-        levels: &mut Levels,
-        balancer: &Balancer,
-        cx: &mut Context,
-    ) {
-        let Some(exchange) = self.0.get_mut(&(ring, tag)) else { return };
-        let holding = match ended.reply.map(|reply| reply.message) {
-            Some(Reply::Holding(holding)) => Some(holding),
-            _ => None,
-        };
-        exchange.replies.insert(ended.to.url, holding);
-        self.go_on(ring, tag, levels, balancer, cx);
-    }
-
-    fn start(&mut self, ring: Ring, tag: Id, was_cool: bool, cx: &mut Context) {
-        cx.owners.find_holders(&Job::Exchange(ring, tag), ring, [tag]);
-        let (stage, replies) = (Stage::Deciders { is_decider: false }, BTreeMap::new());
-        let exchange =
-            Exchange { ring, tag, sent: None, stage, found_all: false, replies, was_cool };
-        self.0.insert((ring, tag), exchange);
-    }
-
-    /// Ends a stage, once all of its replies have come.
-    fn go_on(
-        &mut self,
-        ring: Ring,
-        tag: Id,
-        levels: &mut Levels,
-        balancer: &Balancer,
-        cx: &mut Context,
-    ) {
         let job = Job::Exchange(ring, tag);
-        if cx.awaits(&job) {
-            return;
-        }
-        let Some(exchange) = self.0.remove(&(ring, tag)) else { return };
         match &exchange.stage {
+            _ if cx.awaits(&job) => drop(self.0.insert(name, exchange)),
             &Stage::Deciders { is_decider } => {
-                exchange.adopt(is_decider, levels, cx);
-                if let Some(split) = cx.disk.split(ring, tag).filter(|s| is_decider && s.reach > 0)
-                {
+                exchange.adopt(is_decider, cx);
+                let sent = cx.disk.split(ring, tag);
+                if let Some(split) = sent.filter(|split| is_decider && split.reach > 0) {
                     cx.owners.find_shards(&job, ring, tag, split.reach);
                     let stage = Stage::Holders { retired: BTreeSet::new() };
-                    self.0.insert((ring, tag), Exchange { sent: Some(split), stage, ..exchange });
+                    self.0.insert(name, Exchange { sent, stage, ..exchange });
                 }
             }
             Stage::Holders { retired } => {
-                if exchange.found_all && exchange.lower(retired, levels, balancer, cx) {
+                if exchange.found_all && exchange.lower(retired, balancer, cx) {
                     self.start(ring, tag, true, cx);
                 }
             }
         }
+    }
+
+    fn start(&mut self, ring: Ring, tag: Id, was_cool: bool, cx: &mut Context) {
+        cx.owners.find_shards(&Job::Exchange(ring, tag), ring, tag, 0);
+        let (stage, replies) = (Stage::Deciders { is_decider: false }, BTreeMap::new());
+        let new = Exchange { ring, tag, sent: None, stage, found_all: false, replies, was_cool };
+        self.0.insert((ring, tag), new);
     }
 }
 
@@ -179,7 +148,7 @@ impl Exchange {
     }
 
     /// A decider takes only a newer split. Any other node takes the deciders' word, if all answer.
-    fn adopt(&self, is_decider: bool, levels: &mut Levels, cx: &mut Context) {
+    fn adopt(&self, is_decider: bool, cx: &mut Context) {
         let (ring, tag, own) = (self.ring, self.tag, cx.disk.kept(self.ring, self.tag));
         let given = self.replies.values().flatten().filter_map(|holding| holding.split);
         let newest =
@@ -190,56 +159,43 @@ impl Exchange {
             let has_posts = ring == Ring::Storage && held(ring, tag, cx) > 0;
             let wanted = newest.filter(|_| has_posts || cx.now < heard + DAY);
             if wanted != self.sent || wanted.is_none() {
-                levels.keep(ring, tag, wanted.map(|split| Kept { split, heard }), cx);
+                levels::keep(ring, tag, wanted, heard, cx);
             }
         } else if let Some(newer) = newest.filter(|new| new.is_newer_than(own.map(|own| own.split)))
         {
-            levels.take(ring, tag, newer, is_decider, cx);
+            levels::take(ring, tag, newer, is_decider, cx);
         }
-        if cx
-            .disk
-            .split(ring, tag)
-            .is_some_and(|split| split.reach == 0 && !split.is_moving(cx.now))
-        {
-            levels.keep(ring, tag, None, cx);
+        let is_over = |split: Split| split.reach == 0 && !split.is_moving(cx.now);
+        if cx.disk.split(ring, tag).is_some_and(is_over) {
+            levels::keep(ring, tag, None, cx.now, cx);
         }
     }
 
     /// Lowers `reach` or the level, if the replies allow it. Returns whether to poll once more.
-    fn lower(
-        &self,
-        retired: &BTreeSet<BaseUrl>,
-        levels: &mut Levels,
-        balancer: &Balancer,
-        cx: &mut Context,
-    ) -> bool {
+    fn lower(&self, retired: &BTreeSet<BaseUrl>, balancer: &Balancer, cx: &mut Context) -> bool {
         let (ring, tag) = (self.ring, self.tag);
         let Some(split) = self.sent.filter(|_| cx.disk.split(ring, tag) == self.sent) else {
             return false;
         };
         let agreed = |url: &BaseUrl| {
-            let holding = self.replies.get(url)?.as_ref();
-            holding
-                .filter(|holding| holding.split.is_some_and(|theirs| theirs.age() == split.age()))
+            let holding = self.replies.get(url)?.as_ref()?;
+            if holding.split?.age() == split.age() { Some(holding) } else { None }
         };
         if split.reach > split.level {
             let is_empty = |holding: &Holding| ring == Ring::Relay || holding.held == 0;
             if retired.iter().all(|url| agreed(url).is_some_and(is_empty)) {
-                let split = Split { reach: split.level, ..split };
-                levels.keep(ring, tag, Some(Kept { split, heard: cx.now }), cx);
+                levels::keep(ring, tag, Some(Split { reach: split.level, ..split }), cx.now, cx);
             }
             return false;
         }
         let is_cool = |load: u64| load <= split.load / 4;
+        let says_cool = |url| agreed(url).is_some_and(|holding| holding.load.is_none_or(is_cool));
         let cool = cx.config.balance.is_some()
             && balance::has_shown(ring, split, cx)
-            && self
-                .replies
-                .keys()
-                .all(|url| agreed(url).is_some_and(|h| h.load.is_none_or(is_cool)))
+            && self.replies.keys().all(says_cool)
             && is_cool(balancer.largest_shard(ring, tag, cx));
         if cool && self.was_cool {
-            levels.change(ring, tag, Split { level: split.level - 1, ..split }, cx);
+            levels::change(ring, tag, Split { level: split.level - 1, ..split }, cx);
         }
         cool && !self.was_cool
     }

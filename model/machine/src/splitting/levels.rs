@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tagring_spec::digest::Range;
 use tagring_spec::limits::MAX_BATCH;
-use tagring_spec::{BaseUrl, Id, Record, Ring, Shard, Split};
+use tagring_spec::{BaseUrl, Id, Millis, Record, Ring, Shard, Split};
 
 use crate::context::Context;
 use crate::disk::Kept;
@@ -14,14 +14,6 @@ const MAX_LEARNED: usize = 4096;
 /// With this many splits on a ring, a node takes no more for tags of which it has nothing.
 const MAX_SPLITS: usize = 4096;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Levels {
-    /// What holders gave with `wrong_level`, by the tag's key. It only aims the node's own requests.
-    pub(super) learned: BTreeMap<(Ring, Id), u8>,
-    /// The tags whose level the node has changed, and whose holders it has yet to tell.
-    pub(super) changed: BTreeSet<(Ring, Id)>,
-}
-
 /// A record, and the shard to whose holders it goes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Placed {
@@ -29,70 +21,56 @@ pub(crate) struct Placed {
     pub(crate) shard: Shard,
 }
 
-impl Levels {
-    /// Places records on `ring` at the level that the node last learned. Subscriptions go to the
-    /// deciders.
-    pub(crate) fn place(&self, ring: Ring, records: &[Record], cx: &Context) -> Vec<Placed> {
-        let mut known = BTreeMap::new();
-        let placed = |record: &Record| {
-            let &mut (tag, level) = known.entry(record.place().key).or_insert_with(|| {
-                let tag = ring.key(&record.tag);
-                match self.learned.get(&(ring, tag)) {
-                    _ if record.ring() == Ring::Relay => (tag, 0),
-                    Some(&level) => (tag, level),
-                    None => (tag, cx.disk.level(ring, tag)),
-                }
-            });
-            Placed { record: record.clone(), shard: Shard::of(tag, level, record.id()) }
-        };
-        records.iter().map(placed).collect()
-    }
-
-    pub(crate) fn learn(&mut self, ring: Ring, tag: Id, level: u8, cx: &Context) {
-        self.learned.remove(&(ring, tag));
-        if level != cx.disk.level(ring, tag) {
-            if self.learned.len() >= MAX_LEARNED {
-                self.learned.pop_first();
+/// Places records on `ring` at the level that the node last learned. Subscriptions go to the deciders.
+pub(crate) fn place(ring: Ring, records: Vec<Record>, cx: &Context) -> Vec<Placed> {
+    let mut known = BTreeMap::new();
+    let placed = |record: Record| {
+        let &mut (tag, level) = known.entry(record.place().key).or_insert_with(|| {
+            let tag = ring.key(&record.tag);
+            match cx.levels.learned.get(&(ring, tag)) {
+                _ if record.ring() == Ring::Relay => (tag, 0),
+                Some(&level) => (tag, level),
+                None => (tag, cx.disk.level(ring, tag)),
             }
-            self.learned.insert((ring, tag), level);
+        });
+        Placed { shard: Shard::of(tag, level, record.id()), record }
+    };
+    records.into_iter().map(placed).collect()
+}
+
+pub(crate) fn learn(ring: Ring, tag: Id, level: u8, cx: &mut Context) {
+    let learned = &mut cx.levels.learned;
+    learned.remove(&(ring, tag));
+    if level != cx.disk.level(ring, tag) {
+        if learned.len() >= MAX_LEARNED {
+            learned.pop_first();
         }
+        learned.insert((ring, tag), level);
     }
+}
 
-    /// Puts a split in force, or none.
-    pub(super) fn keep(&mut self, ring: Ring, tag: Id, kept: Option<Kept>, cx: &mut Context) {
-        cx.disk.set_split(ring, tag, kept);
-        self.learned.remove(&(ring, tag));
-    }
+/// Puts a split in force, or none.
+pub(super) fn keep(ring: Ring, tag: Id, split: Option<Split>, heard: Millis, cx: &mut Context) {
+    cx.disk.set_split(ring, tag, split.map(|split| Kept { split, heard }));
+    cx.levels.learned.remove(&(ring, tag));
+}
 
-    /// Gives a split its next version, and has its holders told at once.
-    pub(super) fn change(&mut self, ring: Ring, tag: Id, split: Split, cx: &mut Context) {
-        let (version, reach) = (cx.now.max(split.version + 1), split.reach.max(split.level));
-        self.keep(
-            ring,
-            tag,
-            Some(Kept { split: Split { version, reach, ..split }, heard: cx.now }),
-            cx,
-        );
-        self.changed.insert((ring, tag));
-    }
+/// Gives a split its next version, and has its holders told at once.
+pub(super) fn change(ring: Ring, tag: Id, split: Split, cx: &mut Context) {
+    let (version, reach) = (cx.now.max(split.version + 1), split.reach.max(split.level));
+    keep(ring, tag, Some(Split { version, reach, ..split }), cx.now, cx);
+    cx.levels.changed.insert((ring, tag));
+}
 
-    /// Takes a decider's split if it is newer. A decider's own `reach` never shrinks by this (SPLIT-4).
-    pub(super) fn take(
-        &mut self,
-        ring: Ring,
-        tag: Id,
-        offered: Split,
-        is_decider: bool,
-        cx: &mut Context,
-    ) {
-        let split = match cx.disk.split(ring, tag) {
-            Some(own) if !offered.is_newer_than(Some(own)) => own,
-            Some(own) if is_decider => Split { reach: own.reach.max(offered.reach), ..offered },
-            None if held(ring, tag, cx) == 0 && cx.disk.splits(ring).len() >= MAX_SPLITS => return,
-            _ => offered,
-        };
-        self.keep(ring, tag, Some(Kept { split, heard: cx.now }), cx);
-    }
+/// Takes a decider's split if it is newer. A decider's own `reach` never shrinks by this (SPLIT-4).
+pub(super) fn take(ring: Ring, tag: Id, offered: Split, is_decider: bool, cx: &mut Context) {
+    let split = match cx.disk.split(ring, tag) {
+        Some(own) if !offered.is_newer_than(Some(own)) => own,
+        Some(own) if is_decider => Split { reach: own.reach.max(offered.reach), ..offered },
+        None if held(ring, tag, cx) == 0 && cx.disk.splits(ring).len() >= MAX_SPLITS => return,
+        _ => offered,
+    };
+    keep(ring, tag, Some(split), cx.now, cx);
 }
 
 /// The hosts that gave each level with `wrong_level`, by the tag's key.

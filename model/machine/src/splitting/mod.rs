@@ -6,6 +6,6 @@ mod reading;
 mod receiver;
 
 pub(crate) use exchange::Exchanges;
-pub(crate) use levels::{Claims, Levels, Placed};
+pub(crate) use levels::{Claims, Placed, learn, place};
 pub(crate) use reading::Reach;
-pub(crate) use receiver::Receiver;
+pub(crate) use receiver::Receiving;

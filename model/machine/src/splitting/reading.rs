@@ -15,7 +15,7 @@ pub(crate) struct Reach {
     tag: Id,
     /// The level that has been looked up, and its holders once they are found.
     level: u8,
-    holders: Holders,
+    pub(crate) holders: Holders,
     reach: u8,
     /// Whether a holder has said that posts may be on their way between shards.
     pub(crate) is_moving: bool,
@@ -24,12 +24,8 @@ pub(crate) struct Reach {
 impl Reach {
     pub(crate) fn find(job: &Job, tag: &Tag, cx: &mut Context) -> Self {
         let tag = Ring::Storage.key(tag);
-        cx.owners.find_holders(job, Ring::Storage, [tag]);
+        cx.owners.find_shards(job, Ring::Storage, tag, 0);
         Self { tag, ..Self::default() }
-    }
-
-    pub(crate) fn on_holders(&mut self, holders: Holders) {
-        self.holders = holders;
     }
 
     pub(crate) fn on_reply(&mut self, reply: &Reply, cx: &Context) {

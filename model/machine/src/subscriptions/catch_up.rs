@@ -10,7 +10,7 @@ use tagring_spec::message::{Changes, Reply, Selection};
 use tagring_spec::{BaseUrl, Code, Endpoint, Millis, Tag};
 
 use super::events::receive;
-use crate::context::Context;
+use crate::context::{Context, Progress};
 use crate::disk::Follow;
 use crate::job::Job;
 use crate::lanes::Ended;
@@ -71,37 +71,22 @@ impl CatchUp {
         }
     }
 
-    pub(crate) fn on_holders(&mut self, tag: &Tag, holders: Holders, cx: &mut Context) {
-        let Some(pass) = self.passes.get_mut(tag) else { return };
-        pass.reach.on_holders(holders);
-        // The application may have unsubscribed meanwhile.
-        if let Some(follow) = cx.disk.follow(tag) {
-            for holder in pass.reach.holders(&[]) {
-                if pass.asked.insert(holder.url.clone()) && !pass.reading.contains_key(&holder.url)
-                {
-                    let cursor = follow.cursors.get(&holder.url).cloned();
-                    pass.ask(holder.endpoint(), Reading::default(), cursor, &follow, cx);
-                }
-            }
-        }
-        self.go_on(tag, cx);
-    }
-
-    pub(crate) fn on_ended(&mut self, tag: &Tag, ended: Ended, cx: &mut Context) {
-        let Some(pass) = self.passes.get_mut(tag) else { return };
-        if let (Some(reading), Some(reply), Some(follow)) =
-            (pass.reading.remove(&ended.to.url), ended.reply, cx.disk.follow(tag))
-        {
-            self.unread.remove(tag);
-            pass.on_page(ended.to, reading, &reply, follow, cx);
-        }
-        self.go_on(tag, cx);
-    }
-
-    fn go_on(&mut self, tag: &Tag, cx: &mut Context) {
+    pub(crate) fn on(&mut self, tag: &Tag, news: Progress, cx: &mut Context) {
         let (job, Some(pass)) = (Job::CatchUp(tag.clone()), self.passes.get_mut(tag)) else {
             return;
         };
+        // The application may have unsubscribed meanwhile.
+        match (news, cx.disk.follow(tag)) {
+            (Progress::Found(holders), Some(follow)) => pass.on_holders(holders, &follow, cx),
+            (Progress::Found(_), None) => {}
+            (Progress::Ended(Ended { to, reply, .. }), follow) => {
+                let reading = pass.reading.remove(&to.url);
+                if let (Some(reading), Some(reply), Some(follow)) = (reading, reply, follow) {
+                    self.unread.remove(tag);
+                    pass.on_page(to, reading, &reply, follow, cx);
+                }
+            }
+        }
         pass.reach.widen(&job, cx);
         if cx.awaits(&job) {
             return;
@@ -118,6 +103,16 @@ impl CatchUp {
 }
 
 impl Pass {
+    fn on_holders(&mut self, holders: Holders, follow: &Follow, cx: &mut Context) {
+        self.reach.holders = holders;
+        for holder in self.reach.holders(&[]) {
+            if self.asked.insert(holder.url.clone()) && !self.reading.contains_key(&holder.url) {
+                let cursor = follow.cursors.get(&holder.url).cloned();
+                self.ask(holder.endpoint(), Reading::default(), cursor, follow, cx);
+            }
+        }
+    }
+
     fn ask(
         &mut self,
         holder: Endpoint,

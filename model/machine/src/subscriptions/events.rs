@@ -1,7 +1,6 @@
 //! Turning what arrives into events.
 
-use tagring_spec::confirm::Trust;
-use tagring_spec::message::{Deliver, Results};
+use tagring_spec::message::Results;
 use tagring_spec::{Code, Statement};
 
 use crate::context::Context;
@@ -9,9 +8,8 @@ use crate::disk::{Event, Shelf};
 use crate::records::{self, Admitted, Merged};
 
 /// Any node may deliver, since each record has its own signature (SUB-4).
-pub(crate) fn on_deliver(deliver: &Deliver, trust: &[Trust], cx: &mut Context) -> Results {
-    let admitted = records::admit(&deliver.records, trust, cx);
-    let results = admitted.into_iter().map(|record| record.and_then(|r| receive(&r, cx)).into());
+pub(crate) fn on_deliver(verdicts: Vec<Result<Admitted, Code>>, cx: &mut Context) -> Results {
+    let results = verdicts.into_iter().map(|record| record.and_then(|r| receive(&r, cx)).into());
     results.collect::<Vec<_>>().into()
 }
 

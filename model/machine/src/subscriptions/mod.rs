@@ -17,12 +17,8 @@ use crate::records;
 
 pub(crate) fn subscribe(tag: Tag, cx: &mut Context) {
     if cx.disk.follow(&tag).is_none() {
-        let follow = Follow {
-            tag: tag.clone(),
-            since: cx.now,
-            acknowledged: None,
-            cursors: BTreeMap::new(),
-        };
+        let (since, cursors) = (cx.now, BTreeMap::new());
+        let follow = Follow { tag: tag.clone(), since, acknowledged: None, cursors };
         cx.disk.set_follow(&tag, Some(follow));
         records::sign(Statement::Subscription, tag, cx);
     }
