@@ -3,7 +3,7 @@
 use std::mem::discriminant;
 
 use tagring_machine::Timer;
-use tagring_machine::disk::{MemoryDisk, Retry};
+use tagring_machine::disk::{MemoryDisk, Note, Retry};
 use tagring_spec::Ring;
 
 use crate::Model;
@@ -21,12 +21,14 @@ pub(crate) enum Hidden {
     ContactOrder,
     Cursors,
     BackOff,
+    /// Every document can be read, so no host ever needs to remember a key.
+    Keys,
     /// Each step begins a new round, so a host forgets the owners that it has looked up.
     Owners,
 }
 
 impl Hidden {
-    pub(crate) const ALL: [Self; 10] = [
+    pub(crate) const ALL: [Self; 11] = [
         Self::Records,
         Self::SteadyRings,
         Self::Fingers,
@@ -36,6 +38,7 @@ impl Hidden {
         Self::ContactOrder,
         Self::Cursors,
         Self::BackOff,
+        Self::Keys,
         Self::Owners,
     ];
 
@@ -50,6 +53,7 @@ impl Hidden {
             Self::ContactOrder => "the order in which peers were met",
             Self::Cursors => "cursors, and the order of arrival",
             Self::BackOff => "back-off",
+            Self::Keys => "the keys that a host has confirmed",
             Self::Owners => "the cache of owners",
         }
     }
@@ -77,7 +81,9 @@ impl Model {
                 Hidden::Records => self.data.is_none(),
                 Hidden::SelfLookups => self.data.is_some() && !self.can_split(),
                 Hidden::ContactOrder => !self.hides(Hidden::Contacts),
-                Hidden::Cursors | Hidden::BackOff | Hidden::Owners => self.data.is_some(),
+                Hidden::Cursors | Hidden::BackOff | Hidden::Keys | Hidden::Owners => {
+                    self.data.is_some()
+                }
                 Hidden::SteadyRings | Hidden::Fingers | Hidden::Turns | Hidden::Contacts => true,
             }
     }
@@ -102,6 +108,9 @@ impl Model {
 
     /// Erases what the model hides of a disk: mostly counters, which would grow for ever.
     pub(crate) fn hide(&self, disk: &mut MemoryDisk) {
+        if self.hides(Hidden::Keys) {
+            disk.notes.retain(|&(kind, _), _| kind != Note::Known);
+        }
         if self.hides(Hidden::Contacts) {
             disk.contacts.clear();
         }
@@ -118,8 +127,8 @@ impl Model {
         }
         if self.hides(Hidden::BackOff) {
             for retry in disk.outbox.values_mut() {
-                let Retry { due, failures } = retry;
-                (*due, *failures) = (0, 0);
+                let Retry { due, failures, copies, is_relayed: _, is_doubted: _ } = retry;
+                (*due, *failures, *copies) = (0, 0, 0);
             }
         }
     }

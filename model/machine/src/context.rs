@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tagring_spec::digest::Place;
+use tagring_spec::limits::CLOCK_SKEW;
 use tagring_spec::local::Answer;
 use tagring_spec::message::{Reply, Request};
 use tagring_spec::record::lifetime;
 use tagring_spec::{Endpoint, Id, Millis, Peer, Problem, Record, Ring, Shard};
 
+use crate::clock::Clock;
 use crate::config::Config;
 use crate::disk::Disk;
 use crate::io::Output;
@@ -28,11 +30,14 @@ pub(crate) struct Levels {
     pub(crate) learned: BTreeMap<(Ring, Id), u8>,
     /// The tags whose level the node has changed, and whose holders it has yet to tell.
     pub(crate) changed: BTreeSet<(Ring, Id)>,
+    /// The split tags to which the node does not attend in this round (SPLIT-12).
+    pub(crate) resting: BTreeSet<(Ring, Id)>,
 }
 
 pub(crate) struct Context<'a> {
     pub(crate) config: &'a Config,
     pub(crate) now: Millis,
+    pub(crate) clock: &'a mut Clock,
     pub(crate) disk: &'a mut dyn Disk,
     pub(crate) owners: &'a mut Owners,
     pub(crate) lanes: &'a mut Lanes,
@@ -88,6 +93,32 @@ impl Context<'_> {
     /// The shard in which a record lies at the level in force. Subscriptions lie at the deciders.
     pub(crate) fn shard(&self, ring: Ring, Place { key, id }: Place) -> Shard {
         Shard::of(key, if ring == Ring::Storage { self.disk.level(ring, key) } else { 0 }, id)
+    }
+
+    /// The time to write down. A clock that has fallen behind does not lower it.
+    pub(crate) fn stamp(&self) -> Millis {
+        let steady = self.clock.steady(self.disk);
+        if self.now + CLOCK_SKEW < steady { steady } else { self.now }
+    }
+
+    /// A time that has surely come.
+    pub(crate) fn passed(&self) -> Millis {
+        self.clock.passed(self.now, self.disk)
+    }
+
+    /// Times above this were written under a wrong clock.
+    pub(crate) fn horizon(&self) -> Millis {
+        self.clock.horizon(self.now, self.config.parameters.round_ms, self.disk)
+    }
+
+    pub(crate) fn is_misdated(&self, time: Millis) -> bool {
+        time > self.now && time > self.horizon()
+    }
+
+    /// The number after `last`, for an arrival or an event. Numbers follow the time, so a cursor from
+    /// before a restore or a lost disk does not lie ahead of what comes afterwards (HIST-3, API-13).
+    pub(crate) fn number_after(&self, last: u64) -> u64 {
+        (last + 1).max(self.clock.started.max(self.clock.steady(self.disk)) * 1000)
     }
 
     /// The lowest version on `ring` that has not expired.

@@ -56,7 +56,7 @@ pub enum Output {
 pub enum Timer {
     /// A round begins: forget the owners that lookups have found.
     Round,
-    /// Each round: delete what has expired.
+    /// Each round: read the clock, delete what has expired, and mend what is misdated.
     Expire,
     /// Each round: take or give up the positions that were decided on, and at the node's turn look
     /// for a move or a wish.
@@ -77,7 +77,8 @@ pub enum Timer {
     Splits(Ring),
     /// Each round: compare what we hold with the other holders.
     Repair(Ring),
-    /// Every fourth round: read what the holders of our tags have taken since the last time.
+    /// Every fourth round: read what the holders of our tags have taken since the last time, and
+    /// try again to confirm records that we took without knowing them.
     CatchUp,
     /// `limits::LEAVE_TIMEOUT` after [`Input::Leave`]: leave, whatever has not been passed on.
     LeaveDeadline,

@@ -24,6 +24,7 @@ pub(crate) enum Job {
     /// Deliveries to this subscriber.
     Delivery(Domain),
     CatchUp(Tag),
+    Recheck,
     /// The range that starts at this place.
     Repair(Ring, Place),
     Leave(Ring, Place),
@@ -96,7 +97,7 @@ impl Job {
             Self::Turn(_) => Purpose::Balance,
             Self::Attempt(_) => Purpose::Outbox,
             Self::Delivery(_) => Purpose::Delivery,
-            Self::CatchUp(_) => Purpose::CatchingUp,
+            Self::CatchUp(_) | Self::Recheck => Purpose::CatchingUp,
             Self::Repair(ring, _) => Purpose::Repair(ring),
             Self::Leave(..) => Purpose::Leaving,
             Self::Exchange(..) => Purpose::Splits,

@@ -11,6 +11,7 @@
 //! - Requests and replies have passed their `validate`, and senders have been confirmed.
 
 // What lies under every chapter.
+mod clock;
 mod config;
 mod context;
 pub mod disk;

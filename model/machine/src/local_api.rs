@@ -8,13 +8,13 @@ use tagring_spec::local::{
     LoadStatus, Owner, PositionStatus, PublishCall, RetractCall, SplitStatus, State, Status,
     Subscriptions, TagsCall,
 };
-use tagring_spec::message::{History, Mark, Selection};
+use tagring_spec::message::{Mark, Selection};
 use tagring_spec::{Code, Id, PostUri, Problem, Record, Ring, Statement, Tag};
 
 use crate::balance::{Balancer, Standing};
 use crate::context::Context;
-use crate::disk::Event;
-use crate::history::parse_cursor;
+use crate::disk::{Event, Retry};
+use crate::history::Cursor;
 use crate::owners::Holders;
 use crate::ring::Positions;
 use crate::{records, subscriptions};
@@ -45,19 +45,37 @@ pub(crate) fn retract(call: &RetractCall, cx: &mut Context) -> Result<Answer, Pr
 /// Signs the statement under each tag where it is not the node's last word already.
 fn state(statement: &Statement, tags: BTreeSet<Tag>, cx: &mut Context) {
     for tag in tags {
-        if records::own(statement, &tag, cx).is_none_or(|last| last.statement != *statement) {
-            records::sign(statement.clone(), tag, cx);
+        match records::own(statement, &tag, cx).filter(|last| last.statement == *statement) {
+            None => records::sign(statement.clone(), tag, cx),
+            // The node may have started from a backup, which lacks what it said since (API-12).
+            Some(last) if last.version <= cx.clock.started => {
+                let stored = Retry {
+                    copies: cx.config.network.copies,
+                    is_relayed: true,
+                    ..Retry::default()
+                };
+                let retry = cx.disk.retry(last.id()).unwrap_or(stored);
+                cx.disk.schedule(last.id(), Some(Retry { due: 0, is_doubted: true, ..retry }));
+                cx.signed.push(last.place().key);
+            }
+            Some(_) => {}
         }
     }
 }
 
 pub(crate) fn listings(uri: &PostUri, cx: &Context) -> Result<Answer, Problem> {
-    let listing = |record: Record| Listing {
-        tag: record.tag.clone(),
-        kind: kind(&record),
-        version: record.version,
-        copies: 0,
-        state: if cx.disk.retry(record.id()).is_some() { State::Accepted } else { State::Stored },
+    let listing = |record: Record| {
+        let (state, copies) = match cx.disk.retry(record.id()) {
+            Some(retry) => (State::Accepted, retry.copies),
+            None => (State::Stored, cx.config.network.copies),
+        };
+        Listing {
+            tag: record.tag.clone(),
+            kind: kind(&record),
+            version: record.version,
+            state,
+            copies,
+        }
     };
     let records: Vec<Listing> = own_about(uri, cx).into_iter().map(listing).collect();
     if records.is_empty() {
@@ -94,8 +112,10 @@ pub(crate) fn events(query: &EventsQuery, cx: &Context) -> Result<Answer, Proble
     let after = match query.after.as_deref() {
         None => 0,
         Some("now") => last,
+        // One from above the last was issued before a restore, unless it is from the future (API-13).
         Some(cursor) => {
-            cursor.parse().ok().filter(|&number| number <= last).ok_or_else(bad_cursor)?
+            let is_past = |&number: &u64| number < cx.number_after(last);
+            cursor.parse().ok().filter(is_past).ok_or_else(bad_cursor)?
         }
     };
     let event = |(number, Event { record, uri, .. }): (u64, Event)| local::Event {
@@ -113,15 +133,18 @@ pub(crate) fn events(query: &EventsQuery, cx: &Context) -> Result<Answer, Proble
 }
 
 /// What to ask the holders for. `until` is a mark like any other (HIST-8).
-pub(crate) fn history(query: &HistoryQuery) -> Result<History, Problem> {
+pub(crate) fn history(query: &HistoryQuery) -> Result<(Selection, Cursor), Problem> {
     let (tag, limit) = (Tag::normalise(&query.tag)?, limit(query.limit)?);
     if query.since.max(query.until) > Some(MAX_INTEGER) {
         return Err(Code::Malformed.because("since and until must be at most 2^53 - 1"));
     }
-    let cursor = query.cursor.as_deref().map(|text| parse_cursor(text).ok_or_else(bad_cursor));
+    let mut cursor = match &query.cursor {
+        Some(text) => Cursor::parse(text).ok_or_else(bad_cursor)?,
+        None => Cursor::default(),
+    };
     let until = query.until.map(|version| Mark { version, id: Id::ZERO });
-    let selection = Selection { tag, since: query.since.unwrap_or(0), limit };
-    Ok(History { selection, before: cursor.transpose()?.into_iter().chain(until).min() })
+    cursor.before = cursor.before.into_iter().chain(until).min();
+    Ok((Selection { tag, since: query.since.unwrap_or(0), limit }, cursor))
 }
 
 pub(crate) fn owner(found: &Holders) -> Result<Answer, Problem> {
@@ -154,7 +177,7 @@ pub(crate) fn status(positions: &Positions, balancer: &mut Balancer, cx: &Contex
         url: cx.config.node.url.clone(),
         positions: positions.collect(),
         outbox: cx.disk.outbox_len(),
-        copies: None,
+        copies: cx.disk.fewest_copies(),
         held: Held { relay, storage },
         loads,
         splits,

@@ -10,6 +10,7 @@ use tagring_spec::message::{Outcome, Reply, Request};
 use tagring_spec::{Code, Endpoint, Millis, NodeRef, Peer, Problem, Ring};
 
 use crate::balance::Balancer;
+use crate::clock::Clock;
 use crate::config::Config;
 use crate::context::{Context, Levels, Progress};
 use crate::disk::Disk;
@@ -17,15 +18,16 @@ use crate::history::{self, Reader};
 use crate::io::{Input, Output, Timer};
 use crate::job::{Caller, Errand, Job, Purpose, Ticket};
 use crate::lanes::Lanes;
+use crate::local_api;
 use crate::lookup::Lookups;
 use crate::owners::{Owners, Walk};
 use crate::placement::Write;
 use crate::publishing::{self, Outbox, Relaying};
+use crate::records::{self, Recheck};
 use crate::repair::{self, Repair};
 use crate::ring::{Duty, Position, Positions};
-use crate::splitting::{Exchanges, Receiving};
+use crate::splitting::{Attention, Exchanges, Receiving};
 use crate::subscriptions::{self, CatchUp};
-use crate::{local_api, records};
 
 /// How many requests and calls may wait for peers before further ones are refused as `busy`.
 const MAX_WAITING: usize = 1024;
@@ -34,6 +36,7 @@ const MAX_WAITING: usize = 1024;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Machine {
     config: Arc<Config>,
+    clock: Clock,
     owners: Owners,
     lanes: Lanes,
     levels: Levels,
@@ -45,9 +48,11 @@ struct Chapters {
     positions: Positions,
     lookups: Lookups,
     outbox: Outbox,
+    recheck: Recheck,
     catch_up: CatchUp,
     /// By ring.
     repairs: [Option<Box<Repair>>; 2],
+    attention: Attention,
     exchanges: Exchanges,
     balancer: Box<Balancer>,
     waiting: BTreeMap<Caller, Box<Waiting>>,
@@ -73,23 +78,18 @@ enum Life {
 }
 
 impl Machine {
-    /// A node that has just started: its positions join at the first round.
-    pub fn new(config: Arc<Config>) -> Self {
+    /// A node that starts at `now`. Its positions join at the first round.
+    pub fn new(config: Arc<Config>, now: Millis) -> Self {
         let chapters = Chapters { positions: Positions::new(&config), ..Chapters::default() };
-        Self {
-            config,
-            owners: Owners::default(),
-            lanes: Lanes::default(),
-            levels: Levels::default(),
-            chapters,
-        }
+        let (owners, lanes, levels) = (Owners::default(), Lanes::default(), Levels::default());
+        Self { config, clock: Clock::new(now), owners, lanes, levels, chapters }
     }
 
     /// Takes one step. `now` is the node's clock.
     pub fn handle(&mut self, input: Input, now: Millis, disk: &mut dyn Disk) -> Vec<Output> {
-        let Self { config, owners, lanes, levels, chapters } = self;
+        let Self { config, clock, owners, lanes, levels, chapters } = self;
         let (signed, outputs) = (Vec::new(), Vec::new());
-        let mut cx = Context { config, now, disk, owners, lanes, levels, signed, outputs };
+        let mut cx = Context { config, now, clock, disk, owners, lanes, levels, signed, outputs };
         chapters.on_input(input, &mut cx);
         while chapters.go_on(&mut cx) {}
         cx.lanes.flush(now, &mut cx.outputs);
@@ -151,7 +151,13 @@ impl Chapters {
         let Self { positions, balancer, .. } = self;
         match timer {
             Timer::Round => cx.owners.begin_round(),
-            Timer::Expire => records::expire(cx),
+            Timer::Expire => {
+                let is_alone = Ring::ALL.iter().all(|&ring| cx.contacts(ring).is_empty());
+                cx.clock.on_round(cx.now, cx.config.parameters.round_ms, is_alone, cx.disk);
+                records::expire(cx);
+                publishing::mend_dates(cx);
+                subscriptions::mend_dates(cx);
+            }
             Timer::Balance { ring, turn } => balancer.on_round(ring, turn, positions, cx),
             Timer::CheckPredecessor(ring) => positions.on_duty(ring, Duty::CheckPredecessor, cx),
             Timer::Stabilise(ring) => positions.on_duty(ring, Duty::Stabilise, cx),
@@ -162,13 +168,17 @@ impl Chapters {
             Timer::Renew => subscriptions::renew(cx),
             Timer::Outbox => self.outbox.on_round(cx),
             Timer::Splits(ring) if positions.is_member(ring) => {
-                self.exchanges.start_all(ring, balancer, cx);
+                let tags = self.attention.choose(ring, balancer, cx).into_iter();
+                self.exchanges.start_all(ring, tags.chain(balancer.wished(ring)), cx);
             }
             Timer::Repair(ring) if Repair::may_start(ring, positions, cx) => {
                 self.repairs[ring as usize]
                     .get_or_insert_with(|| Repair::start(ring, false, cx).into());
             }
-            Timer::CatchUp => self.catch_up.begin(),
+            Timer::CatchUp => {
+                self.catch_up.begin();
+                self.recheck.start(cx);
+            }
             Timer::Splits(_) | Timer::Repair(_) | Timer::LeaveDeadline => {}
         }
     }
@@ -193,7 +203,9 @@ impl Chapters {
                 Reply::Neighbourhood(positions.find(ask.ring, ask.to)?.neighbourhood())
             }
             Request::Notify(notify) => Reply::Neighbourhood(positions.on_notify(notify, cx)?),
-            Request::Deliver(_) => Reply::Results(subscriptions::on_deliver(verdicts, cx)),
+            Request::Deliver(_) => {
+                Reply::Results(subscriptions::on_deliver(verdicts, balancer.allowance(cx), cx))
+            }
             Request::Compare(compare) => Reply::Digests(repair::on_compare(&compare, cx)),
             Request::History(request) => Reply::Page(history::on_history(&request, cx)),
             Request::Changes(request) => Reply::Arrivals(history::on_changes(&request, cx)),
@@ -253,6 +265,9 @@ impl Chapters {
 
     fn on_reply(&mut self, ticket: Ticket, reply: Option<Vetted<Reply>>, cx: &mut Context) {
         let Ticket { errand, to } = ticket;
+        if reply.is_some() && to != cx.config.node.url {
+            cx.clock.on_answer(cx.now);
+        }
         match errand {
             Errand::Maintenance(ring, index) => {
                 self.positions.on_reply(ring, index, reply.map(|reply| reply.message), cx);
@@ -331,7 +346,8 @@ impl Chapters {
                 publishing::on_delivered(to, ended.to, cx)
             }
             (Job::Delivery(_), Progress::Found(_)) => {}
-            (Job::CatchUp(tag), news) => self.catch_up.on(tag, news, cx),
+            (Job::CatchUp(tag), news) => self.catch_up.on(tag, news, balancer.allowance(cx), cx),
+            (Job::Recheck, news) => self.recheck.on(news, cx),
             (&(Job::Repair(ring, first) | Job::Leave(ring, first)), news) => {
                 let repair = self.repairs[ring as usize].as_mut();
                 if let Some(repair) = repair.filter(|repair| repair.job(first) == job) {

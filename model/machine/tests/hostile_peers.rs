@@ -149,7 +149,7 @@ impl Rig {
             }),
             blocks: Blocks::default(),
         };
-        let mut machine = Machine::new(config.into());
+        let mut machine = Machine::new(config.into(), NOW);
         Ring::ALL.into_iter().for_each(|ring| machine.place(ring, 0, Some(peer(4)), vec![peer(2)]));
         Self {
             machine,

@@ -62,6 +62,9 @@ impl<K: Clone + Ord> Judge<K> {
         holder::judge(&seen, &self.walks);
         origin::judge(&seen, &self.acknowledgements);
         self.attempts.note(&seen, &self.walks);
+        let publishes =
+            self.asked.values().any(|asked| asked.request.operation() == Operation::Publish);
+        self.attempts.note_holders(&seen, &self.walks, publishes);
         self.relay.judge(&seen, &self.walks);
         subscriber::judge(&seen);
         history::judge(&seen);

@@ -18,6 +18,7 @@ pub struct Setup {
     pub successors: u8,
     pub seeds: Vec<BaseUrl>,
     pub blocks: Blocks,
+    pub balances: bool,
     pub disk_limit: Option<u64>,
 }
 

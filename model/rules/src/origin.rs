@@ -1,6 +1,6 @@
 //! What an origin signs, where it sends it, and when it calls it stored (chapter "Publishing").
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tagring_spec::digest::Entry;
 use tagring_spec::local::{Call, State};
@@ -8,7 +8,7 @@ use tagring_spec::message::{Operation, Outcome, Publish, Request};
 use tagring_spec::{PostUri, Record, Ring, Shard, Statement, Tag};
 
 use crate::acknowledgements::Acknowledgements;
-use crate::step::{Seen, named, results};
+use crate::step::{Seen, entries, named, results};
 use crate::walks::{Awaits, Unasked, Walks};
 use crate::{Node, Rule};
 
@@ -105,15 +105,22 @@ fn normal(typed: &[String]) -> Vec<Tag> {
     typed.iter().filter_map(|text| Tag::normalise(text).ok()).collect()
 }
 
-/// The records that the node has sent to relays, and that none has taken yet.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Attempts(BTreeMap<Entry, Attempt>);
+pub(crate) struct Attempts {
+    /// The records that the node has sent to relays, and that none has taken yet.
+    untaken: BTreeMap<Entry, Attempt>,
+    /// Those that no relay took, until they go to a holder or a request on the way there fails.
+    refused: BTreeSet<Entry>,
+    /// Those that a relay has taken, while they are in the outbox.
+    relayed: BTreeSet<Entry>,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Attempt {
     record: Record,
     level: u8,
     relays: Unasked,
+    is_past_relays: bool,
 }
 
 impl Attempts {
@@ -124,7 +131,8 @@ impl Attempts {
         {
             for (entry, outcome) in results(&asked.request, reply.as_ref()) {
                 if outcome == Outcome::Ok {
-                    self.0.remove(&entry);
+                    self.untaken.remove(&entry);
+                    self.relayed.insert(entry);
                 }
             }
             failed = reply.is_none().then_some(&asked.to.url);
@@ -132,28 +140,70 @@ impl Attempts {
         for (to, request) in &seen.sent {
             let Request::Publish(Publish { level, records }) = request else { continue };
             for record in records {
-                if self.0.get(&record.entry()).is_some_and(|known| known.level != *level) {
-                    self.0.remove(&record.entry());
+                if self.relayed.contains(&record.entry()) {
+                    seen.breach(Rule::RelayedOnce, format!("publishes {} again", named(record)));
                 }
-                let attempt = self.0.entry(record.entry()).or_insert_with(|| {
+                if self.untaken.get(&record.entry()).is_some_and(|known| known.level != *level) {
+                    self.untaken.remove(&record.entry());
+                }
+                self.refused.remove(&record.entry());
+                let attempt = self.untaken.entry(record.entry()).or_insert_with(|| {
                     let key = Shard::of(Ring::Relay.key(&record.tag), *level, record.id()).key();
                     let relays = walks.unasked(seen, Ring::Relay, key);
-                    Attempt { record: record.clone(), level: *level, relays }
+                    Attempt { record: record.clone(), level: *level, relays, is_past_relays: false }
                 });
                 attempt.relays.remove(&to.url);
             }
         }
         // A relay that has just failed need not be sent what was waiting for it.
         if let Some(url) = failed {
-            self.0.values_mut().for_each(|attempt| attempt.relays.remove(url));
+            self.untaken.values_mut().for_each(|attempt| attempt.relays.remove(url));
         }
     }
 
+    /// `publishes` says whether any `publish` is still in flight.
+    pub(crate) fn note_holders(&mut self, seen: &Seen, walks: &Walks, publishes: bool) {
+        if !publishes {
+            // Its attempt may have gone on to the holders while another's `publish` was in flight.
+            let waiting = self.untaken.iter().filter(|(_, attempt)| !attempt.is_past_relays);
+            self.refused.extend(waiting.map(|(&entry, _)| entry));
+        }
+        let has_failed = matches!(&seen.heard, Some((asked, None)) if asked.request.operation() != Operation::Publish);
+        if has_failed || walks.are_many() {
+            self.refused.clear();
+            self.untaken.values_mut().for_each(|attempt| attempt.is_past_relays = true);
+        }
+        for (_, request) in seen.sent.iter().filter(|(_, r)| r.operation() == Operation::Offer) {
+            for entry in entries(request) {
+                self.refused.remove(&entry);
+                self.untaken.entry(entry).and_modify(|attempt| attempt.is_past_relays = true);
+            }
+        }
+        let is_accepted = |entry: &Entry| {
+            let own = seen.after.disk.own.get(&entry.id);
+            own.is_some_and(|(r, state)| {
+                r.entry() == *entry && *state == State::Accepted && seen.may_show(r)
+            })
+        };
+        self.refused.retain(is_accepted);
+        self.relayed.retain(is_accepted);
+    }
+
     pub(crate) fn settle(&mut self, seen: &Seen, awaits: Awaits) {
-        if self.0.is_empty() || awaits(&[Operation::Publish], None) {
+        use Operation::{Lookup, Neighbours, Offer, Publish};
+        if !self.refused.is_empty() && !awaits(&[Lookup, Neighbours, Offer, Publish], None) {
+            for entry in std::mem::take(&mut self.refused) {
+                let how = format!(
+                    "offers the record {:.6} to no holder, since no relay took it",
+                    entry.id
+                );
+                seen.breach(Rule::HoldersAnyway, how);
+            }
+        }
+        if self.untaken.is_empty() || awaits(&[Operation::Publish], None) {
             return;
         }
-        for Attempt { record, relays, .. } in std::mem::take(&mut self.0).into_values() {
+        for Attempt { record, relays, .. } in std::mem::take(&mut self.untaken).into_values() {
             let own = seen.after.disk.own.get(&record.id());
             if let Some(relay) = relays.first().filter(|_| own.is_some_and(|(r, _)| *r == record)) {
                 let how = format!("gives up on {}, and has not tried {relay}", named(&record));
@@ -167,7 +217,7 @@ impl Attempts {
         node.disk.own.values().any(|(record, state)| {
             *state == State::Accepted
                 && record.ring() == Ring::Storage
-                && !self.0.contains_key(&record.entry())
+                && !self.untaken.contains_key(&record.entry())
         })
     }
 }

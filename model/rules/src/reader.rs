@@ -37,6 +37,7 @@ struct Holder {
     floor: Option<Mark>,
     /// Whether one page had all that it has of the tag.
     is_whole: bool,
+    is_full: bool,
     /// The IDs that it returned or was asked for.
     checked: BTreeSet<Id>,
 }
@@ -87,6 +88,7 @@ impl Reading {
                 let holder = self.holders.entry(asked.to.url.clone()).or_default();
                 holder.net = seen.net(&asked.to);
                 holder.pages += 1;
+                holder.is_full |= page.full;
                 holder.floor = page.records.last().filter(|_| page.more).map(Mark::from);
                 holder.is_whole = request.before.is_none() && !page.more;
                 holder.checked.extend(page.records.iter().map(Record::id));
@@ -98,7 +100,8 @@ impl Reading {
                 }
             }
             (Request::Fetch(fetch), reply) => {
-                let holder = self.holders.entry(asked.to.url.clone()).or_default();
+                // An origin and a holder also fetch, for reasons of their own.
+                let Some(holder) = self.holders.get_mut(&asked.to.url) else { return };
                 holder.checked.extend(&fetch.ids);
                 let found = reply.iter().flat_map(Reply::records);
                 self.fetched.extend(found.filter(|record| seen.is_valid(record)).map(Mark::from));
@@ -163,12 +166,14 @@ impl Reading {
 
     fn judge_complete(&self, seen: &Seen, page: &HistoryPage) {
         let hosts: BTreeSet<_> = self.holders.values().map(|holder| holder.net).collect();
-        let has_enough = !self.has_failed && hosts.len() >= seen.copies().into();
+        let full = self.holders.values().filter(|holder| holder.is_full).count();
+        let has_enough =
+            !self.has_failed && hosts.len() >= seen.copies().into() && 2 * full <= hosts.len();
         // Enough holders in all need not be enough for each shard.
         if page.complete != has_enough && (page.complete || !self.is_split) {
             let failures = if self.has_failed { "a failure" } else { "no failure" };
             let how = format!(
-                "says `complete` {}, after {} holders and {failures}",
+                "says `complete` {}, after {} holders, {full} of them full, and {failures}",
                 page.complete,
                 hosts.len()
             );

@@ -16,6 +16,8 @@ pub(crate) struct Relay {
     offered: BTreeMap<(u64, Entry), Passing>,
     /// The records that the node said it took, and has yet to pass on to all.
     taken: BTreeMap<Entry, Passing>,
+    /// On a node that balances: what it has taken. It need not pass a repeat on (BAL-11).
+    passed: BTreeSet<Entry>,
 }
 
 /// How far one record has been passed on.
@@ -41,12 +43,18 @@ impl Relay {
     pub(crate) fn judge(&mut self, seen: &Seen, walks: &Walks) {
         if let Some((caller, Got { request: Request::Publish(publish), .. })) = &seen.got {
             for record in &publish.records {
-                let passing = Passing {
+                let is_repeat = seen.setup.balances
+                    && (self.passed.contains(&record.entry())
+                        || self.offered.keys().any(|(_, entry)| *entry == record.entry()));
+                let mut passing = Passing {
                     record: record.clone(),
                     doubted: Some(relay_key(record, publish.level)),
                     subscribers: subscribers(seen, seen.before, &record.tag),
                     holders: Holders::Unsent(BTreeSet::new()),
                 };
+                if is_repeat {
+                    (passing.subscribers, passing.holders) = (BTreeSet::new(), Holders::Judged);
+                }
                 self.offered.insert((*caller, record.entry()), passing);
             }
         }
@@ -105,7 +113,12 @@ impl Relay {
                     if found_none && matches!(passing.holders, Holders::Unsent(_)) {
                         passing.holders = Holders::Judged;
                     }
-                    self.taken.insert(entry, passing);
+                    if seen.setup.balances {
+                        self.passed.insert(entry);
+                    }
+                    if passing.holders != Holders::Judged || !passing.subscribers.is_empty() {
+                        self.taken.insert(entry, passing);
+                    }
                 }
                 // A reply in a later step may rest on neighbours that have changed since.
                 Outcome::Refused(Code::NotHolder | Code::Unavailable)

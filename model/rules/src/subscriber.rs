@@ -1,5 +1,6 @@
 //! What becomes an event (chapter "Subscriptions").
 
+use tagring_spec::limits::CLOCK_SKEW;
 use tagring_spec::message::{Outcome, Reply, Request};
 use tagring_spec::{PostUri, Record, Statement};
 
@@ -11,7 +12,10 @@ pub(crate) fn judge(seen: &Seen) {
         let Request::Deliver(deliver) = &served.got.request else { continue };
         let results = results(&served.got.request, served.reply.as_ref().ok());
         for (record, (_, outcome)) in deliver.records.iter().zip(results) {
-            let is_due = seen.is_valid(record) && seen.after.disk.follows.contains_key(&record.tag);
+            let since = seen.after.disk.follows.get(&record.tag);
+            let is_due = seen.is_valid(record)
+                && since.is_some_and(|&since| record.version + CLOCK_SKEW >= since)
+                && has_room(seen, record);
             if is_due && !(outcome == Outcome::Ok && has_event(seen, record)) {
                 seen.breach(Rule::Delivered, format!("does not take {}", named(record)));
             }
@@ -19,7 +23,10 @@ pub(crate) fn judge(seen: &Seen) {
     }
     if let Some((_, Some(Reply::Arrivals(page)))) = &seen.heard {
         for record in page.records.iter().filter(|record| seen.is_valid(record)) {
-            if is_since_subscribing(seen, record) && !has_event(seen, record) {
+            if is_since_subscribing(seen, record)
+                && has_room(seen, record)
+                && !has_event(seen, record)
+            {
                 seen.breach(Rule::CaughtUp, format!("reads {}, and makes no event", named(record)));
             }
         }
@@ -53,6 +60,12 @@ fn judge_events(seen: &Seen) {
 
 fn is_since_subscribing(seen: &Seen, record: &Record) -> bool {
     seen.before.disk.follows.get(&record.tag).is_some_and(|&since| record.version >= since)
+}
+
+/// FAIR-8.
+fn has_room(seen: &Seen, record: &Record) -> bool {
+    let received = || seen.after.disk.events.values().map(|(event, _)| event.size()).sum::<u64>();
+    seen.setup.disk_limit.is_none_or(|limit| received() + record.size() <= limit / 4)
 }
 
 fn has_event(seen: &Seen, record: &Record) -> bool {

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use tagring_machine::disk::MemoryDisk;
-use tagring_machine::{Caller, Config, Input, Machine, Output, Purpose, Step, Ticket, Timer};
-use tagring_spec::limits::LEAVE_TIMEOUT;
+use tagring_machine::{
+    Caller, Config, Input, Machine, Output, Purpose, Step, Ticket, Timer, Trust, Vetted,
+};
+use tagring_spec::limits::{CLOCK_SKEW, LEAVE_TIMEOUT};
 use tagring_spec::local::{Answer, Call};
 use tagring_spec::message::{Operation, Reply, Request};
 use tagring_spec::{Endpoint, Millis, Problem};
@@ -21,6 +23,9 @@ pub(crate) const EPOCH: Millis = 1_800_000_000_000;
 
 /// Stands for the host at a URL or an address that a liar has invented.
 const NOBODY: usize = usize::MAX;
+
+/// The caller of an injected request.
+const INJECTOR: Caller = Caller(u64::MAX);
 
 /// What a lying host answers an honest one.
 pub type Lie = Box<dyn Fn(&Config, &Request) -> Reply>;
@@ -35,6 +40,10 @@ pub struct Network {
     /// The first rule that was broken, and by which host.
     pub breach: Option<(usize, Breach)>,
     pub lie: Option<Lie>,
+    /// The one operation about which liars lie, if not all.
+    pub lies_about: Option<Operation>,
+    /// While this is `Some`, each request is added to it, after its sender.
+    pub log: Option<Vec<(usize, Request)>>,
     pub tally: Tally,
     /// While this is `Some`, the body of each request and reply between hosts adds its bytes.
     pub weighed: Option<u64>,
@@ -48,6 +57,8 @@ pub struct Network {
     numbers: u64,
     documents: Hosts,
     exchanges: FxHashMap<Caller, Exchange>,
+    /// The reply to [`Network::inject`], once it has come.
+    injected: Option<Option<Reply>>,
 }
 
 pub struct Host {
@@ -57,6 +68,10 @@ pub struct Host {
     pub disk: MemoryDisk,
     /// How far its clock is ahead.
     pub skew: Millis,
+    /// By how much more it is wrong for now. Peers then refuse its requests, and it theirs.
+    pub jump: i64,
+    /// Until then it is not held to the rules, which suppose a clock that was never wrong.
+    pub excused_until: Millis,
     /// An operation that it is slow to answer, and by how much.
     pub slow: Option<(Operation, Millis)>,
     /// Hosts reach only those on the same side.
@@ -146,6 +161,9 @@ impl Network {
             judged: false,
             breach: None,
             lie: None,
+            lies_about: None,
+            log: None,
+            injected: None,
             weighed: None,
             tally,
             answers,
@@ -163,6 +181,31 @@ impl Network {
         self.now
     }
 
+    /// What a host's clock says.
+    pub fn clock(&self, host: usize) -> Millis {
+        (self.now + self.hosts[host].skew).saturating_add_signed(self.hosts[host].jump)
+    }
+
+    /// Hands a host a request in another's name, with this trust in its records, and waits for the reply.
+    pub fn inject(
+        &mut self,
+        from: usize,
+        to: usize,
+        message: Request,
+        trust: Trust,
+    ) -> Option<Reply> {
+        let (from, trust) =
+            (self.hosts[from].config.node.clone(), vec![trust; message.records().len()]);
+        self.input(
+            to,
+            Input::Request { caller: INJECTOR, from, request: Vetted { message, trust } },
+        );
+        while self.injected.is_none() {
+            self.advance_if_busy()?;
+        }
+        self.injected.take().flatten()
+    }
+
     /// Adds a host that is down.
     pub fn add(&mut self, config: Config) -> usize {
         self.documents.add(&config);
@@ -171,6 +214,8 @@ impl Network {
             machine: None,
             disk: MemoryDisk::default(),
             skew: 0,
+            jump: 0,
+            excused_until: 0,
             slow: None,
             side: 0,
             lies: false,
@@ -182,9 +227,9 @@ impl Network {
 
     /// Starts a host on the disk that it has. Its first round comes `after` this long.
     pub fn start(&mut self, host: usize, after: Millis) {
-        let started = &mut self.hosts[host];
+        let (now, started) = (self.clock(host), &mut self.hosts[host]);
         (started.machine, started.life) =
-            (Some(Machine::new(started.config.clone())), started.life + 1);
+            (Some(Machine::new(started.config.clone(), now)), started.life + 1);
         started.watch = None;
         let life = started.life;
         self.plan(after, Event::Round { host, life, number: 0 });
@@ -257,15 +302,18 @@ impl Network {
 
     /// Gives an input to a host, if it is up, and carries out what it asks.
     pub fn input(&mut self, host: usize, input: Input) {
-        let Host { machine: Some(machine), disk, skew, watch, .. } = &mut self.hosts[host] else {
+        let now = self.clock(host);
+        let Host { machine: Some(machine), disk, watch, excused_until, .. } = &mut self.hosts[host]
+        else {
             return;
         };
-        let now = self.now + *skew;
         let outputs = if self.judged && self.breach.is_none() {
             let new = || (Watch::new(machine, disk), Judge::default()).into();
             let (watch, judge) = &mut **watch.get_or_insert_with(new);
             let (outputs, breaches) = watch.step(judge, self.step, machine, input, now, disk);
-            self.breach = breaches.into_iter().next().map(|breach| (host, breach));
+            if self.now >= *excused_until {
+                self.breach = breaches.into_iter().next().map(|breach| (host, breach));
+            }
             outputs
         } else {
             (self.step)(machine, input, now, disk)
@@ -281,6 +329,9 @@ impl Network {
     }
 
     fn reply(&mut self, host: usize, caller: Caller, reply: Option<Reply>) {
+        if caller == INJECTOR {
+            return self.injected = Some(reply);
+        }
         let Some(Exchange { host: asker, request, .. }) = self.exchanges.get(&caller) else {
             return;
         };
@@ -309,7 +360,13 @@ impl Network {
                 Some(host)
             }
             Event::Request { caller, from, to, request } => {
-                let is_lied_to = self.hosts[to].lies && !self.hosts[from].lies;
+                if self.clock(from).abs_diff(self.clock(to)) > CLOCK_SKEW {
+                    self.reply(to, caller, None);
+                    return Some(to);
+                }
+                let is_lied_to = self.hosts[to].lies
+                    && !self.hosts[from].lies
+                    && self.lies_about.is_none_or(|operation| operation == request.operation());
                 if let Some(lie) = self.lie.as_ref().filter(|_| is_lied_to) {
                     self.reply(to, caller, Some(lie(&self.hosts[to].config, &request)));
                     return Some(to);
@@ -356,6 +413,9 @@ impl Network {
         let patience = config.parameters.timeout_ms * u64::from(request.operation().timeouts());
         let (life, to, caller) =
             (*life, self.documents.dial(to).unwrap_or(NOBODY), Caller(self.number()));
+        if let Some(log) = &mut self.log {
+            log.push((host, request.clone()));
+        }
         self.tally.requests += 1;
         self.tally.lookup_requests += u64::from(ticket.is_lookup());
         self.tally.records += request.items() as u64;

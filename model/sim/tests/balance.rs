@@ -1,6 +1,6 @@
-use tagring_machine::{Machine, PRODUCTION, Step};
+use tagring_machine::disk::Note;
+use tagring_machine::{Input, PRODUCTION, Step, Trust};
 use tagring_sim::balance::{self, Scheme, Workload, flood, read_capacities, read_tags};
-use tagring_spec::Ring;
 
 #[test]
 fn moves_and_splits_relieve_what_one_id_a_host_overloads() {
@@ -15,11 +15,12 @@ fn moves_and_splits_relieve_what_one_id_a_host_overloads() {
 }
 
 #[test]
-fn a_flooder_starves_modest_origins_only_if_start_times_are_forgotten() {
-    let forgetful: Step = |machine, input, now, disk| {
-        let own = machine.config().positions[0].1.clone();
-        *machine = Machine::new(machine.config().clone());
-        machine.place(Ring::Storage, 0, Some(own), Vec::new());
+fn a_flooder_starves_modest_origins_only_if_all_pay_as_one() {
+    let forgetful: Step = |machine, mut input, now, disk| {
+        if let Input::Request { request, .. } = &mut input {
+            request.trust.fill(Trust::Unconfirmed);
+        }
+        disk.notes.retain(|&(kind, _), _| kind != Note::Known);
         machine.handle(input, now, disk)
     };
     let setting = flood::Setting { origins: 9, flood: 100, days: 120, seed: 1 };

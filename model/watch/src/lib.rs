@@ -78,6 +78,7 @@ fn setup(config: &Config) -> Setup {
         successors: config.parameters.successors,
         seeds: config.seeds.clone(),
         blocks: config.blocks.clone(),
+        balances: config.balance.is_some(),
         disk_limit: config.balance.and_then(|balance| balance.disk_limit),
     }
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use serde_json::json;
 use tagring_spec::limits::MAX_BATCH;
 use tagring_spec::local::{
-    HistoryPage, HistoryQuery, Kind, Listings, PostQuery, PublishCall, RetractCall, State,
+    Deferred, HistoryPage, HistoryQuery, Kind, Listings, PostQuery, PublishCall, RetractCall, State,
 };
 use tagring_spec::{Millis, PostUri};
 
@@ -57,6 +57,9 @@ pub(crate) struct History {
     /// Only posts before this time
     #[arg(long, value_name = "MS")]
     until: Option<Millis>,
+    /// Read on from this cursor, which an earlier run has printed
+    #[arg(long)]
+    cursor: Option<String>,
 }
 
 pub(super) async fn publish(Publish { post, tags }: Publish) -> Result<()> {
@@ -78,9 +81,10 @@ impl Post {
         while self.wait && listings.records.iter().any(|record| record.state != State::Stored) {
             if started.elapsed() > Duration::from_secs(self.timeout) {
                 bail!(
-                    "not stored after {} seconds: the network has too few hosts, or refuses this node, \
-                     which its log would say. The post stays in the node's outbox",
-                    self.timeout
+                    "not stored after {} seconds (copies so far: {}): the network has too few hosts, \
+                     is full, or refuses this node, which its log would say. The post stays in the node's outbox",
+                    self.timeout,
+                    listings.records.iter().map(|record| record.copies).min().unwrap_or(0),
                 );
             }
             tokio::time::sleep((started.elapsed() / 4).clamp(POLL / 10, POLL)).await;
@@ -97,15 +101,22 @@ impl Post {
     }
 }
 
-pub(super) async fn history(History { target, tag, since, until }: History) -> Result<()> {
+pub(super) async fn history(History { target, tag, since, until, cursor }: History) -> Result<()> {
     let api = Api::of(&target.dir)?;
-    let mut query = HistoryQuery { tag, cursor: None, limit: Some(MAX_BATCH), since, until };
+    let mut query = HistoryQuery { tag, cursor, limit: Some(MAX_BATCH), since, until };
     let (mut posts, mut complete) = (Vec::new(), true);
     // A host and its delegate can each list the same post.
     let mut seen = HashSet::new();
+    let mut deferred: Vec<Deferred> = Vec::new();
     let tag = loop {
         let page: HistoryPage = api.get("history", &query).await?;
         complete &= page.complete;
+        for holder in page.deferred {
+            // Its first cursor reads all the rest.
+            if deferred.iter().all(|known| known.domain != holder.domain) {
+                deferred.push(holder);
+            }
+        }
         for post in page.posts.into_iter().filter(|post| seen.insert(post.uri.clone())) {
             if target.json { posts.push(post) } else { line(post.uri)? }
         }
@@ -115,11 +126,20 @@ pub(super) async fn history(History { target, tag, since, until }: History) -> R
         }
     };
     if target.json {
-        return line(json!({ "tag": tag, "posts": posts, "complete": complete }));
+        return line(
+            json!({ "tag": tag, "posts": posts, "complete": complete, "deferred": deferred }),
+        );
     }
-    if !complete {
-        note(format_args!("This may be incomplete: not every holder of #{tag} answered."));
-    } else if seen.is_empty() {
+    for Deferred { domain, cursor } in &deferred {
+        note(format_args!(
+            "Left out: a flood of posts that only {domain} has. To read them, add --cursor {cursor}"
+        ));
+    }
+    if !complete && deferred.is_empty() {
+        note(format_args!(
+            "This may be incomplete: some holders of #{tag} are missing, silent or full."
+        ));
+    } else if complete && seen.is_empty() {
         note(format_args!("#{tag} has no posts."));
     }
     Ok(())

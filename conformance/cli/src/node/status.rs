@@ -37,6 +37,9 @@ pub(super) async fn run(target: Target) -> Result<()> {
     let held = status.held;
     line(format_args!("records held: {} as a relay, {} in storage", held.relay, held.storage))?;
     line(format_args!("records in the outbox: {}", status.outbox))?;
+    if let Some(copies) = status.copies {
+        line(format_args!("fewest copies of a post in the outbox: {copies}"))?;
+    }
     subscriptions.iter().try_for_each(|subscription| {
         let state = if subscription.in_force { "in force" } else { "not in force yet" };
         line(format_args!("subscription to #{}: {state}", subscription.tag))

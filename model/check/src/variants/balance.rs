@@ -163,7 +163,7 @@ fn last_position(mut run: Run) -> Vec<Output> {
     let wanted = run.disk.indices(Ring::Storage);
     if run.machine.positions(Ring::Storage).any(|position| !wanted.contains(&position.own().index))
     {
-        *run.machine = Machine::new(run.machine.config().clone());
+        *run.machine = Machine::new(run.machine.config().clone(), run.now);
     }
     outputs
 }

@@ -83,6 +83,26 @@ pub(super) const VARIANTS: &[Variant] = &[
     )
     .also(&[Property::Rule(Rule::Stored)]),
     breach(
+        "relay-bound",
+        "an origin gives its attempt up when every relay is busy",
+        Rule::HoldersAnyway,
+        ("take-over", 2, 0, NONE),
+        step!(|run| match run.request() {
+            Some(Request::Publish(_)) => run.replying(Outcome::Refused(Code::Busy)),
+            _ => run.skipping(|_, request| matches!(request, Request::Offer(_)).then_some(None)),
+        }),
+    ),
+    breach(
+        "relayed-again",
+        "an origin goes to a relay in every attempt",
+        Rule::RelayedOnce,
+        ("replicas", 2, 1, CRASH),
+        step!(|mut run| {
+            run.disk.outbox.values_mut().for_each(|retry| retry.is_relayed = false);
+            run.handle()
+        }),
+    ),
+    breach(
         "shy-relay",
         "a relay refuses a `publish`",
         Rule::OnlyRelays,

@@ -112,7 +112,7 @@ fn unwanted_event(mut run: Run) -> Vec<Output> {
     let Some(Request::Deliver(deliver)) = run.request().cloned() else { return run.handle() };
     let follows = run.disk.follows.clone();
     for tag in deliver.records.iter().map(|record| &record.tag) {
-        let follow = Follow { tag: tag.clone(), since: 0, acknowledged: None, cursors: [].into() };
+        let follow = Follow::new(tag.clone(), 0);
         run.disk.set_follow(tag, Some(follow));
     }
     let outputs = run.handle();

@@ -118,7 +118,7 @@ impl Cast {
 
     /// A host that has just started.
     pub(crate) fn fresh(&self, host: HostId) -> Machine {
-        Machine::new(self.configs[usize::from(host)].clone())
+        Machine::new(self.configs[usize::from(host)].clone(), NOW)
     }
 
     /// A host in the ideal rings of `members`.

@@ -9,6 +9,7 @@ use crate::disk::Shelf;
 
 /// About 150,000 posts.
 const LEAST_STORAGE: u64 = 256 << 20;
+pub(super) const LEAST_DISK_LIMIT: u64 = 4 * LEAST_STORAGE;
 /// For a day: 50 kB a second.
 const LEAST_RELAY: u64 = 4 << 30;
 /// Over how many days the node's own traffic is averaged.
@@ -34,8 +35,9 @@ impl Capacity {
         Self {
             relay: declared.relay.unwrap_or(LEAST_RELAY.max(sent * 5 / 2)).clamp(1, MAX_INTEGER),
             storage: storage.clamp(1, MAX_INTEGER),
-            // Fair storage then takes a whole capacity at once, and as much again each year.
-            disk_limit: declared.disk_limit.unwrap_or(storage.max(LEAST_STORAGE).saturating_mul(4)),
+            disk_limit: declared
+                .disk_limit
+                .unwrap_or(storage.saturating_mul(4).max(LEAST_DISK_LIMIT)),
         }
     }
 

@@ -38,6 +38,11 @@ impl Loads {
         self.add(index, cx.disk.size(Ring::Storage, range), largest);
     }
 
+    /// Counts a split tag that repair has passed by, without knowing by which position it is held.
+    pub(crate) fn add_resting(&mut self, tag: Range, cx: &Context) {
+        self.add(u8::MAX, cx.disk.size(Ring::Storage, tag), None);
+    }
+
     pub(super) fn add(&mut self, index: u8, load: u64, largest: Option<(u64, Shard)>) {
         *self.by_index.entry(index).or_default() += load;
         self.largest = self.largest.max(largest.filter(|(_, shard)| shard.level < MAX_LEVEL));

@@ -1,9 +1,9 @@
-//! What a relay carries, and when a spike is too much for it (BAL-8).
+//! What is published to a relay, for each shard.
 
 use std::collections::BTreeMap;
 
 use tagring_spec::limits::{DAY, MAX_INTEGER};
-use tagring_spec::{Millis, Shard};
+use tagring_spec::{Id, Millis, Shard};
 
 use super::load::{Flow, Loads};
 
@@ -16,32 +16,21 @@ const MAX_FLOWS: usize = 65_536;
 pub(crate) struct Meter {
     flows: BTreeMap<Shard, Flow>,
     faded_at: Millis,
-    /// What the relay has carried ahead of twice its capacity's rate, and as of when.
-    ahead: (u64, Millis),
 }
 
 impl Meter {
-    /// Counts a record. If the relay is too busy to carry it, says for how long.
-    pub(super) fn carry(
-        &mut self,
-        shard: Shard,
-        flow: Flow,
-        capacity: u64,
-        now: Millis,
-    ) -> Result<(), Millis> {
+    pub(super) fn add(&mut self, shard: Shard, flow: Flow) {
         let earlier = self.flows.get(&shard).map(|flow| flow.bytes);
         if earlier.is_some() || self.flows.len() < MAX_FLOWS {
             self.flows.insert(shard, Flow { bytes: earlier.unwrap_or(0) + flow.bytes, ..flow });
         }
-        let (ahead, then) = self.ahead;
-        let ahead = ahead.saturating_sub(scaled(2 * capacity, now.saturating_sub(then), DAY));
-        match ahead.checked_sub(capacity.div_ceil(24)) {
-            Some(over) => Err(1 + scaled(over, DAY, 2 * capacity)),
-            None => {
-                self.ahead = (ahead + flow.bytes, now);
-                Ok(())
-            }
-        }
+    }
+
+    /// The flow of the tag's largest shard, in bytes a day.
+    pub(super) fn largest(&self, tag: Id) -> u64 {
+        let from = self.flows.range(Shard { tag, level: 0, number: 0 }..);
+        let flows = from.take_while(|(shard, _)| shard.tag == tag);
+        flows.map(|(_, flow)| scaled(flow.bytes, DAY, WINDOW)).max().unwrap_or(0)
     }
 
     /// Lets time pass, and forgets the flows that `current` rejects.
@@ -68,6 +57,6 @@ impl Meter {
     }
 }
 
-fn scaled(value: u64, times: u64, over: u64) -> u64 {
+pub(super) fn scaled(value: u64, times: u64, over: u64) -> u64 {
     (u128::from(value) * u128::from(times) / u128::from(over)).min(MAX_INTEGER.into()) as u64
 }

@@ -1,6 +1,7 @@
 //! The `balance` profile: measuring load, moving, wishing for splits, and limiting the disk
 //! (chapter "Balance").
 
+mod budget;
 mod capacity;
 mod load;
 mod meter;
@@ -10,13 +11,14 @@ mod turn;
 
 use std::collections::BTreeMap;
 
-use capacity::Capacity;
+use budget::Budget;
+use capacity::{Capacity, LEAST_DISK_LIMIT};
 pub(crate) use load::{Flow, Loads};
 use meter::{Meter, WINDOW};
 pub use plan::{CONVEX, Cost, Give, Move, Planner, Situation, Standing, Take};
-pub(crate) use room::{Room, registered};
+pub(crate) use room::{Room, is_full, may_receive};
 use tagring_spec::message::{Load, LoadRequest, Reply, Wish};
-use tagring_spec::{Code, Id, Millis, Problem, Ring, Shard, Split};
+use tagring_spec::{Code, Id, Millis, Problem, Record, Ring, Shard, Split};
 use turn::Turn;
 
 use crate::context::{Context, Progress};
@@ -30,6 +32,7 @@ pub(crate) struct Balancer {
     capacity: Option<Capacity>,
     rings: [OnRing; 2],
     meter: Meter,
+    budget: Budget,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -43,7 +46,6 @@ struct OnRing {
     /// A shard to be split, after its load, until the deciders have been told.
     wish: Option<(u64, Shard)>,
     turn: Option<Turn>,
-    starts: room::Starts,
 }
 
 impl Balancer {
@@ -88,9 +90,11 @@ impl Balancer {
         let own = self.standing(ring, cx).unwrap_or_default();
         let ends = positions.on(ring).flat_map(|p| p.predecessor().into_iter().chain([p.own()]));
         let on_ring = &mut self.rings[ring as usize];
+        // The clock may have been ahead then.
+        on_ring.changed_at = on_ring.changed_at.min(cx.stamp());
         let ends = ends.map(|peer| peer.id).collect();
         if on_ring.planner.on_round(round, ends, own.load, balance.pace) {
-            (on_ring.changed_at, on_ring.passes_due) = (cx.now, 2);
+            (on_ring.changed_at, on_ring.passes_due) = (cx.stamp(), 2);
         }
         if balance.pace.is_turn(round, first.id) {
             let wishes =
@@ -142,16 +146,32 @@ impl Balancer {
         (on_ring.loads, on_ring.passes_due) = (loads, on_ring.passes_due.saturating_sub(1));
     }
 
-    /// Counts a record that is published to the node, and says for how long it is too busy, if it is.
-    pub(crate) fn carry(&mut self, shard: Shard, flow: Flow, cx: &Context) -> Result<(), Millis> {
-        let Some(capacity) = self.capacity(cx) else { return Ok(()) };
-        self.meter.carry(shard, flow, capacity.on(Ring::Relay), cx.now)
+    /// Counts a record that is published to the node. Returns whether it is new, or for how long the
+    /// node is too busy for it.
+    pub(crate) fn carry(
+        &mut self,
+        record: &Record,
+        shard: Shard,
+        flow: Flow,
+        cx: &Context,
+    ) -> Result<bool, Millis> {
+        let Some(capacity) = self.capacity(cx) else { return Ok(true) };
+        if self.budget.is_repeat(record) {
+            return Ok(false);
+        }
+        self.meter.add(shard, flow);
+        self.budget.spend(record, flow.bytes, capacity.on(Ring::Relay), cx.now).map(|()| true)
+    }
+
+    /// How much the node keeps as a subscriber.
+    pub(crate) fn allowance(&mut self, cx: &Context) -> u64 {
+        self.capacity(cx).map_or(LEAST_DISK_LIMIT, |capacity| capacity.disk_limit)
     }
 
     /// One ring's part of the disk. `None` if the node has no limit.
-    pub(crate) fn room(&mut self, ring: Ring, cx: &Context) -> Option<Room<'_>> {
+    pub(crate) fn room(&mut self, ring: Ring, cx: &Context) -> Option<Room> {
         let limit = self.capacity(cx).filter(|capacity| capacity.disk_limit < u64::MAX)?.disk_limit;
-        Some(Room::new(ring, limit, &mut self.rings[ring as usize].starts, cx))
+        Some(Room::new(ring, limit, cx))
     }
 
     /// The key of the tag that the node wants split.
@@ -168,11 +188,9 @@ impl Balancer {
 
     /// The load of the largest shard of a tag that the node has anything of.
     pub(crate) fn largest_shard(&self, ring: Ring, tag: Id, cx: &Context) -> u64 {
-        let carried =
-            self.meter.flows().filter(|(shard, _)| shard.tag == tag).map(|(_, flow)| flow.bytes);
         let stored =
             || Shard::all(tag, cx.disk.level(ring, tag)).map(|s| cx.disk.size(ring, s.range()));
-        if ring == Ring::Relay { carried.max() } else { stored().max() }.unwrap_or(0)
+        if ring == Ring::Relay { self.meter.largest(tag) } else { stored().max().unwrap_or(0) }
     }
 
     /// `None` on a node that does not balance.

@@ -1,68 +1,54 @@
-//! Which records a limited disk takes: OpenDHT's admission test and fair queueing (FAIR-1 to FAIR-4).
+//! Which records a limited disk takes: OpenDHT's admission test, and fair shares (FAIR-1 to FAIR-8).
+//!
+//! A refused record waits in its origin's outbox, so there is no queue here to sort. Instead, the
+//! more a domain has, the more room it must leave free, and so the one with the least gets in first.
 
 use std::collections::BTreeMap;
 
+use tagring_spec::limits::DAY;
 use tagring_spec::record::lifetime;
-use tagring_spec::{Domain, Millis, Record, Ring, Statement};
+use tagring_spec::{Id, Millis, Record, Ring, Statement};
 
 use crate::context::Context;
-use crate::disk::{Shelf, era};
+use crate::disk::{Note, Shelf, UNKNOWN, era, registered};
+use crate::records::Admitted;
 
-/// How many domains' start times are kept. Beyond it the earliest are forgiven.
-const MAX_DOMAINS: usize = 65_536;
-
-/// Start-time fair queueing, in bytes times milliseconds.
-///
-/// A refused record waits in its origin's outbox, so there is no queue here to sort. Instead, the
-/// later a domain's start, the more room it must leave free, and so the earliest gets in first.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Starts {
-    /// The start of a domain that has been idle. It trails the latest start by a fixed lead.
-    earliest: u128,
-    later: BTreeMap<String, u128>,
-}
+/// For how many rounds a holder says that it has refused a tag's posts: two of the longest back-offs.
+const FULL_ROUNDS: u64 = 129;
 
 /// One ring's part of the disk, while a batch is taken.
-pub(crate) struct Room<'a> {
+pub(crate) struct Room {
     ring: Ring,
     bytes: u64,
     /// The size held of each era, by the era's end.
     usage: BTreeMap<Millis, u64>,
-    starts: &'a mut Starts,
 }
 
-impl<'a> Room<'a> {
-    pub(super) fn new(ring: Ring, limit: u64, starts: &'a mut Starts, cx: &Context) -> Self {
+impl Room {
+    pub(super) fn new(ring: Ring, limit: u64, cx: &Context) -> Self {
         let bytes = if ring == Ring::Relay { limit / 8 } else { limit - limit / 8 };
-        Self { ring, bytes, usage: cx.disk.usage(Shelf::Held(ring)).into_iter().collect(), starts }
+        Self { ring, bytes, usage: cx.disk.usage(Shelf::Held(ring)).into_iter().collect() }
     }
 
     /// Books room for a record that is to replace `held`, or says how long to wait.
     pub(crate) fn book(
         &mut self,
-        record: &Record,
+        Admitted { record, is_known, .. }: &Admitted,
         held: Option<&Record>,
-        now: Millis,
+        cx: &mut Context,
     ) -> Result<(), Millis> {
-        // Neither is larger than what it replaces, so neither is refused (FAIR-2).
-        let withdraws = matches!(
-            (&record.statement, held.map(|held| &held.statement)),
-            (Statement::Retraction { .. }, Some(Statement::Post { .. }))
-                | (Statement::Unsubscription, Some(Statement::Subscription))
-        );
-        let (life, end) = (lifetime(self.ring), era(self.ring, record.version));
-        if !withdraws {
-            let starts = &*self.starts;
-            let domain = registered(&record.origin.domain);
-            let start = starts.later.get(domain).copied().unwrap_or(0).max(starts.earliest);
-            let to_leave_free = ((start - starts.earliest) / u128::from(life)) as u64;
-            match self.ready_at(end, record.size() + to_leave_free, now) {
-                ready if ready > now => return Err(ready - now),
-                _ => {}
+        let end = era(self.ring, record.version);
+        if !withdraws(record, held) {
+            let payer = if *is_known { registered(&record.origin.domain) } else { UNKNOWN };
+            // With this, a lone domain fills four fifths of the burst: half of the disk limit.
+            let to_leave_free = cx.disk.share(self.ring, payer) / 4;
+            let ready = self.ready_at(end, record.size() + to_leave_free, cx.now);
+            if ready > cx.now {
+                if self.ring == Ring::Storage {
+                    cx.disk.set_note(Note::Full, bucket(record.place().key), Some(cx.stamp()));
+                }
+                return Err(ready - cx.now);
             }
-            let left = (record.version + life).saturating_sub(now);
-            let lead = u128::from(self.bytes / 8) * u128::from(life);
-            self.starts.advance(domain, start, u128::from(record.size()) * u128::from(left), lead);
         }
         if let Some(held) = held {
             let size = self.usage.entry(era(self.ring, held.version)).or_default();
@@ -77,7 +63,7 @@ impl<'a> Room<'a> {
     /// Just before an era expires, the disk has that era and all later ones, and what has been
     /// reserved until then. So those eras may fill the burst, plus the reserved rate times the age.
     fn ready_at(&self, end: Millis, size: u64, now: Millis) -> Millis {
-        let (burst, life) = (self.bytes / 2, lifetime(self.ring));
+        let (burst, life) = (self.bytes / 7 * 5, lifetime(self.ring));
         let ready = |end: Millis, total: u64| match total.checked_sub(burst) {
             None | Some(0) => 0,
             Some(over) => {
@@ -98,44 +84,34 @@ impl<'a> Room<'a> {
     }
 }
 
-impl Starts {
-    fn advance(&mut self, domain: &str, start: u128, commitment: u128, lead: u128) {
-        self.earliest = self.earliest.max(start.saturating_sub(lead));
-        self.later.insert(domain.to_owned(), start + commitment);
-        if self.later.len() > MAX_DOMAINS {
-            let mut starts: Vec<u128> = self.later.values().copied().collect();
-            let (_, &mut median, _) = starts.select_nth_unstable(MAX_DOMAINS / 2);
-            self.later.retain(|_, start| *start > median);
-        }
-    }
+/// Whether a subscriber with this allowance takes a record that is to replace `held` (FAIR-8).
+pub(crate) fn may_receive(
+    record: &Record,
+    held: Option<&Record>,
+    limit: u64,
+    cx: &Context,
+) -> bool {
+    let (own, all) = cx.disk.received(registered(&record.origin.domain));
+    // The record and its event are each counted whole, and each take half of that.
+    withdraws(record, held) || (own + all) / 2 + record.size() <= limit
 }
 
-/// The domain that somebody had to register. Names that a provider gives away under its own, which
-/// the Public Suffix List has in its private section, count as that provider's.
-pub(crate) fn registered(domain: &Domain) -> &str {
-    let is_public = |name: &str| {
-        let suffix = psl::suffix(name.as_bytes());
-        suffix.is_some_and(|suffix| suffix == name && suffix.typ() != Some(psl::Type::Private))
-    };
-    let mut name = domain.as_str();
-    while let Some((_, parent)) = name.split_once('.').filter(|(_, parent)| !is_public(parent)) {
-        name = parent;
-    }
-    name
+/// Whether posts of the tag with this key may be waiting for room here (FAIR-6).
+pub(crate) fn is_full(key: Id, cx: &Context) -> bool {
+    let lately = (FULL_ROUNDS * cx.config.parameters.round_ms).max(DAY / 24);
+    cx.disk.note(Note::Full, bucket(key)).is_some_and(|time| time.abs_diff(cx.stamp()) < lately)
 }
 
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn free_names_count_as_the_domain_that_was_registered() {
-        for (domain, registered) in [
-            ("a.b.example.org", "example.org"),
-            ("tags.example.co.uk", "example.co.uk"),
-            ("a.b.duckdns.org", "duckdns.org"),
-            ("a.node1.example", "node1.example"),
-            ("example", "example"),
-        ] {
-            assert_eq!(super::registered(&domain.parse().unwrap()), registered);
-        }
-    }
+/// Tags share 65,536 notes, so that a flood of them cannot grow the list.
+fn bucket(key: Id) -> Id {
+    Id::shifted(key.slot() >> 48, 240)
+}
+
+/// Neither is larger than what it replaces, so neither is refused (FAIR-2).
+fn withdraws(record: &Record, held: Option<&Record>) -> bool {
+    matches!(
+        (&record.statement, held.map(|held| &held.statement)),
+        (Statement::Retraction { .. }, Some(Statement::Post { .. }))
+            | (Statement::Unsubscription, Some(Statement::Subscription))
+    )
 }

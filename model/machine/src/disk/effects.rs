@@ -30,6 +30,25 @@ impl Shelf {
 pub struct Retry {
     pub due: Millis,
     pub failures: u32,
+    /// How many hosts acknowledged it in the last attempt.
+    pub copies: u8,
+    /// A relay has taken it (PUB-11).
+    pub is_relayed: bool,
+    /// The holders may have a later word of the node's, which it has forgotten (API-12).
+    pub is_doubted: bool,
+}
+
+/// A kind of fact that is no more than an ID and a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Note {
+    /// Under the ID zero: the latest steady time so far.
+    Steady,
+    /// When a key or a delegation was last confirmed, by its hash.
+    Known,
+    /// When a record was last refused for room, by the start of its tag's key.
+    Full,
+    /// When the node unsubscribed, by the tag's key.
+    Unfollowed,
 }
 
 /// A tag that the node subscribes to.
@@ -42,6 +61,23 @@ pub struct Follow {
     pub acknowledged: Option<Millis>,
     /// How far it has read each holder's arrivals.
     pub cursors: BTreeMap<BaseUrl, String>,
+    /// For each holder that gave a record which was refused for now.
+    pub returns: BTreeMap<BaseUrl, Return>,
+}
+
+/// Where and when a subscriber reads a holder's arrivals again.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Return {
+    pub cursor: Option<String>,
+    /// `None` once it has gone back, and until it refuses a record again.
+    pub due: Option<Millis>,
+    pub wait: Millis,
+}
+
+impl Follow {
+    pub fn new(tag: Tag, since: Millis) -> Self {
+        Self { tag, since, acknowledged: None, cursors: BTreeMap::new(), returns: BTreeMap::new() }
+    }
 }
 
 /// An event for the application.
@@ -64,6 +100,9 @@ pub fn era(ring: Ring, version: Millis) -> Millis {
     version.next_multiple_of(lifetime(ring) / 256)
 }
 
+/// Who pays for the records that a holder took without knowing them (FAIR-7). It is no domain.
+pub const UNKNOWN: &str = "";
+
 /// What a machine can ask of its disk. `since` always keeps versions at or above it.
 pub trait Disk {
     fn get(&self, shelf: Shelf, id: Id) -> Option<Record>;
@@ -76,6 +115,13 @@ pub trait Disk {
     fn last_arrival(&self) -> u64;
     /// Removes the records of `ring`'s kinds below a version from every shelf and the outbox.
     fn expire(&mut self, ring: Ring, since: Millis);
+    /// Marks a held post or retraction, until its ID is put again. One that is put is known.
+    fn set_known(&mut self, id: Id, is_known: bool);
+    /// The IDs from `first` on that are marked as not known, in order.
+    fn unknown(&self, first: Id, limit: usize) -> Vec<Id>;
+    fn is_known(&self, id: Id) -> bool {
+        self.unknown(id, 1) != [id]
+    }
 
     /// Held records in a range, in order of place.
     fn in_range(&self, ring: Ring, range: Range, since: Millis, limit: usize) -> Vec<Record>;
@@ -93,6 +139,15 @@ pub trait Disk {
     fn largest(&self, ring: Ring, range: Range) -> Option<(u64, Id)>;
     /// The size of each [`era`] on a shelf of held or own records, in order.
     fn usage(&self, shelf: Shelf) -> Vec<(Millis, u64)>;
+    /// The size of the held records that one registered domain pays for, or [`UNKNOWN`].
+    fn share(&self, ring: Ring, payer: &str) -> u64;
+    /// The size of the inbox and the events: of one registered domain, and of all.
+    fn received(&self, payer: &str) -> (u64, u64);
+
+    fn note(&self, kind: Note, id: Id) -> Option<Millis>;
+    fn set_note(&mut self, kind: Note, id: Id, time: Option<Millis>);
+    /// Removes the notes before `time`, and all but the last `keep` by time and ID. Returns their IDs, in order.
+    fn expire_notes(&mut self, kind: Note, time: Millis, keep: usize) -> Vec<Id>;
 
     /// The split whose tag's key is the first at or above `first`.
     fn next_split(&self, ring: Ring, first: Id) -> Option<(Id, Kept)>;
@@ -121,6 +176,8 @@ pub trait Disk {
 
     /// Own posts and retractions with this `H(uri)`, in order of tag.
     fn own_about(&self, uri_hash: Id) -> Vec<Record>;
+    /// Own records with a version above `time`, in order of ID.
+    fn own_after(&self, time: Millis) -> Vec<Record>;
     /// Puts an own record in the outbox, or takes it out.
     fn schedule(&mut self, id: Id, retry: Option<Retry>);
     fn retry(&self, id: Id) -> Option<Retry>;
@@ -128,14 +185,20 @@ pub trait Disk {
     /// but for those whose tags have these keys.
     fn due(&self, now: Millis, except: &[Id], limit: usize) -> Vec<Record>;
     fn outbox_len(&self) -> u64;
+    /// Makes the records that are due after `time` due at once.
+    fn hasten(&mut self, time: Millis);
+    /// The fewest copies of a post or retraction in the outbox for which an attempt has failed.
+    fn fewest_copies(&self) -> Option<u8>;
 
     fn follow(&self, tag: &Tag) -> Option<Follow>;
     /// The follows whose tags sort after `after`, in that order.
     fn follows(&self, after: Option<&Tag>, limit: usize) -> Vec<Follow>;
     fn set_follow(&mut self, tag: &Tag, follow: Option<Follow>);
+    /// Removes from the inbox the records of the tags with these keys.
+    fn forget(&mut self, keys: &[Id]);
 
-    /// Adds an event. Events are numbered from 1, and no number is used twice.
-    fn add_event(&mut self, event: Event);
+    /// Adds an event, with a number above the last.
+    fn add_event(&mut self, number: u64, event: Event);
     fn events(&self, after: u64, limit: usize) -> Vec<(u64, Event)>;
     fn last_event(&self) -> u64;
     /// Removes the events made before `time`.

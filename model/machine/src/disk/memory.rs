@@ -1,7 +1,7 @@
 //! A disk in memory, for the checker and the simulator. It is plain enough to be the oracle of the
 //! node's SQLite one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
@@ -10,7 +10,10 @@ use tagring_spec::limits::MAX_LEVEL;
 use tagring_spec::message::Mark;
 use tagring_spec::{Endpoint, Id, Millis, Record, Ring, Shard, Tag};
 
-use super::effects::{Disk, Event, Follow, Kept, Retry, Shelf, era};
+use super::effects::{Disk, Event, Follow, Kept, Note, Retry, Shelf, UNKNOWN, era};
+use super::payer::registered;
+
+const STORED: Shelf = Shelf::Held(Ring::Storage);
 
 /// A [`Disk`] that can be cloned, compared and hashed. Clones share their contents until a write.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -22,6 +25,8 @@ pub struct Contents {
     /// Each with its arrival.
     pub records: BTreeMap<(Shelf, Id), (u64, Record)>,
     pub last_arrival: u64,
+    pub unknown: BTreeSet<Id>,
+    pub notes: BTreeMap<(Note, Id), Millis>,
     pub outbox: BTreeMap<Id, Retry>,
     pub follows: BTreeMap<Tag, Follow>,
     pub events: BTreeMap<u64, Event>,
@@ -47,7 +52,7 @@ impl DerefMut for MemoryDisk {
 
 impl MemoryDisk {
     /// The records on a shelf, in order of ID.
-    pub fn records(&self, shelf: Shelf) -> impl Iterator<Item = &Record> {
+    pub fn records(&self, shelf: Shelf) -> impl Iterator<Item = &Record> + Clone {
         self.shelf(shelf).map(|(_, record)| record)
     }
 
@@ -56,7 +61,7 @@ impl MemoryDisk {
         (self.last_arrival, self.records.len(), self.outbox.len())
     }
 
-    fn shelf(&self, shelf: Shelf) -> impl Iterator<Item = &(u64, Record)> {
+    fn shelf(&self, shelf: Shelf) -> impl Iterator<Item = &(u64, Record)> + Clone {
         self.records.range((shelf, Id::ZERO)..=(shelf, Id::MAX)).map(|(_, stored)| stored)
     }
 
@@ -70,6 +75,11 @@ impl MemoryDisk {
         let range = Range { first: shard(first).first, last: shard(last).last };
         summed(self.held(ring, range, 0).map(|record| (record.place().key, record.size())))
     }
+}
+
+fn is_under(record: &Record, payer: &str) -> bool {
+    let domain = &record.origin.domain;
+    domain.as_str().ends_with(payer) && registered(domain) == payer
 }
 
 fn summed<K: Ord>(sizes: impl Iterator<Item = (K, u64)>) -> BTreeMap<K, u64> {
@@ -91,12 +101,16 @@ impl Disk for MemoryDisk {
     }
 
     fn put(&mut self, shelf: Shelf, record: Record, arrival: u64) {
+        self.remove(shelf, record.id());
         self.last_arrival = self.last_arrival.max(arrival);
         self.records.insert((shelf, record.id()), (arrival, record));
     }
 
     fn remove(&mut self, shelf: Shelf, id: Id) {
         self.records.remove(&(shelf, id));
+        if shelf == STORED {
+            self.unknown.remove(&id);
+        }
     }
 
     fn count(&self, ring: Ring) -> u64 {
@@ -108,9 +122,22 @@ impl Disk for MemoryDisk {
     }
 
     fn expire(&mut self, ring: Ring, since: Millis) {
-        let Contents { records, outbox, .. } = &mut **self;
+        let Contents { records, outbox, unknown, .. } = &mut **self;
         records.retain(|_, (_, record)| record.ring() != ring || record.version >= since);
         outbox.retain(|&id, _| records.contains_key(&(Shelf::Own, id)));
+        unknown.retain(|&id| records.contains_key(&(STORED, id)));
+    }
+
+    fn set_known(&mut self, id: Id, is_known: bool) {
+        if is_known {
+            self.unknown.remove(&id);
+        } else if self.records.contains_key(&(STORED, id)) {
+            self.unknown.insert(id);
+        }
+    }
+
+    fn unknown(&self, first: Id, limit: usize) -> Vec<Id> {
+        self.unknown.range(first..).take(limit).copied().collect()
     }
 
     fn in_range(&self, ring: Ring, range: Range, since: Millis, limit: usize) -> Vec<Record> {
@@ -134,7 +161,7 @@ impl Disk for MemoryDisk {
     }
 
     fn arrivals(&self, key: Id, since: Millis, after: u64, limit: usize) -> Vec<(u64, Record)> {
-        let later = self.shelf(Shelf::Held(Ring::Storage)).filter(|(arrival, record)| {
+        let later = self.shelf(STORED).filter(|(arrival, record)| {
             *arrival > after && record.place().key == key && record.version >= since
         });
         first_by(later.cloned(), limit, |(arrival, _)| *arrival)
@@ -151,6 +178,41 @@ impl Disk for MemoryDisk {
     fn usage(&self, shelf: Shelf) -> Vec<(Millis, u64)> {
         let sizes = self.records(shelf).map(|r| (era(r.ring(), r.version), r.size()));
         summed(sizes).into_iter().collect()
+    }
+
+    fn share(&self, ring: Ring, payer: &str) -> u64 {
+        let pays = |record: &&Record| match self.unknown.contains(&record.id()) {
+            true => payer == UNKNOWN,
+            false => is_under(record, payer),
+        };
+        self.records(Shelf::Held(ring)).filter(pays).map(Record::size).sum()
+    }
+
+    fn received(&self, payer: &str) -> (u64, u64) {
+        let all = self.records(Shelf::Inbox).chain(self.events.values().map(|event| &event.record));
+        let own = all.clone().filter(|record| is_under(record, payer));
+        (own.map(Record::size).sum(), all.map(Record::size).sum())
+    }
+
+    fn note(&self, kind: Note, id: Id) -> Option<Millis> {
+        self.notes.get(&(kind, id)).copied()
+    }
+
+    fn set_note(&mut self, kind: Note, id: Id, time: Option<Millis>) {
+        match time {
+            Some(time) => self.notes.insert((kind, id), time),
+            None => self.notes.remove(&(kind, id)),
+        };
+    }
+
+    fn expire_notes(&mut self, kind: Note, time: Millis, keep: usize) -> Vec<Id> {
+        let all = self.notes.range((kind, Id::ZERO)..=(kind, Id::MAX));
+        let kept = all.map(|(&(_, id), &then)| (then, id)).filter(|&(then, _)| then >= time);
+        let oldest = first_by(kept, keep, |&note| std::cmp::Reverse(note)).pop();
+        let is_old = |&(of, id): &(Note, Id), then: &mut Millis| {
+            of == kind && oldest.is_none_or(|oldest| (*then, id) < oldest)
+        };
+        self.notes.extract_if(.., is_old).map(|((_, id), _)| id).collect()
     }
 
     fn next_split(&self, ring: Ring, first: Id) -> Option<(Id, Kept)> {
@@ -178,6 +240,10 @@ impl Disk for MemoryDisk {
         first_by(about.cloned(), usize::MAX, |record| record.tag.clone())
     }
 
+    fn own_after(&self, time: Millis) -> Vec<Record> {
+        self.records(Shelf::Own).filter(|record| record.version > time).cloned().collect()
+    }
+
     fn schedule(&mut self, id: Id, retry: Option<Retry>) {
         match retry {
             Some(retry) => self.outbox.insert(id, retry),
@@ -201,6 +267,16 @@ impl Disk for MemoryDisk {
         self.outbox.len() as u64
     }
 
+    fn hasten(&mut self, time: Millis) {
+        self.outbox.values_mut().filter(|retry| retry.due > time).for_each(|retry| retry.due = 0);
+    }
+
+    fn fewest_copies(&self) -> Option<u8> {
+        let is_post = |id| self.get(Shelf::Own, id).is_some_and(|r| r.ring() == Ring::Storage);
+        let tried = self.outbox.iter().filter(|&(&id, retry)| retry.failures > 0 && is_post(id));
+        tried.map(|(_, retry)| retry.copies).min()
+    }
+
     fn follow(&self, tag: &Tag) -> Option<Follow> {
         self.follows.get(tag).cloned()
     }
@@ -221,8 +297,12 @@ impl Disk for MemoryDisk {
         };
     }
 
-    fn add_event(&mut self, event: Event) {
-        let number = self.last_event + 1;
+    fn forget(&mut self, keys: &[Id]) {
+        self.records
+            .retain(|&(on, _), (_, r)| on != Shelf::Inbox || !keys.contains(&r.place().key));
+    }
+
+    fn add_event(&mut self, number: u64, event: Event) {
         self.last_event = number;
         self.events.insert(number, event);
     }

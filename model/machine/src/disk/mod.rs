@@ -2,6 +2,8 @@
 
 mod effects;
 mod memory;
+mod payer;
 
-pub use effects::{Disk, Event, Follow, Kept, Retry, Shelf, era};
+pub use effects::{Disk, Event, Follow, Kept, Note, Retry, Return, Shelf, UNKNOWN, era};
 pub use memory::{Contents, MemoryDisk};
+pub use payer::registered;

@@ -4,6 +4,7 @@ use tagring_spec::limits::MAX_BATCH;
 use tagring_spec::message::{Arrivals, Changes, Fetch, Found, History, Mark, Page, Selection};
 use tagring_spec::{Id, Millis, Record, Ring};
 
+use crate::balance::is_full;
 use crate::context::Context;
 use crate::disk::Shelf;
 use crate::records;
@@ -16,7 +17,7 @@ pub(crate) fn on_history(history: &History, cx: &Context) -> Page {
         records.into_iter().map(|record| (Mark::from(&record), record)).collect()
     });
     let records = marked.into_iter().map(|(_, record)| record).collect();
-    Page { records, more, split: cx.disk.split(Ring::Storage, key), full: false }
+    Page { records, more, split: cx.disk.split(Ring::Storage, key), full: is_full(key, cx) }
 }
 
 /// A cursor is the number of the last arrival read. One from the future is not this disk's (HIST-3).

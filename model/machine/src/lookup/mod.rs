@@ -79,7 +79,7 @@ impl Lookups {
             && !lookup.is_members
             && cx.contacts(id.ring).iter().any(|contact| contact.url == *from)
         {
-            self.silent.retain(|_, time| cx.now < *time + SILENCE);
+            self.silent.retain(|_, time| time.abs_diff(cx.now) < SILENCE);
             self.silent.insert(from.clone(), cx.now);
         }
         lookup.on_reply(reply);
@@ -106,8 +106,9 @@ impl Lookups {
         cx: &Context,
     ) -> (Vec<Endpoint>, Vec<Endpoint>) {
         let contacts = if is_member { Vec::new() } else { cx.contacts(ring) };
-        let is_silent =
-            |url: &BaseUrl| self.silent.get(url).is_some_and(|time| cx.now < time + SILENCE);
+        let is_silent = |url: &BaseUrl| {
+            self.silent.get(url).is_some_and(|time| time.abs_diff(cx.now) < SILENCE)
+        };
         contacts.into_iter().partition(|contact| !is_silent(&contact.url))
     }
 }

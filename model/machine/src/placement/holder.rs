@@ -94,8 +94,8 @@ fn merge(
     reply: &mut Results,
     cx: &mut Context,
 ) -> Result<Outcome, Code> {
-    records::merge(Shelf::Held(admitted.record.ring()), admitted, cx, |held, now| {
-        let booked = room.map_or(Ok(()), |room| room.book(&admitted.record, held, now));
+    records::merge(Shelf::Held(admitted.record.ring()), admitted, cx, |held, cx| {
+        let booked = room.map_or(Ok(()), |room| room.book(admitted, held, cx));
         booked.map_err(|wait| refuse_for(wait, Code::Full, reply))
     })?;
     Ok(Outcome::Ok)
@@ -104,6 +104,10 @@ fn merge(
 /// STORE-2.
 fn look_for(ring: Ring, entry: &Entry, cx: &Context) -> Result<Outcome, Code> {
     match records::live(Shelf::Held(ring), entry.id, cx) {
+        // It may be a forgery, which is dropped once its origin answers (REC-12).
+        Some(held) if held.version > entry.version && !cx.disk.is_known(entry.id) => {
+            Ok(Outcome::Missing)
+        }
         Some(held) if held.place() == entry.place() && held.version >= entry.version => {
             if cx.blocks(&held) { Err(Code::Blocked) } else { Ok(Outcome::Ok) }
         }

@@ -6,9 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tagring_spec::limits::{MAX_BACKOFF_ROUNDS, MAX_BATCH};
-use tagring_spec::message::Publish;
+use tagring_spec::message::{Operation, Publish};
 use tagring_spec::{Endpoint, Id, Record, Ring};
 
+use super::doubts::Doubts;
 use super::storing::Storing;
 use crate::context::{Context, Progress};
 use crate::disk::{Retry, Shelf};
@@ -46,6 +47,7 @@ struct Attempt {
     claims: Claims,
     /// Step 2.
     storing: Option<Storing>,
+    doubts: Doubts,
 }
 
 impl Outbox {
@@ -96,15 +98,22 @@ impl Outbox {
     fn start(&mut self, tag: Id, records: Vec<Record>, turns: u8, cx: &mut Context) {
         let (job, mut attempt) = (Job::Attempt(tag), Attempt { turns, ..Attempt::default() });
         attempt.records = splitting::place(Ring::Relay, records.clone(), cx);
+        for id in records.iter().map(Record::id) {
+            let retry = cx.disk.retry(id).unwrap_or_default();
+            if retry.is_relayed {
+                attempt.taken.insert(id);
+            }
+            if retry.is_doubted {
+                attempt.doubts.add(id);
+            }
+        }
         if records[0].ring() == Ring::Relay {
             // A subscription's holders are the relays themselves (SUB-1).
             attempt.storing = Some(Storing::start(&job, records, false, cx));
         } else {
-            cx.owners.find_holders(
-                &job,
-                Ring::Relay,
-                attempt.records.iter().map(|p| p.shard.key()),
-            );
+            let untaken =
+                attempt.records.iter().filter(|p| !attempt.taken.contains(&p.record.id()));
+            cx.owners.find_holders(&job, Ring::Relay, untaken.map(|placed| placed.shard.key()));
         }
         self.attempts.insert(tag, attempt.into());
     }
@@ -123,9 +132,13 @@ impl Attempt {
                 self.taken.extend(results.acknowledged.iter().map(|entry| entry.id));
                 self.claims.add(&ended.to.url, &results.levels);
             }
+            (Some(_), Progress::Ended(ended)) if ended.request.operation() == Operation::Fetch => {
+                self.doubts.on_fetched(&ended, cx);
+            }
             (Some(storing), news) => {
-                if let Progress::Found(_) = news {
+                if let Progress::Found(holders) = &news {
                     storing.records.retain(|placed| is_sendable(&placed.record, cx));
+                    self.doubts.fetch(job, &storing.records, holders, cx);
                 }
                 storing.on(job, news, cx);
             }
@@ -139,45 +152,71 @@ impl Attempt {
 
     /// Sends what has not been taken to relay `q`, or moves on when nothing is left (PUB-1, PUB-2).
     fn publish(&mut self, job: &Job, cx: &mut Context) {
-        let (mut taken, mut requests) = (Vec::new(), BTreeMap::<Endpoint, Vec<Record>>::new());
-        for Placed { record, shard } in self.records.iter().filter(|p| is_sendable(&p.record, cx)) {
+        let (mut done, mut requests) = (Vec::new(), BTreeMap::<Endpoint, Vec<Record>>::new());
+        for placed in self.records.iter().filter(|placed| is_sendable(&placed.record, cx)) {
+            let record = placed.record.clone();
             if self.taken.contains(&record.id()) {
-                taken.push(record.clone());
-            } else if let Some(relay) = self.relays.of(shard.key(), &[]).get(self.q) {
-                requests.entry(relay.endpoint()).or_default().push(record.clone());
+                done.push(record);
+            } else if let Some(relay) = self.relays.of(placed.shard.key(), &[]).get(self.q) {
+                requests.entry(relay.endpoint()).or_default().push(record);
+            } else if !self.turns_at_the_relays(placed) {
+                // Relays must not be able to keep a record out of history (PUB-10).
+                done.push(record);
             }
         }
         self.q += 1;
         if requests.is_empty() {
             // The relay's `ok` is no acknowledgement, so the origin asks the holders itself (PUB-4).
             (self.relays, self.q) = (Holders::default(), 0);
-            self.storing = Some(Storing::start(job, taken, true, cx));
+            self.storing = Some(Storing::start(job, done, true, cx));
         }
         for (relay, records) in requests {
             cx.lanes.put(job, relay, Publish { level: self.records[0].shard.level, records });
         }
     }
 
+    fn turns_at_the_relays(&self, Placed { record, shard }: &Placed) -> bool {
+        let is_taken = self.taken.contains(&record.id());
+        !is_taken && self.turns < MAX_TURNS && self.claims.against(*shard, || 0).is_some()
+    }
+
     /// Settles each record, but returns those to send again at a level that was given (SPLIT-6).
-    fn finish(self, cx: &mut Context) -> Vec<Record> {
-        let storing = self.storing.unwrap_or_default();
-        let (is_misplaced, mut again) = (storing.learn_levels(cx), Vec::new());
-        for Placed { record, shard } in self.records {
-            let is_taken = self.taken.contains(&record.id());
-            let level = self.claims.against(shard, || is_taken.into());
-            if let Some(level) = level {
+    fn finish(mut self, cx: &mut Context) -> Vec<Record> {
+        let storing = self.storing.take().unwrap_or_default();
+        let turns_at_the_holders = storing.learn_levels(cx) && self.turns < MAX_TURNS;
+        let mut again = Vec::new();
+        for placed @ Placed { record, shard } in &self.records {
+            let (id, is_relayed) = (record.id(), self.taken.contains(&record.id()));
+            if let Some(level) = self.claims.against(*shard, || is_relayed.into()) {
                 splitting::learn(Ring::Relay, shard.tag, level, cx);
             }
-            if !is_current(&record, cx) {
+            let Some(retry) = cx.disk.retry(id).filter(|_| is_current(record, cx)) else {
                 continue;
-            } else if (is_misplaced || level.is_some() && !is_taken) && self.turns < MAX_TURNS {
-                again.push(record);
+            };
+            let retry = Retry { is_relayed, ..retry };
+            if let Some(version) = self.doubts.later_than(record) {
+                records::sign_above(version, record.statement.clone(), record.tag.clone(), cx);
+            } else if turns_at_the_holders || self.turns_at_the_relays(placed) {
+                cx.disk.schedule(id, Some(retry));
+                again.push(record.clone());
+            } else if retry.is_doubted && !self.doubts.has(id) {
+                // The call came after this attempt had begun, so the next one checks.
+                cx.disk.schedule(id, Some(retry));
             } else {
-                settle(&record, &storing, cx);
+                let is_doubted = retry.is_doubted && !self.doubts.is_cleared(id, &storing);
+                settle(record, Retry { is_doubted, ..retry }, &storing, cx);
             }
         }
         again
     }
+}
+
+/// Mends what the node signed or put off while its clock was ahead (CLOCK-2).
+pub(crate) fn mend_dates(cx: &mut Context) {
+    for record in cx.disk.own_after(cx.horizon()) {
+        records::sign(record.statement.clone(), record.tag.clone(), cx);
+    }
+    cx.disk.hasten(cx.now + MAX_BACKOFF_ROUNDS * cx.config.parameters.round_ms);
 }
 
 /// Whether the node has not superseded the record meanwhile (PUB-9).
@@ -186,26 +225,25 @@ fn is_current(record: &Record, cx: &Context) -> bool {
 }
 
 fn is_sendable(record: &Record, cx: &Context) -> bool {
-    is_current(record, cx) && !records::is_forbidden(&record.statement, &record.tag, cx)
+    is_current(record, cx)
+        && !record.expired(cx.now)
+        && !records::is_forbidden(&record.statement, &record.tag, cx)
 }
 
 /// Takes a record out of the outbox, or sets the time of its next attempt (PUB-5, PUB-6, FAIR-5).
-fn settle(record: &Record, storing: &Storing, cx: &mut Context) {
-    let done = match record.ring() {
-        Ring::Storage => storing.is_stored(record, cx),
-        Ring::Relay => storing.is_everywhere(record, cx),
-    };
-    if done && record.ring() == Ring::Relay {
+fn settle(record: &Record, retry: Retry, storing: &Storing, cx: &mut Context) {
+    let copies = storing.copies(record);
+    if record.ring() == Ring::Relay && storing.is_everywhere(record, cx) {
         subscriptions::on_in_force(record, cx);
-    }
-    if done || record.expired(cx.now) {
+        return cx.disk.schedule(record.id(), None);
+    } else if record.ring() == Ring::Storage && copies >= cx.copies() && !retry.is_doubted {
         return cx.disk.schedule(record.id(), None);
     }
-    let failures = cx.disk.retry(record.id()).unwrap_or_default().failures;
     // Half a round early, so that a timer's jitter does not cost a whole round.
     let round = cx.config.parameters.round_ms;
     let after = |rounds: u64| rounds.min(MAX_BACKOFF_ROUNDS) * round - round / 2;
-    let wait = after(2u64.saturating_pow(failures)).max(storing.wait(record).min(after(u64::MAX)));
-    let retry = Retry { due: cx.now + wait, failures: failures.saturating_add(1) };
-    cx.disk.schedule(record.id(), Some(retry));
+    let wait =
+        after(2u64.saturating_pow(retry.failures)).max(storing.wait(record).min(after(u64::MAX)));
+    let (due, failures) = (cx.now + wait, retry.failures.saturating_add(1));
+    cx.disk.schedule(record.id(), Some(Retry { due, failures, copies: copies as u8, ..retry }));
 }

@@ -69,7 +69,7 @@ impl Relaying {
         Some(Reply::Results(std::mem::take(&mut self.reply)))
     }
 
-    /// Gives each record its result, and delivers and returns those that are taken (RELAY-1, BAL-8).
+    /// Gives each record its result, and delivers and returns those that are new (RELAY-1, BAL-8).
     fn take(
         &mut self,
         relays: &Holders,
@@ -86,7 +86,10 @@ impl Relaying {
                 let to = by_tag.entry(shard.tag).or_insert_with(|| subscribers(shard.tag, cx));
                 let bytes = record.size() * (cx.copies() + to.len()) as u64;
                 let flow = Flow { key: replica_keys(shard.key())[q], index: own.index, bytes };
-                balancer.carry(shard, flow, cx).map_err(|ms| refuse_for(ms, Code::Busy, reply))?;
+                let carried = balancer.carry(&record, shard, flow, cx);
+                if !carried.map_err(|wait| refuse_for(wait, Code::Busy, reply))? {
+                    return Ok(());
+                }
                 for subscriber in to {
                     deliveries.entry(subscriber.clone()).or_default().push(record.clone());
                 }

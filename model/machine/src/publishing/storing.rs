@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use tagring_spec::message::{Offer, Store};
-use tagring_spec::{Code, Endpoint, Id, Millis, Peer, Record, Ring};
+use tagring_spec::{Code, Endpoint, Id, Millis, Net, Peer, Record, Ring};
 
 use crate::context::{Context, Progress};
 use crate::job::Job;
@@ -96,9 +96,13 @@ impl Storing {
         self.waits.get(&record.id()).copied().unwrap_or(0)
     }
 
-    /// Whether `copies` distinct hosts have acknowledged the record (PUB-3).
-    pub(super) fn is_stored(&self, record: &Record, cx: &Context) -> bool {
-        self.acknowledgements.count(record.id()) >= cx.copies()
+    /// How many distinct hosts have acknowledged the record (PUB-3).
+    pub(super) fn copies(&self, record: &Record) -> usize {
+        self.acknowledgements.count(record.id())
+    }
+
+    pub(super) fn is_acknowledged(&self, id: Id, net: Net) -> bool {
+        self.acknowledgements.has(id, net)
     }
 
     /// Whether all of a subscription's deciders have acknowledged it, however few the ring has.
@@ -119,7 +123,7 @@ impl Storing {
     }
 
     fn has(&self, holder: &Peer, record: &Record, cx: &Context) -> bool {
-        self.acknowledgements.has(record.id(), cx.config.network.net(holder.address))
+        self.is_acknowledged(record.id(), cx.config.network.net(holder.address))
     }
 
     fn send(&self, job: &Job, offers: bool, cx: &mut Context) {

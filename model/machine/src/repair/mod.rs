@@ -203,6 +203,12 @@ impl Repair {
             let Some(first) = cx.disk.nth_place(ring, range, self.offers.since, 0) else {
                 continue;
             };
+            if self.offers.without.is_none() && cx.levels.resting.contains(&(ring, first.key)) {
+                let tag = Range::of_keys(first.key, first.key);
+                self.loads.iter_mut().for_each(|loads| loads.add_resting(tag, cx));
+                self.uncut.extend(range.after(tag.last));
+                continue;
+            }
             let shard = cx.shard(ring, first);
             // A disk keeps the digest of each whole shard at hand.
             let range = Range { first: range.first.max(shard.range().first), ..range };

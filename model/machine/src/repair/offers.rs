@@ -8,9 +8,8 @@ use tagring_spec::message::Offer;
 use tagring_spec::record::lifetime;
 use tagring_spec::{BaseUrl, Code, Endpoint, Millis, Record, Ring};
 
-use crate::balance::registered;
 use crate::context::Context;
-use crate::disk::Shelf;
+use crate::disk::{Shelf, registered};
 use crate::job::Job;
 use crate::lanes::Ended;
 use crate::placement::{Results, store_missing};

@@ -47,14 +47,18 @@ enum Stage {
 }
 
 impl Exchanges {
-    /// Starts one for each tag that has a split, a wish, or records that a holder has at another level.
-    pub(crate) fn start_all(&mut self, ring: Ring, balancer: &Balancer, cx: &mut Context) {
-        let mut tags: BTreeSet<Id> = cx.disk.splits(ring).into_iter().map(|(tag, _)| tag).collect();
-        tags.extend(balancer.wished(ring));
-        let learned = cx.levels.learned.range((ring, Id::ZERO)..=(ring, Id::MAX));
-        tags.extend(learned.map(|(&(_, tag), _)| tag).filter(|&tag| held(ring, tag, cx) > 0));
-        tags.retain(|&tag| !self.0.contains_key(&(ring, tag)));
-        tags.into_iter().for_each(|tag| self.start(ring, tag, false, cx));
+    /// Starts one for each of these tags that has none.
+    pub(crate) fn start_all(
+        &mut self,
+        ring: Ring,
+        tags: impl Iterator<Item = Id>,
+        cx: &mut Context,
+    ) {
+        for tag in tags {
+            if !self.0.contains_key(&(ring, tag)) {
+                self.start(ring, tag, false, cx);
+            }
+        }
     }
 
     /// Starts one for each tag whose level the node has changed, once the last has ended.
@@ -151,13 +155,14 @@ impl Exchange {
     fn adopt(&self, is_decider: bool, cx: &mut Context) {
         let (ring, tag, own) = (self.ring, self.tag, cx.disk.kept(self.ring, self.tag));
         let given = self.replies.values().flatten().filter_map(|holding| holding.split);
-        let newest =
-            given.filter(|split| !split.is_from_future(cx.now)).max_by_key(|s| (s.age(), s.reach));
+        let newest = given
+            .filter(|split| !split.is_from_future(cx.stamp()))
+            .max_by_key(|s| (s.age(), s.reach));
         let all_answered = self.found_all && self.replies.values().all(Option::is_some);
         if !is_decider && all_answered && own.map(|own| own.split) == self.sent {
             let heard = own.map_or(cx.now, |own| own.heard);
             let has_posts = ring == Ring::Storage && held(ring, tag, cx) > 0;
-            let wanted = newest.filter(|_| has_posts || cx.now < heard + DAY);
+            let wanted = newest.filter(|_| has_posts || cx.passed() < heard + DAY);
             if wanted != self.sent || wanted.is_none() {
                 levels::keep(ring, tag, wanted, heard, cx);
             }
@@ -165,7 +170,7 @@ impl Exchange {
         {
             levels::take(ring, tag, newer, is_decider, cx);
         }
-        let is_over = |split: Split| split.reach == 0 && !split.is_moving(cx.now);
+        let is_over = |split: Split| split.reach == 0 && !split.is_moving(cx.passed());
         if cx.disk.split(ring, tag).is_some_and(is_over) {
             levels::keep(ring, tag, None, cx.now, cx);
         }

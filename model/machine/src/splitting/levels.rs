@@ -11,7 +11,7 @@ use crate::disk::Kept;
 
 /// How many levels a node remembers from others' refusals.
 const MAX_LEARNED: usize = 4096;
-/// With this many splits on a ring, a node takes no more for tags of which it has nothing.
+/// With this many splits on a ring, a new one takes the place of one whose tag the node has nothing of.
 const MAX_SPLITS: usize = 4096;
 
 /// A record, and the shard to whose holders it goes.
@@ -57,7 +57,8 @@ pub(super) fn keep(ring: Ring, tag: Id, split: Option<Split>, heard: Millis, cx:
 
 /// Gives a split its next version, and has its holders told at once.
 pub(super) fn change(ring: Ring, tag: Id, split: Split, cx: &mut Context) {
-    let (version, reach) = (cx.now.max(split.version + 1), split.reach.max(split.level));
+    let last = if cx.is_misdated(split.version) { 0 } else { split.version };
+    let (version, reach) = (cx.stamp().max(last + 1), split.reach.max(split.level));
     keep(ring, tag, Some(Split { version, reach, ..split }), cx.now, cx);
     cx.levels.changed.insert((ring, tag));
 }
@@ -67,10 +68,24 @@ pub(super) fn take(ring: Ring, tag: Id, offered: Split, is_decider: bool, cx: &m
     let split = match cx.disk.split(ring, tag) {
         Some(own) if !offered.is_newer_than(Some(own)) => own,
         Some(own) if is_decider => Split { reach: own.reach.max(offered.reach), ..offered },
-        None if held(ring, tag, cx) == 0 && cx.disk.splits(ring).len() >= MAX_SPLITS => return,
-        _ => offered,
+        Some(_) => offered,
+        None => {
+            make_room(ring, tag, cx);
+            offered
+        }
     };
     keep(ring, tag, Some(split), cx.now, cx);
+}
+
+/// To refuse the new split instead would let planted ones keep a real one out.
+fn make_room(ring: Ring, new: Id, cx: &mut Context) {
+    let mut tags: Vec<Id> = cx.disk.splits(ring).into_iter().map(|(tag, _)| tag).collect();
+    if tags.len() >= MAX_SPLITS {
+        tags.sort_by_key(|&tag| new.distance_to(tag));
+        if let Some(tag) = tags.into_iter().find(|&tag| held(ring, tag, cx) == 0) {
+            keep(ring, tag, None, cx.now, cx);
+        }
+    }
 }
 
 /// The hosts that gave each level with `wrong_level`, by the tag's key.

@@ -47,9 +47,8 @@ impl Reach {
         self.holders.of_shards(self.tag, self.level, without)
     }
 
-    /// The fewest holders that any shard has.
-    pub(crate) fn fewest(&self) -> usize {
-        let count = |shard: Shard| self.holders.of(shard.key(), &[]).len();
-        Shard::all(self.tag, self.level).map(count).min().unwrap_or(0)
+    /// The holders of each shard.
+    pub(crate) fn shards(&self) -> impl Iterator<Item = Vec<Peer>> {
+        Shard::all(self.tag, self.level).map(|shard| self.holders.of(shard.key(), &[]))
     }
 }

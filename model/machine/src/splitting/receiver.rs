@@ -31,7 +31,8 @@ impl Receiving {
             (request.split, request.wish) = (None, None);
         }
         let kept = cx.disk.kept(request.ring, request.key);
-        let fresh = kept.filter(|kept| cx.now < kept.heard + HEARD_WITHIN).map(|kept| kept.split);
+        let fresh =
+            kept.filter(|kept| cx.now.abs_diff(kept.heard) < HEARD_WITHIN).map(|kept| kept.split);
         if request.wish.is_some() || request.split.is_some_and(|split| split.is_newer_than(fresh)) {
             cx.owners.find_holders(job, request.ring, keys(&request));
         }

@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tagring_spec::confirm::Vetted;
 use tagring_spec::limits::{DAY, MAX_BATCH};
-use tagring_spec::message::{Changes, Reply, Selection};
+use tagring_spec::message::{Changes, Reply, Request, Selection};
 use tagring_spec::{BaseUrl, Code, Endpoint, Millis, Tag};
 
 use super::events::receive;
 use crate::context::{Context, Progress};
-use crate::disk::Follow;
+use crate::disk::{Follow, Return};
 use crate::job::Job;
 use crate::lanes::Ended;
 use crate::owners::Holders;
@@ -20,8 +20,6 @@ use crate::splitting::Reach;
 
 /// How many pages are read from one holder in one pass. A liar could have more for ever.
 const MAX_PAGES: u8 = 64;
-/// For how long after its version a record that was refused for now is read again.
-const PATIENCE: Millis = DAY;
 /// How many tags may be waiting for their first page. So the promptest holders set the pace.
 const MAX_UNREAD: usize = 256;
 
@@ -38,15 +36,8 @@ struct Pass {
     reach: Reach,
     /// The holders that this pass has found.
     asked: BTreeSet<BaseUrl>,
-    /// The holders that are being read, some perhaps since an earlier pass.
-    reading: BTreeMap<BaseUrl, Reading>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-struct Reading {
-    pages: u8,
-    /// It gave a record that may pass later, so the next pass starts where this one did.
-    again: bool,
+    /// The holders that are being read, some perhaps since an earlier pass, each with the pages asked for.
+    reading: BTreeMap<BaseUrl, u8>,
 }
 
 impl CatchUp {
@@ -71,7 +62,7 @@ impl CatchUp {
         }
     }
 
-    pub(crate) fn on(&mut self, tag: &Tag, news: Progress, cx: &mut Context) {
+    pub(crate) fn on(&mut self, tag: &Tag, news: Progress, allowance: u64, cx: &mut Context) {
         let (job, Some(pass)) = (Job::CatchUp(tag.clone()), self.passes.get_mut(tag)) else {
             return;
         };
@@ -79,11 +70,16 @@ impl CatchUp {
         match (news, cx.disk.follow(tag)) {
             (Progress::Found(holders), Some(follow)) => pass.on_holders(holders, &follow, cx),
             (Progress::Found(_), None) => {}
-            (Progress::Ended(Ended { to, reply, .. }), follow) => {
-                let reading = pass.reading.remove(&to.url);
-                if let (Some(reading), Some(reply), Some(follow)) = (reading, reply, follow) {
+            (Progress::Ended(ended), follow) => {
+                if let (Some(pages), Some(reply), Some(follow)) =
+                    (pass.reading.remove(&ended.to.url), &ended.reply, follow)
+                {
                     self.unread.remove(tag);
-                    pass.on_page(to, reading, &reply, follow, cx);
+                    pass.reach.on_reply(&reply.message, cx);
+                    let next = read_page(&ended, follow.clone(), allowance, cx);
+                    if next.is_some() && pages < MAX_PAGES {
+                        pass.ask(ended.to, pages, next, &follow, cx);
+                    }
                 }
             }
         }
@@ -92,9 +88,11 @@ impl CatchUp {
             return;
         }
         // The cursors of former holders are forgotten, unless lookups have failed.
-        if let Some(mut follow) = cx.disk.follow(tag).filter(|_| pass.reach.fewest() > 0)
+        let found_all = pass.reach.shards().all(|holders| !holders.is_empty());
+        if let Some(mut follow) = cx.disk.follow(tag).filter(|_| found_all)
             && follow.cursors.extract_if(.., |url, _| !pass.asked.contains(url)).count() > 0
         {
+            follow.returns.retain(|url, _| pass.asked.contains(url));
             cx.disk.set_follow(tag, Some(follow));
         }
         self.passes.remove(tag);
@@ -108,52 +106,74 @@ impl Pass {
         for holder in self.reach.holders(&[]) {
             if self.asked.insert(holder.url.clone()) && !self.reading.contains_key(&holder.url) {
                 let cursor = follow.cursors.get(&holder.url).cloned();
-                self.ask(holder.endpoint(), Reading::default(), cursor, follow, cx);
+                self.ask(holder.endpoint(), 0, cursor, follow, cx);
             }
         }
     }
 
     fn ask(
         &mut self,
-        holder: Endpoint,
-        reading: Reading,
+        to: Endpoint,
+        pages: u8,
         cursor: Option<String>,
         follow: &Follow,
         cx: &mut Context,
     ) {
-        self.reading.insert(holder.url.clone(), Reading { pages: reading.pages + 1, ..reading });
+        self.reading.insert(to.url.clone(), pages + 1);
         let selection =
             Selection { tag: follow.tag.clone(), since: follow.since, limit: MAX_BATCH };
-        cx.lanes.put(&Job::CatchUp(follow.tag.clone()), holder, Changes { selection, cursor });
+        cx.lanes.put(&Job::CatchUp(follow.tag.clone()), to, Changes { selection, cursor });
     }
+}
 
-    fn on_page(
-        &mut self,
-        holder: Endpoint,
-        mut reading: Reading,
-        reply: &Vetted<Reply>,
-        mut follow: Follow,
-        cx: &mut Context,
-    ) {
-        let Reply::Arrivals(page) = &reply.message else { return };
-        self.reach.on_reply(&reply.message, cx);
-        let verdicts = records::admit(&page.records, &reply.trust, cx);
-        for (record, verdict) in page.records.iter().zip(verdicts) {
-            if record.version >= follow.since
-                && let Err(code) = verdict.and_then(|admitted| receive(&admitted, cx))
-            {
-                // Our clock may be behind, or the origin may have changed its key just now.
-                let may_pass =
-                    matches!(code, Code::FromFuture | Code::Unconfirmed | Code::UnknownKey);
-                reading.again |= may_pass && record.version.abs_diff(cx.now) < PATIENCE;
-            }
-        }
-        if !reading.again && follow.cursors.get(&holder.url) != Some(&page.cursor) {
-            follow.cursors.insert(holder.url.clone(), page.cursor.clone());
-            cx.disk.set_follow(&follow.tag, Some(follow.clone()));
-        }
-        if page.more && reading.pages < MAX_PAGES {
-            self.ask(holder, reading, Some(page.cursor.clone()), &follow, cx);
+/// Makes a page's events, and moves the holder's cursor. Returns the cursor of the next page, if any.
+fn read_page(ended: &Ended, before: Follow, allowance: u64, cx: &mut Context) -> Option<String> {
+    let (Request::Changes(asked), Some(Vetted { message: Reply::Arrivals(page), trust })) =
+        (&ended.request, &ended.reply)
+    else {
+        return None;
+    };
+    let (holder, mut follow) = (&ended.to.url, before.clone());
+    for (record, verdict) in page.records.iter().zip(records::admit(&page.records, trust, cx)) {
+        if record.version >= follow.since
+            && let Err(Code::FromFuture | Code::Unconfirmed | Code::UnknownKey | Code::Full) =
+                verdict.and_then(|admitted| receive(&admitted, allowance, cx))
+        {
+            plan_return(&mut follow, holder, &asked.cursor, cx);
         }
     }
+    follow.cursors.insert(holder.clone(), page.cursor.clone());
+    // Only from the last page, or a flood of refused records would keep the node from what follows.
+    if !page.more {
+        go_back_if_due(&mut follow, holder, cx.now);
+    }
+    // A page that was asked for under a wrong clock, or an earlier subscription, may have gaps.
+    let is_sound = asked.selection.since == follow.since && cx.now < cx.clock.steady(cx.disk) + DAY;
+    if is_sound && follow != before {
+        cx.disk.set_follow(&before.tag, Some(follow));
+    }
+    if page.more { Some(page.cursor.clone()) } else { None }
+}
+
+fn plan_return(follow: &mut Follow, holder: &BaseUrl, cursor: &Option<String>, cx: &Context) {
+    let wait = match follow.returns.get(holder) {
+        Some(Return { due: Some(_), .. }) => return,
+        Some(last) => (2 * last.wait).clamp(4 * cx.config.parameters.round_ms, DAY),
+        None => 0,
+    };
+    let planned = Return { cursor: cursor.clone(), due: Some(cx.now + wait), wait };
+    follow.returns.insert(holder.clone(), planned);
+}
+
+fn go_back_if_due(follow: &mut Follow, holder: &BaseUrl, now: Millis) {
+    let Some(Return { cursor, due, wait }) = follow.returns.remove(holder) else { return };
+    // Without a time, the node has gone back and refused nothing since.
+    let Some(time) = due else { return };
+    if (now + 1..=now + wait).contains(&time) {
+        follow.returns.insert(holder.clone(), Return { cursor, due, wait });
+        return;
+    }
+    follow.cursors.remove(holder);
+    follow.cursors.extend(cursor.map(|cursor| (holder.clone(), cursor)));
+    follow.returns.insert(holder.clone(), Return { cursor: None, due: None, wait });
 }

@@ -1,29 +1,51 @@
 //! Turning what arrives into events.
 
+use tagring_spec::limits::{CLOCK_SKEW, DAY};
 use tagring_spec::message::Results;
 use tagring_spec::{Code, Statement};
 
+use crate::balance::may_receive;
 use crate::context::Context;
 use crate::disk::{Event, Shelf};
 use crate::records::{self, Admitted, Merged};
 
 /// Any node may deliver, since each record has its own signature (SUB-4).
-pub(crate) fn on_deliver(verdicts: Vec<Result<Admitted, Code>>, cx: &mut Context) -> Results {
-    let results = verdicts.into_iter().map(|record| record.and_then(|r| receive(&r, cx)).into());
-    results.collect::<Vec<_>>().into()
+pub(crate) fn on_deliver(
+    verdicts: Vec<Result<Admitted, Code>>,
+    allowance: u64,
+    cx: &mut Context,
+) -> Results {
+    let mut reply = Results::default();
+    for verdict in verdicts {
+        let result = verdict.and_then(|admitted| receive(&admitted, allowance, cx));
+        if result == Err(Code::Full) {
+            // Room comes as events expire.
+            reply.retry_ms = Some(DAY);
+        }
+        reply.results.push(result.into());
+    }
+    reply
 }
 
-/// Makes an event of a record, unless the node has seen it or a later version (SUB-5, SUB-6).
-pub(super) fn receive(admitted: &Admitted, cx: &mut Context) -> Result<(), Code> {
-    cx.disk.follow(&admitted.record.tag).ok_or(Code::NotSubscribed)?;
-    if let Merged::Taken(replaced) = records::merge(Shelf::Inbox, admitted, cx, |_, _| Ok(()))? {
-        let record = admitted.record.clone();
-        let uri =
-            [Some(&record), replaced.as_ref()].into_iter().find_map(|r| match &r?.statement {
-                Statement::Post { uri } => Some(uri.clone()),
-                _ => None,
-            });
-        cx.disk.add_event(Event { time: cx.now, record, uri });
+/// Makes an event of a record, unless the node has seen it or a later version (SUB-5, SUB-6, SUB-9).
+pub(super) fn receive(admitted: &Admitted, allowance: u64, cx: &mut Context) -> Result<(), Code> {
+    let record = &admitted.record;
+    let follow = cx.disk.follow(&record.tag).ok_or(Code::NotSubscribed)?;
+    if record.version + CLOCK_SKEW < follow.since {
+        return Ok(());
+    } else if !admitted.is_known {
+        return Err(Code::Unconfirmed);
+    }
+    let merged = records::merge(Shelf::Inbox, admitted, cx, |held, cx| {
+        if may_receive(record, held, allowance, cx) { Ok(()) } else { Err(Code::Full) }
+    });
+    if let Merged::Taken(replaced) = merged? {
+        let uri = [Some(record), replaced.as_ref()].into_iter().find_map(|r| match &r?.statement {
+            Statement::Post { uri } => Some(uri.clone()),
+            _ => None,
+        });
+        let event = Event { time: cx.stamp(), record: record.clone(), uri };
+        cx.disk.add_event(cx.number_after(cx.disk.last_event()), event);
     }
     Ok(())
 }

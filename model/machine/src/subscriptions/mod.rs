@@ -3,23 +3,20 @@
 mod catch_up;
 mod events;
 
-use std::collections::BTreeMap;
-
 pub(crate) use catch_up::CatchUp;
 pub(crate) use events::on_deliver;
 use tagring_spec::limits::LEASE;
 use tagring_spec::local::Subscription;
-use tagring_spec::{Record, Statement, Tag};
+use tagring_spec::{Record, Ring, Statement, Tag};
 
 use crate::context::Context;
-use crate::disk::Follow;
+use crate::disk::{Follow, Note};
 use crate::records;
 
 pub(crate) fn subscribe(tag: Tag, cx: &mut Context) {
     if cx.disk.follow(&tag).is_none() {
-        let (since, cursors) = (cx.now, BTreeMap::new());
-        let follow = Follow { tag: tag.clone(), since, acknowledged: None, cursors };
-        cx.disk.set_follow(&tag, Some(follow));
+        cx.disk.set_follow(&tag, Some(Follow::new(tag.clone(), cx.stamp())));
+        cx.disk.set_note(Note::Unfollowed, Ring::Storage.key(&tag), None);
         records::sign(Statement::Subscription, tag, cx);
     }
 }
@@ -27,6 +24,7 @@ pub(crate) fn subscribe(tag: Tag, cx: &mut Context) {
 pub(crate) fn unsubscribe(tag: Tag, cx: &mut Context) {
     if cx.disk.follow(&tag).is_some() {
         cx.disk.set_follow(&tag, None);
+        cx.disk.set_note(Note::Unfollowed, Ring::Storage.key(&tag), Some(cx.stamp()));
         records::sign(Statement::Unsubscription, tag, cx);
     }
 }
@@ -46,6 +44,16 @@ pub(crate) fn renew(cx: &mut Context) {
         let lease = records::own(&Statement::Subscription, &tag, cx);
         if lease.is_none_or(|lease| lease.version + LEASE / 2 <= cx.now) {
             records::sign(Statement::Subscription, tag, cx);
+        }
+    }
+}
+
+/// A subscription that was made while the clock was ahead would make no events until that time (CLOCK-2).
+pub(crate) fn mend_dates(cx: &mut Context) {
+    for Follow { tag, since, .. } in cx.disk.follows(None, usize::MAX) {
+        if cx.is_misdated(since) {
+            let since = cx.passed();
+            cx.disk.set_follow(&tag, Some(Follow::new(tag.clone(), since)));
         }
     }
 }

@@ -94,7 +94,7 @@ impl Network {
     pub(crate) fn start(&mut self, name: &str, config: Config) {
         let earlier = self.hosts.remove(name).map(|host| (host.disk, host.told));
         let (disk, told) = earlier.unwrap_or_default();
-        let machine = Machine::new(config.into());
+        let machine = Machine::new(config.into(), self.now);
         self.hosts.insert(name.to_owned(), Host { machine, disk, is_up: true, round: 0, told });
     }
 

@@ -80,7 +80,7 @@ impl Holder {
         let config = Population { constants, parameters, rings, salt: 0 }.config(0, 1, &[]);
         let balance = Some(Balance { disk_limit: Some(DISK_LIMIT), ..Balance::default() });
         let own = config.positions[0].1.clone();
-        let mut machine = Machine::new(Config { balance, ..config }.into());
+        let mut machine = Machine::new(Config { balance, ..config }.into(), EPOCH);
         // As its own predecessor it knows that it owns every key, and sends nothing.
         machine.place(Ring::Storage, 0, Some(own), Vec::new());
         Self { machine, disk: MemoryDisk::default(), step, posts: 0 }

@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tagring_machine::Disk;
-use tagring_machine::disk::Shelf;
+use tagring_machine::disk::{Note, Shelf};
 use tagring_spec::limits::CLOCK_SKEW;
 use tagring_spec::local::{Answer, Call, HistoryQuery};
 use tagring_spec::message::Mark;
 use tagring_spec::{Id, PostUri, Record, Ring, Shard, Statement, Tag};
 
 use super::Ledger;
+use super::applications::is_listed;
 use super::ledger::covers;
-use crate::network::Network;
+use crate::network::{Host, Network};
 use crate::population::Truth;
 
 /// Small, so that paging is exercised.
@@ -43,6 +44,13 @@ pub fn audit(network: &mut Network, ledger: &Ledger) -> Result<(), String> {
         return Err(format!("the stored {record:?} is not held"));
     }
     network.up().into_iter().try_for_each(|host| events_are_right(network, host, &records))?;
+    network
+        .up()
+        .into_iter()
+        .try_for_each(|host| ledger.applications.have_read_all(network, host))?;
+    if let Some(post) = ledger.repeated.iter().find(|post| !is_listed(post, &records)) {
+        return Err(format!("{} was published again after a restore, and is not listed", post.uri));
+    }
     let tags: BTreeSet<&Tag> = records.values().map(|record| &record.tag).collect();
     tags.into_iter().try_for_each(|tag| history_is_right(network, tag, &records))
 }
@@ -121,7 +129,9 @@ fn events_are_right(
     let mut seen: BTreeMap<Id, u64> = BTreeMap::new();
     for (_, event) in disk.events(0, usize::MAX) {
         let record = event.record;
-        if seen.insert(record.id(), record.version) >= Some(record.version) {
+        // Its own post may have reached it at the version of a wrong clock, and then at the right one.
+        let was_misdated = network.hosts[host].excused_until > 0 && record.origin.domain == *domain;
+        if seen.insert(record.id(), record.version) >= Some(record.version) && !was_misdated {
             return Err(format!(
                 "host {host} announced the {record:?} again, or after a later version"
             ));
@@ -136,6 +146,9 @@ fn events_are_right(
                 "the subscription of host {host} to #{} is not in force",
                 follow.tag
             ));
+        }
+        if follow.since > network.now() + CLOCK_SKEW {
+            return Err(format!("host {host} follows #{} from a time in the future", follow.tag));
         }
         let mut due = records
             .values()
@@ -162,10 +175,17 @@ fn history_is_right(
     let reader = network.up()[0];
     let mut query =
         HistoryQuery { tag: tag.to_string(), limit: Some(PAGE), ..HistoryQuery::default() };
+    // Holders say for a while that they have been full. The posts have to be there all the same.
+    let was_full = |host: &&Host| {
+        host.disk.notes.keys().any(|&(kind, id)| {
+            kind == Note::Full && id.slot() >> 48 == Ring::Storage.key(tag).slot() >> 48
+        })
+    };
+    let may_be_incomplete = network.hosts.iter().filter(was_full).count() > 2;
     let mut shown = Vec::new();
     loop {
         match network.ask(reader, Call::History(query.clone())) {
-            Some(Ok(Answer::History(page))) if page.complete => {
+            Some(Ok(Answer::History(page))) if page.complete || may_be_incomplete => {
                 shown.extend(page.posts.into_iter().map(|post| post.uri));
                 query.cursor = page.next;
             }

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 use tagring_machine::Disk;
 use tagring_machine::disk::Shelf;
-use tagring_spec::local::Call;
+use tagring_spec::local::{Call, PublishCall};
 use tagring_spec::{Id, Millis, Record, Ring};
 
-use super::Changes;
+use super::{Applications, Changes};
 use crate::network::Network;
 
 const HELD: Shelf = Shelf::Held(Ring::Storage);
@@ -20,6 +20,9 @@ pub struct Ledger {
     pub(super) lost: BTreeSet<Id>,
     pub(super) budget_reached: u64,
     pub(super) changes: Changes,
+    pub(super) applications: Applications,
+    /// The posts that have been published again after a restore.
+    pub(super) repeated: Vec<PublishCall>,
     /// The first breach of the promise.
     pub breach: Option<String>,
     /// The newest stored version of each record.
@@ -56,6 +59,7 @@ impl Ledger {
             self.observe(network, host);
         }
         self.changes.observe(network);
+        self.applications.read_events(network);
     }
 
     /// How many more losses the promise allows now.
@@ -108,7 +112,10 @@ impl Ledger {
         if let Some(waiting) = self.waiting.get_mut(&host) {
             for (id, record) in waiting.extract_if(.., |&id, _| disk.retry(id).is_none()) {
                 self.acknowledged += 1;
-                self.stored.insert(id, record);
+                // The origin may have signed the statement again, after a wrong clock or a restore.
+                let last =
+                    disk.get(Shelf::Own, id).filter(|last| last.statement == record.statement);
+                self.stored.insert(id, last.unwrap_or(record));
                 touched.push(id);
             }
         }

@@ -1,5 +1,8 @@
 //! One seeded run: a phase of faults, in which safety is checked, then a calm one, which must converge.
+//! A hostile peer then tries one abuse.
 
+mod abuse;
+mod applications;
 mod audit;
 mod changes;
 mod ledger;
@@ -7,8 +10,10 @@ mod storm;
 
 use serde::Serialize;
 use tagring_machine::Step;
+use tagring_spec::local::Call;
 use tagring_watch::Breach;
 
+use self::applications::Applications;
 pub use self::audit::audit;
 use self::changes::Changes;
 pub use self::ledger::Ledger;
@@ -52,6 +57,9 @@ pub struct Faults {
     pub lost_disks: u64,
     pub partitions: u64,
     pub skewed_clocks: u64,
+    pub clock_jumps: u64,
+    pub restores: u64,
+    pub full_disks: u64,
     /// How often a stored record was down to its last copy: the whole budget.
     pub budget_reached: u64,
     /// Changes that hosts made to their positions, and to the levels of tags.
@@ -64,7 +72,7 @@ pub struct Faults {
 pub fn run(hosts: usize, seed: u64, step: Step) -> Outcome {
     let mut storm = Storm::new(hosts, seed, step);
     (0..FAULT_ROUNDS).for_each(|round| storm.round(round));
-    let (mut network, mut ledger, faults) = storm.calm();
+    let (mut network, mut ledger, faults, population) = storm.calm();
     let round = network.hosts[0].config.parameters.round_ms;
     network.links = Links::sound(network.links.rounds.clone());
 
@@ -73,6 +81,22 @@ pub fn run(hosts: usize, seed: u64, step: Step) -> Outcome {
         ledger.run_for(&mut network, round);
         calm_rounds += 1;
         unsettled = audit(&mut network, &ledger).err();
+        // Only now, or the holders that a call reaches might not be those with the retraction.
+        while unsettled.is_none()
+            && let Some((host, post)) = ledger.applications.repeats.pop()
+        {
+            if network.hosts[host].machine.is_some() {
+                ledger.call(&mut network, host, Call::Publish(post.clone()));
+                ledger.repeated.push(post);
+            }
+            if ledger.applications.repeats.is_empty() {
+                unsettled = Some("a restored host has yet to publish again".to_owned());
+            }
+        }
+    }
+    let (messages, mut abused) = (network.tally, None);
+    if unsettled.is_none() {
+        abused = abuse::try_one(&mut network, &population, seed).err();
     }
     let Changes { moves, raises, lowerings, .. } = ledger.changes;
     let broken = network.breach.map(|(host, Breach { rule, how })| {
@@ -93,9 +117,10 @@ pub fn run(hosts: usize, seed: u64, step: Step) -> Outcome {
             lowerings,
             ..faults
         },
-        messages: network.tally,
+        messages,
         failure: broken
             .or(ledger.breach)
-            .or(unsettled.map(|why| format!("after {CALM_ROUNDS} calm rounds, {why}"))),
+            .or(unsettled.map(|why| format!("after {CALM_ROUNDS} calm rounds, {why}")))
+            .or(abused),
     }
 }

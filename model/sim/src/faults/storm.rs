@@ -1,10 +1,12 @@
 //! The fault phase: what the seed makes of the workload and the failures.
 
-use tagring_machine::disk::MemoryDisk;
+use std::sync::Arc;
+
+use tagring_machine::disk::{MemoryDisk, Shelf};
 use tagring_machine::{Balance, Config, Step};
-use tagring_spec::limits::CLOCK_SKEW;
+use tagring_spec::limits::{CLOCK_SKEW, DAY};
 use tagring_spec::local::{Call, PublishCall, RetractCall, TagsCall};
-use tagring_spec::{Millis, Network as Constants, Parameters, Ring};
+use tagring_spec::{Millis, Network as Constants, Parameters, Record, Ring};
 
 use super::{Faults, Ledger};
 use crate::Dice;
@@ -12,9 +14,12 @@ use crate::network::{Links, Network};
 use crate::population::{Population, Truth};
 
 const TAGS: u64 = 6;
-const SEEDS: [usize; 4] = [0, 1, 2, 3];
+const ROOMY: u64 = 1 << 30;
+pub(super) const SEEDS: [usize; 4] = [0, 1, 2, 3];
 /// Acts of the environment in each round.
-const ACTS: u64 = 7;
+const ACTS: u64 = 8;
+/// By how many hours a clock is wrong for one round.
+const JUMPS: [i64; 6] = [1, 2 * 24, 31 * 24, 366 * 24, -2 * 24, -400 * 24];
 
 pub(super) struct Storm {
     network: Network,
@@ -28,7 +33,18 @@ pub(super) struct Storm {
     /// Hosts that have been told to leave.
     leaving: Vec<usize>,
     heals_at: Option<u64>,
-    posts: Vec<(usize, String)>,
+    /// Each with its origin.
+    posts: Vec<(usize, PublishCall)>,
+    /// What is to happen to a host, each with its round.
+    plans: Vec<(u64, usize, Plan)>,
+}
+
+enum Plan {
+    SetClockRight,
+    /// It starts again with the settings that it had.
+    MakeRoom(Arc<Config>),
+    /// It goes back to this backup, and its application repeats this call once all is calm.
+    Restore(MemoryDisk, PublishCall),
 }
 
 impl Storm {
@@ -66,6 +82,7 @@ impl Storm {
             leaving: Vec::new(),
             heals_at: None,
             posts: Vec::new(),
+            plans: Vec::new(),
         };
         storm.network.judged = true;
         (0..hosts).for_each(|_| storm.add_host());
@@ -76,6 +93,7 @@ impl Storm {
     }
 
     pub(super) fn round(&mut self, round: u64) {
+        self.follow_plans(round);
         for (_, host) in self.returning.extract_if(.., |(when, _)| *when <= round) {
             self.network.start(host, 0);
         }
@@ -94,37 +112,45 @@ impl Storm {
     }
 
     /// Ends the faults: the partition heals, and every host that is to come back does.
-    pub(super) fn calm(mut self) -> (Network, Ledger, Faults) {
+    pub(super) fn calm(mut self) -> (Network, Ledger, Faults, Population) {
+        self.follow_plans(u64::MAX);
         self.network.hosts.iter_mut().for_each(|host| host.side = 0);
         self.returning.iter().for_each(|&(_, host)| self.network.start(host, 0));
-        (self.network, self.ledger, self.faults)
+        (self.network, self.ledger, self.faults, self.population)
     }
 
     fn act(&mut self, round: u64) {
-        let staying: Vec<usize> =
-            self.network.up().into_iter().filter(|host| !self.leaving.contains(host)).collect();
-        let Some(host) = self.dice.pick(&staying) else { return };
+        let staying = self.staying();
+        let Some(mut host) = self.dice.pick(&staying) else { return };
+        // Or hardly any call would come while a clock is wrong.
+        let is_wrong = |&&host: &&usize| self.network.hosts[host].jump != 0;
+        if let Some(&wrong) = staying.iter().find(is_wrong).filter(|_| self.dice.chance(400)) {
+            host = wrong;
+        }
         let tags = vec![self.tag()];
-        match self.dice.within(0..100) {
+        match self.dice.within(0..114) {
             0..45 => {
-                let uri = format!(
-                    "https://{}/{}",
-                    self.network.hosts[host].config.node.domain,
-                    self.posts.len()
-                );
-                self.posts.push((host, uri.clone()));
-                let tags = [tags, vec![self.tag()]].concat();
-                self.ledger.call(&mut self.network, host, Call::Publish(PublishCall { uri, tags }));
+                let domain = &self.network.hosts[host].config.node.domain;
+                let uri = format!("https://{domain}/{}", self.posts.len());
+                let call = PublishCall { uri, tags: [tags, vec![self.tag()]].concat() };
+                self.posts.push((host, call.clone()));
+                self.ledger.call(&mut self.network, host, Call::Publish(call));
             }
-            45..55 => {
-                if let Some((origin, uri)) =
-                    self.dice.pick(&self.posts).filter(|(origin, _)| staying.contains(origin))
-                {
-                    self.ledger.call(
-                        &mut self.network,
-                        origin,
-                        Call::Retract(RetractCall { uri, tags: None }),
-                    );
+            45..55 => drop(self.retract(&staying)),
+            100..106 => self.set_clock_wrong(host, round),
+            106..112 => {
+                let disks: Vec<MemoryDisk> =
+                    self.network.hosts.iter().map(|h| h.disk.clone()).collect();
+                if let Some((origin, post)) = self.retract(&staying) {
+                    let plan = Plan::Restore(disks[origin].clone(), post);
+                    self.plans.push((round + self.dice.within(1..6), origin, plan));
+                }
+            }
+            112.. => {
+                let holders = self.ledger.hosts_with(&self.network, &tags[0]);
+                let until = round + self.dice.within(2..8);
+                for host in holders.into_iter().filter(|host| staying.contains(host)) {
+                    self.fill_disk(host, until);
                 }
             }
             55..63 => self.ledger.call(&mut self.network, host, Call::Subscribe(TagsCall { tags })),
@@ -150,6 +176,77 @@ impl Storm {
                 self.heals_at = Some(round + self.dice.within(1..12));
             }
             _ => self.strike(&tags[0], &staying, round),
+        }
+    }
+
+    fn staying(&self) -> Vec<usize> {
+        self.network.up().into_iter().filter(|host| !self.leaving.contains(host)).collect()
+    }
+
+    /// Returns the post that was retracted, with its origin.
+    fn retract(&mut self, staying: &[usize]) -> Option<(usize, PublishCall)> {
+        let (origin, post) =
+            self.dice.pick(&self.posts).filter(|(host, _)| staying.contains(host))?;
+        let call = RetractCall { uri: post.uri.clone(), tags: None };
+        self.ledger.call(&mut self.network, origin, Call::Retract(call));
+        Some((origin, post))
+    }
+
+    /// At most once for a host, since the protocol promises nothing if most of its readings are wrong.
+    fn set_clock_wrong(&mut self, number: usize, round: u64) {
+        let (now, host) = (self.network.now(), &mut self.network.hosts[number]);
+        if host.excused_until == 0 {
+            self.faults.clock_jumps += 1;
+            host.jump = self.dice.one_of(JUMPS) * (DAY / 24) as i64;
+            host.excused_until = now + 10 * self.population.parameters.round_ms;
+            self.plans.push((round + 1, number, Plan::SetClockRight));
+        }
+    }
+
+    /// Restarts a host that balances with a disk limit of just what it has.
+    fn fill_disk(&mut self, number: usize, until: u64) {
+        let host = &mut self.network.hosts[number];
+        let Some(balance) = host.config.balance.filter(|b| b.disk_limit == Some(ROOMY)) else {
+            return;
+        };
+        let held = Ring::ALL.into_iter().flat_map(|ring| host.disk.records(Shelf::Held(ring)));
+        let balance = Balance { disk_limit: Some(held.map(Record::size).sum()), ..balance };
+        let full = Config { balance: Some(balance), ..Config::clone(&host.config) };
+        self.plans.push((
+            until,
+            number,
+            Plan::MakeRoom(std::mem::replace(&mut host.config, full.into())),
+        ));
+        self.faults.full_disks += 1;
+        self.network.start(number, 0);
+    }
+
+    fn follow_plans(&mut self, round: u64) {
+        let due: Vec<_> = self.plans.extract_if(.., |(when, ..)| *when <= round).collect();
+        for (_, host, plan) in due {
+            let is_staying = self.staying().contains(&host);
+            match plan {
+                Plan::SetClockRight => self.network.hosts[host].jump = 0,
+                Plan::MakeRoom(config) => {
+                    self.network.hosts[host].config = config;
+                    if is_staying {
+                        self.network.start(host, 0);
+                    }
+                }
+                Plan::Restore(backup, post) => {
+                    let is_roomy = self.network.hosts[host]
+                        .config
+                        .balance
+                        .is_none_or(|b| b.disk_limit == Some(ROOMY));
+                    if is_staying && is_roomy && self.ledger.budget(&self.network) > 0 {
+                        self.faults.restores += 1;
+                        self.network.hosts[host].disk = backup;
+                        self.network.start(host, 0);
+                        self.ledger.lose(&self.network, host, false);
+                        self.ledger.applications.repeats.push((host, post));
+                    }
+                }
+            }
         }
     }
 
@@ -192,11 +289,11 @@ impl Storm {
     fn add_host(&mut self) {
         let positions = self.dice.one_of([1, 1, 1, 1, 2, 3]);
         let config = self.population.config(self.network.hosts.len(), positions, &SEEDS);
-        // From a few posts to more than all. No disk is ever full, which would put off convergence.
+        // From a few posts to more than all.
         let balance = self.dice.chance(750).then(|| Balance {
             relay: Some(self.dice.one_of([2, 10, 100]) << 20),
             storage: Some(self.dice.one_of([40, 100, 400]) << 10),
-            disk_limit: Some(1 << 30),
+            disk_limit: Some(ROOMY),
             ..Balance::default()
         });
         let host = self.network.add(Config { balance, ..config });

@@ -76,8 +76,12 @@ impl Node {
         let database = Database::open(&path, &identity)?;
 
         let (errands, to_send) = mpsc::unbounded_channel();
-        let (engine, ended) =
-            Engine::start(Machine::new(config.clone()), database, clock.clone(), errands);
+        let (engine, ended) = Engine::start(
+            Machine::new(config.clone(), clock.now()),
+            database,
+            clock.clone(),
+            errands,
+        );
         let (client, document) = (
             Client::new(outbound, config.network.clone()),
             document(&config, &settings, former_keys),

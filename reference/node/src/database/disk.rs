@@ -7,13 +7,15 @@ use rusqlite::{Result, Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tagring_machine::Disk;
-use tagring_machine::disk::{Event, Follow, Kept, Retry, Shelf};
+use tagring_machine::disk::{Event, Follow, Kept, Note, Retry, Return, Shelf, UNKNOWN, registered};
 use tagring_spec::digest::{Digest, Place, Range};
 use tagring_spec::message::Mark;
 use tagring_spec::{BaseUrl, Endpoint, Id, Millis, Record, Ring, Tag};
 
 use super::Database;
-use super::totals::ends;
+use super::totals::{ALL, ends};
+
+pub(super) const INBOX: u8 = 3;
 
 /// A query of held records by place: ?1 ring, ?2 to ?5 the range, ?6 since, ?7 limit, ?8 offset.
 macro_rules! by_place {
@@ -43,8 +45,13 @@ impl Disk for Database {
             self.has_remains |= record.ring() == Ring::Storage;
         }
         self.last_arrival = self.last_arrival.max(arrival);
+        let payer =
+            if shelf == Shelf::Own { None } else { Some(registered(&record.origin.domain)) };
+        if let Some(payer) = payer {
+            self.change_share(number(shelf), payer, int(record.size()));
+        }
         self.execute(
-            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 number(shelf),
                 id.to_bytes(),
@@ -55,6 +62,7 @@ impl Disk for Database {
                 int(record.size()),
                 record.statement.uri_hash().map(Id::to_bytes),
                 text(&record),
+                payer,
             ],
         );
         self.add_to_totals(number(shelf), &record);
@@ -81,6 +89,28 @@ impl Disk for Database {
             old,
         );
         self.delete("ring = ? AND version < ?", old);
+    }
+
+    fn set_known(&mut self, id: Id, is_known: bool) {
+        let held = self.get(Shelf::Held(Ring::Storage), id);
+        let Some(record) = held.filter(|_| self.is_known(id) != is_known) else { return };
+        let (domain, size) = (registered(&record.origin.domain), int(record.size()));
+        let (from, to) = if is_known { (UNKNOWN, domain) } else { (domain, UNKNOWN) };
+        self.execute(
+            "UPDATE records SET payer = ? WHERE shelf = 1 AND id = ?",
+            params![to, id.to_bytes()],
+        );
+        self.change_share(1, from, -size);
+        self.change_share(1, to, size);
+    }
+
+    fn unknown(&self, first: Id, limit: usize) -> Vec<Id> {
+        self.query(
+            "SELECT id FROM records INDEXED BY records_unknown
+             WHERE shelf = 1 AND payer = '' AND id >= ? ORDER BY id LIMIT ?",
+            params![first.to_bytes(), int(limit)],
+            |row| id(row, 0),
+        )
     }
 
     fn in_range(&self, ring: Ring, range: Range, since: Millis, limit: usize) -> Vec<Record> {
@@ -129,6 +159,44 @@ impl Disk for Database {
         self.query(sql, [number(shelf)], |row| Ok((unsigned(row, 0)?, unsigned(row, 1)?)))
     }
 
+    fn share(&self, ring: Ring, payer: &str) -> u64 {
+        self.share_of(ring as u8, payer)
+    }
+
+    fn received(&self, payer: &str) -> (u64, u64) {
+        (self.share_of(INBOX, payer), self.share_of(INBOX, ALL))
+    }
+
+    fn note(&self, kind: Note, id: Id) -> Option<Millis> {
+        let sql = "SELECT time FROM notes WHERE kind = ? AND id = ?";
+        self.query(sql, params![kind as u8, id.to_bytes()], |row| unsigned(row, 0)).pop()
+    }
+
+    fn set_note(&mut self, kind: Note, id: Id, time: Option<Millis>) {
+        let (kind, id) = (kind as u8, id.to_bytes());
+        match time {
+            Some(time) => self.execute(
+                "INSERT OR REPLACE INTO notes VALUES (?, ?, ?)",
+                params![kind, id, int(time)],
+            ),
+            None => self.execute("DELETE FROM notes WHERE kind = ? AND id = ?", params![kind, id]),
+        }
+    }
+
+    fn expire_notes(&mut self, kind: Note, time: Millis, keep: usize) -> Vec<Id> {
+        let mut ids = self.query(
+            "DELETE FROM notes WHERE kind = ?1 AND id IN (
+                 SELECT id FROM notes WHERE kind = ?1 AND time < ?2 UNION ALL SELECT id FROM (
+                     SELECT id FROM notes WHERE kind = ?1 ORDER BY time DESC, id DESC LIMIT -1 OFFSET ?3
+                 )
+             ) RETURNING id",
+            params![kind as u8, int(time), int(keep)],
+            |row| id(row, 0),
+        );
+        ids.sort_unstable();
+        ids
+    }
+
     fn next_split(&self, ring: Ring, first: Id) -> Option<(Id, Kept)> {
         let sql = "SELECT * FROM splits WHERE ring = ? AND key >= ? ORDER BY key LIMIT 1";
         let read =
@@ -166,20 +234,29 @@ impl Disk for Database {
         records
     }
 
+    fn own_after(&self, time: Millis) -> Vec<Record> {
+        let sql = "SELECT body FROM records INDEXED BY records_by_age
+                   WHERE ring IN (0, 1) AND version > ? AND shelf = 2 ORDER BY id";
+        self.query(sql, [int(time)], |row| json(row, 0))
+    }
+
     fn schedule(&mut self, id: Id, retry: Option<Retry>) {
         match retry {
-            Some(Retry { due, failures }) => self.execute(
+            Some(Retry { due, failures, copies, is_relayed, is_doubted }) => self.execute(
                 "INSERT OR REPLACE INTO outbox
-                 VALUES (?1, ?2, ?3, (SELECT key FROM records WHERE shelf = 2 AND id = ?1))",
-                params![id.to_bytes(), int(due), failures],
+                 VALUES (?1, ?2, ?3, (SELECT key FROM records WHERE shelf = 2 AND id = ?1), ?4, ?5, ?6)",
+                params![id.to_bytes(), int(due), failures, copies, is_relayed, is_doubted],
             ),
             None => self.execute("DELETE FROM outbox WHERE id = ?", [id.to_bytes()]),
         }
     }
 
     fn retry(&self, id: Id) -> Option<Retry> {
-        let retry = |row: &Row| Ok(Retry { due: unsigned(row, 0)?, failures: row.get(1)? });
-        self.query("SELECT due, failures FROM outbox WHERE id = ?", [id.to_bytes()], retry).pop()
+        let retry = |row: &Row| {
+            let (due, failures, copies) = (unsigned(row, 1)?, row.get(2)?, row.get(4)?);
+            Ok(Retry { due, failures, copies, is_relayed: row.get(5)?, is_doubted: row.get(6)? })
+        };
+        self.query("SELECT * FROM outbox WHERE id = ?", [id.to_bytes()], retry).pop()
     }
 
     fn due(&self, now: Millis, except: &[Id], limit: usize) -> Vec<Record> {
@@ -196,6 +273,16 @@ impl Disk for Database {
         self.integer("SELECT count(*) FROM outbox", [])
     }
 
+    fn hasten(&mut self, time: Millis) {
+        self.execute("UPDATE outbox SET due = 0 WHERE due > ?", [int(time)]);
+    }
+
+    fn fewest_copies(&self) -> Option<u8> {
+        let sql = "SELECT min(copies) FROM outbox CROSS JOIN records ON shelf = 2 AND records.id = outbox.id
+                   WHERE failures > 0 AND ring = 1";
+        self.query(sql, [], |row| row.get(0)).pop().flatten()
+    }
+
     fn follow(&self, tag: &Tag) -> Option<Follow> {
         self.query("SELECT * FROM follows WHERE tag = ?", [tag.as_str()], follow).pop()
     }
@@ -207,17 +294,33 @@ impl Disk for Database {
 
     fn set_follow(&mut self, tag: &Tag, follow: Option<Follow>) {
         match follow {
-            Some(Follow { since, acknowledged, cursors, .. }) => self.execute(
-                "INSERT OR REPLACE INTO follows VALUES (?, ?, ?, ?)",
-                params![tag.as_str(), int(since), acknowledged.map(int), text(&cursors)],
-            ),
+            Some(Follow { since, acknowledged, cursors, returns, .. }) => {
+                let returns: Vec<_> =
+                    returns.iter().map(|(url, r)| (url, &r.cursor, r.due, r.wait)).collect();
+                self.execute(
+                    "INSERT OR REPLACE INTO follows VALUES (?, ?, ?, ?, ?)",
+                    params![
+                        tag.as_str(),
+                        int(since),
+                        acknowledged.map(int),
+                        text(&cursors),
+                        text(&returns)
+                    ],
+                );
+            }
             None => self.execute("DELETE FROM follows WHERE tag = ?", [tag.as_str()]),
         }
     }
 
-    fn add_event(&mut self, Event { time, record, uri }: Event) {
-        let sql = "INSERT INTO events (time, body, uri) VALUES (?, ?, ?)";
-        self.execute(sql, params![int(time), text(&record), text(&uri)]);
+    fn forget(&mut self, keys: &[Id]) {
+        self.delete("shelf = 3 AND key IN (SELECT unhex(value) FROM json_each(?))", [text(&keys)]);
+    }
+
+    fn add_event(&mut self, number: u64, Event { time, record, uri }: Event) {
+        let (payer, size) = (registered(&record.origin.domain), int(record.size()));
+        let sql = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)";
+        self.execute(sql, params![int(number), int(time), text(&record), text(&uri), payer, size]);
+        self.change_share(INBOX, payer, size);
     }
 
     fn events(&self, after: u64, limit: usize) -> Vec<(u64, Event)> {
@@ -233,7 +336,10 @@ impl Disk for Database {
     }
 
     fn expire_events(&mut self, time: Millis) {
-        self.execute("DELETE FROM events WHERE time < ?", [int(time)]);
+        let sql = "DELETE FROM events WHERE time < ? RETURNING payer, size";
+        for (payer, size) in self.query::<(String, i64)>(sql, [int(time)], |row| row.try_into()) {
+            self.change_share(INBOX, &payer, -size);
+        }
     }
 
     fn contacts(&self, ring: Ring) -> Vec<Endpoint> {
@@ -266,7 +372,7 @@ impl Database {
         self.query(sql, params![ring as u8, a, b, c, d, int(since), int(limit), int(skip)], read)
     }
 
-    fn integer(&self, sql: &str, params: impl rusqlite::Params) -> u64 {
+    pub(super) fn integer(&self, sql: &str, params: impl rusqlite::Params) -> u64 {
         self.query(sql, params, |row| unsigned(row, 0)).pop().unwrap_or(0)
     }
 
@@ -287,7 +393,7 @@ fn number(shelf: Shelf) -> u8 {
         Shelf::Held(Ring::Relay) => 0,
         Shelf::Held(Ring::Storage) => 1,
         Shelf::Own => 2,
-        Shelf::Inbox => 3,
+        Shelf::Inbox => INBOX,
     }
 }
 
@@ -295,7 +401,7 @@ fn text(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("stored values have string keys only")
 }
 
-fn json<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
+pub(super) fn json<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
     serde_json::from_str(row.get_ref(column)?.as_str()?).map_err(|error| damaged(column, error))
 }
 
@@ -320,10 +426,14 @@ pub(super) fn digest_of(row: &Row) -> Result<Digest> {
 }
 
 fn follow(row: &Row) -> Result<Follow> {
+    let returns = json::<Vec<_>>(row, 4)?.into_iter();
     Ok(Follow {
         tag: row.get::<_, String>(0)?.parse().map_err(|error| damaged(0, error))?,
         since: unsigned(row, 1)?,
         acknowledged: row.get::<_, Option<i64>>(2)?.map(i64::cast_unsigned),
         cursors: json(row, 3)?,
+        returns: returns
+            .map(|(url, cursor, due, wait)| (url, Return { cursor, due, wait }))
+            .collect(),
     })
 }

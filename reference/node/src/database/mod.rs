@@ -5,6 +5,7 @@ mod sums;
 #[cfg(test)]
 mod tests;
 mod totals;
+mod upgrade;
 
 use std::cell::RefCell;
 use std::fs::File;
@@ -17,7 +18,7 @@ use tagring_folder::database::{self, Fault, Log};
 use crate::Error;
 use crate::folder::LAYOUT;
 
-const FORMAT_VERSION: i32 = 1;
+const FORMAT_VERSION: i32 = 2;
 const CACHE_KIB: i32 = 16 << 10;
 const LOG_PAGES: i64 = 2000;
 const IN_USE: &str = "another node is using it";
@@ -51,7 +52,7 @@ impl Database {
         let (sums, is_round, fault) = Default::default();
         // A node that was killed may have left some.
         let has_remains = last_arrival > 0;
-        Ok(Self {
+        let mut database = Self {
             path: path.to_owned(),
             connection,
             log,
@@ -61,7 +62,12 @@ impl Database {
             is_round,
             fault,
             _lock: lock,
-        })
+        };
+        if database.query("PRAGMA user_version", [], |row| row.get::<_, i32>(0)) == [1] {
+            tracing::info!("upgrading {} to format {FORMAT_VERSION}", path.display());
+            database.transaction(Self::upgrade)?;
+        }
+        Ok(database)
     }
 
     /// The error to give if another node has the file open.
@@ -130,21 +136,22 @@ fn prepare(path: &Path, identity: &str) -> Result<Result<(Connection, Log, u64),
         database::create(path, LAYOUT.identity, |new| {
             // A record dirties a page in each of several indexes, and each is written whole, twice.
             new.pragma_update(None, "page_size", 2048)?;
-            new.execute_batch(include_str!("schema.sql"))?;
+            new.execute_batch(include_str!("format-1.sql"))?;
+            new.execute_batch(include_str!("format-2.sql"))?;
             new.execute("INSERT INTO node VALUES (?, 0)", [identity])?;
             new.pragma_update(None, "user_version", FORMAT_VERSION)
         })?;
         tracing::info!("made a new database, {}", path.display());
     }
     let connection = database::open(path, LAYOUT.identity)?;
-    connection.set_prepared_statement_cache_capacity(64);
+    connection.set_prepared_statement_cache_capacity(128);
     // Otherwise a statement that could use a partial index is compiled again for each set of values.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
     let version: i32 = connection.query_row("PRAGMA user_version", [], |row| row.get(0))?;
-    if version != FORMAT_VERSION {
+    if !(1..=FORMAT_VERSION).contains(&version) {
         return Ok(Err(format!(
-            "it has format {version}, and this tagring reads {FORMAT_VERSION}; upgrade tagring"
+            "it has format {version}, and this tagring reads up to {FORMAT_VERSION}; upgrade tagring"
         )));
     }
     let node = connection.query_row("SELECT * FROM node", [], |row| row.try_into()).optional()?;

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use tagring_machine::Disk;
-use tagring_machine::disk::{Event, Follow, Kept, MemoryDisk, Retry, Shelf};
+use tagring_machine::disk::{Event, Follow, Kept, MemoryDisk, Note, Retry, Return, Shelf, UNKNOWN};
 use tagring_spec::digest::{Place, Range};
 use tagring_spec::message::Mark;
 use tagring_spec::record::RecordFields;
@@ -31,21 +31,31 @@ fn change(disk: &mut dyn Disk, action: u8, record: &Record) {
         0 => disk.remove(held, id),
         1 => disk.expire(record.ring(), version / 2),
         2 => {
+            let (copies, is_relayed, is_doubted) = (version as u8, version > 4, version > 8);
+            let retry = Retry {
+                due: version,
+                failures: version as u32 % 3,
+                copies,
+                is_relayed,
+                is_doubted,
+            };
+            disk.hasten(version + 5);
             disk.put(Shelf::Own, record.clone(), arrival);
-            disk.schedule(
-                id,
-                version.is_multiple_of(2).then_some(Retry { due: version, failures: 3 }),
-            );
+            disk.schedule(id, version.is_multiple_of(2).then_some(retry));
         }
         3 => {
             disk.put(Shelf::Inbox, record.clone(), arrival);
-            disk.add_event(Event { time: version, record: record.clone(), uri: None });
+            disk.add_event(
+                disk.last_event() + version,
+                Event { time: version, record: record.clone(), uri: None },
+            );
             disk.expire_events(version / 2);
         }
         4 => {
             let cursors = [(record.origin.url.clone(), "'\"".to_owned())].into();
-            let follow =
-                Follow { tag: record.tag.clone(), since: 1, acknowledged: Some(version), cursors };
+            let again = Return { cursor: Some("7".to_owned()), due: Some(version), wait: 2 };
+            let (tag, returns) = (record.tag.clone(), [(record.origin.url.clone(), again)].into());
+            let follow = Follow { tag, since: 1, acknowledged: Some(version), cursors, returns };
             disk.set_follow(&record.tag, Some(follow).filter(|_| version > 3));
             let split = Split { level: 1, version, load: 9, reach: 2 };
             let kept = (version > 3).then_some(Kept { split, heard: 7 });
@@ -53,6 +63,18 @@ fn change(disk: &mut dyn Disk, action: u8, record: &Record) {
             disk.set_indices(record.ring(), vec![0, version as u8]);
             disk.set_contacts(record.ring(), vec![record.origin.url.clone().into()]);
         }
+        10 | 11 => {
+            disk.put(held, record.clone(), arrival);
+            disk.set_known(id, false);
+            disk.set_known(id, action == 11);
+        }
+        12 => {
+            disk.set_note(Note::Known, id, Some(version).filter(|_| version > 2));
+            disk.set_note(Note::Full, id, Some(version));
+            let expired = disk.expire_notes(Note::Known, version / 2, 2);
+            disk.set_indices(Ring::Relay, expired.iter().map(|id| id.to_bytes()[9]).collect());
+        }
+        13 => disk.forget(&[record.place().key]),
         _ => disk.put(held, record.clone(), arrival),
     }
 }
@@ -96,10 +118,28 @@ fn readings(disk: &dyn Disk, a: &Record, b: &Record) -> String {
         disk.contacts(ring),
         (disk.next_split(ring, key), disk.indices(ring), disk.splits(ring)),
     );
+    let shares = (
+        [UNKNOWN, "a.example"].map(|payer| (disk.share(ring, payer), disk.received(payer))),
+        (
+            disk.unknown(a.id(), 2),
+            disk.is_known(b.id()),
+            disk.own_after(b.version),
+            disk.fewest_copies(),
+        ),
+        [Note::Known, Note::Full].map(|kind| disk.note(kind, b.id())),
+    );
     let counts = (Ring::ALL.map(|ring| disk.count(ring)), disk.last_arrival(), disk.last_event());
     format!(
         "{:#?}",
-        (Shelf::ALL.map(|shelf| disk.get(shelf, a.id())), by_place, by_tag, own, rest, counts)
+        (
+            Shelf::ALL.map(|shelf| disk.get(shelf, a.id())),
+            by_place,
+            by_tag,
+            own,
+            rest,
+            shares,
+            counts
+        )
     )
 }
 
@@ -145,7 +185,7 @@ proptest! {
     #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn sqlite_answers_as_the_memory_disk_does(steps in prop::collection::vec((0..12u8, 0..5u8, 0..15u8, 1..12u64), 2..80)) {
+    fn sqlite_answers_as_the_memory_disk_does(steps in prop::collection::vec((0..14u8, 0..5u8, 0..15u8, 1..12u64), 2..80)) {
         let dir = tempfile::tempdir().unwrap();
         let open = || Database::open(&dir.path().join("db"), "a").unwrap();
         let (mut sqlite, mut memory) = (open(), MemoryDisk::default());
@@ -174,8 +214,8 @@ fn a_file_that_is_not_this_nodes_is_refused_and_left_alone() {
     assert!(refusal("b").contains("belongs to a, not b"));
     Connection::open(&path).unwrap().execute("DELETE FROM node", []).unwrap();
     assert!(refusal("a").contains("lost its identity"));
-    Connection::open(&path).unwrap().pragma_update(None, "user_version", 2).unwrap();
-    assert!(refusal("a").contains("format 2"));
+    Connection::open(&path).unwrap().pragma_update(None, "user_version", 3).unwrap();
+    assert!(refusal("a").contains("format 3"));
     Connection::open(&path).unwrap().pragma_update(None, "application_id", 7).unwrap();
     assert!(refusal("a").contains("another program"));
     std::fs::write(&path, "").unwrap();

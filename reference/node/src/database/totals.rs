@@ -7,11 +7,13 @@ use tagring_spec::limits::MAX_LEVEL;
 use tagring_spec::{Id, Millis, Record, Ring, Shard};
 
 use super::Database;
-use super::disk::{digest_of, id, int, unsigned};
+use super::disk::{INBOX, digest_of, id, int, unsigned};
 
 /// The shelves with a number below these are held records, and held or own ones.
 const HELD: u8 = 2;
 const HELD_OR_OWN: u8 = 3;
+/// The payer under which the inbox has its sum.
+pub(super) const ALL: &str = "*";
 
 impl Database {
     pub(super) fn add_to_totals(&self, shelf: u8, record: &Record) {
@@ -21,16 +23,38 @@ impl Database {
     /// Deletes the records that meet an SQL condition, and takes them off the totals.
     pub(super) fn delete(&self, condition: &str, params: impl Params) {
         let sql = format!(
-            "DELETE FROM records WHERE {condition} RETURNING key, id, version, shelf, ring, size"
+            "DELETE FROM records WHERE {condition} RETURNING key, id, version, shelf, ring, size, payer"
         );
         let read = |row: &Row| {
             let entry = Entry { key: id(row, 0)?, id: id(row, 1)?, version: unsigned(row, 2)? };
             let ring = if row.get(4)? { Ring::Storage } else { Ring::Relay };
-            Ok((row.get(3)?, ring, entry, row.get::<_, i64>(5)?))
+            Ok((row.get(3)?, ring, entry, row.get::<_, i64>(5)?, row.get::<_, Option<String>>(6)?))
         };
-        for (shelf, ring, entry, size) in self.query(&sql, params, read) {
+        for (shelf, ring, entry, size, payer) in self.query(&sql, params, read) {
+            if let Some(payer) = payer {
+                self.change_share(shelf, &payer, -size);
+            }
             self.change_totals(shelf, ring, entry, -size);
         }
+    }
+
+    /// `size` is below zero for what has gone.
+    pub(super) fn change_share(&self, shelf: u8, payer: &str, size: i64) {
+        let payers = if shelf == INBOX { &[payer, ALL][..] } else { &[payer] };
+        for payer in payers {
+            self.execute(
+                "INSERT INTO shares VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET size = size + ?3",
+                params![shelf, payer, size],
+            );
+            if size < 0 {
+                let sql = "DELETE FROM shares WHERE shelf = ? AND payer = ? AND size = 0";
+                self.execute(sql, params![shelf, payer]);
+            }
+        }
+    }
+
+    pub(super) fn share_of(&self, shelf: u8, payer: &str) -> u64 {
+        self.integer("SELECT size FROM shares WHERE shelf = ? AND payer = ?", params![shelf, payer])
     }
 
     /// Takes whole shards from their kept digests, and reads only the records of one that is cut.

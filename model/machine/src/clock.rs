@@ -1,0 +1,83 @@
+//! The steady time, which one wrong reading of the clock does not move (chapter "Wrong clocks").
+
+use tagring_spec::limits::CLOCK_SKEW;
+use tagring_spec::{Id, Millis};
+
+use crate::disk::{Disk, Note};
+
+const READINGS: usize = 5;
+/// By how many rounds the median of the readings is behind a right clock, at most.
+const LAG: u64 = 3;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Clock {
+    pub(crate) started: Millis,
+    /// The last readings that counted, oldest first.
+    readings: Vec<Millis>,
+    /// When another node last answered, and so agreed with the clock.
+    answered: Option<Millis>,
+}
+
+impl Clock {
+    pub(crate) fn new(started: Millis) -> Self {
+        Self { started, readings: Vec::new(), answered: None }
+    }
+
+    pub(crate) fn steady(&self, disk: &dyn Disk) -> Millis {
+        let mut all = [0; READINGS];
+        if self.readings.len() < READINGS {
+            all.fill(latest(disk).unwrap_or(self.started));
+        }
+        all[..self.readings.len()].copy_from_slice(&self.readings);
+        *all.select_nth_unstable(READINGS / 2).1
+    }
+
+    /// A time that has surely come, by which things may be deleted.
+    pub(crate) fn passed(&self, now: Millis, disk: &dyn Disk) -> Millis {
+        if latest(disk).is_some() { now.min(self.steady(disk)) } else { 0 }
+    }
+
+    /// Times above this are misdated.
+    pub(crate) fn horizon(&self, now: Millis, round: Millis, disk: &dyn Disk) -> Millis {
+        let steady = self.steady(disk);
+        match latest(disk).filter(|_| now + CLOCK_SKEW >= steady) {
+            Some(latest) => now.max(latest).max(steady + (LAG + 1) * round) + CLOCK_SKEW,
+            None => Millis::MAX,
+        }
+    }
+
+    pub(crate) fn on_answer(&mut self, now: Millis) {
+        // A clock that stands still tells nothing new, so equal situations stay equal states.
+        if now != self.started {
+            self.answered = Some(now);
+        }
+    }
+
+    /// Takes the round's reading. `is_alone` says that the node has nobody to ask.
+    pub(crate) fn on_round(
+        &mut self,
+        now: Millis,
+        round: Millis,
+        is_alone: bool,
+        disk: &mut dyn Disk,
+    ) {
+        let is_near = now.abs_diff(self.steady(disk)) <= CLOCK_SKEW + LAG * round;
+        // Until a steady time is on disk, only the node's own records can show a clock to be behind.
+        let is_plausible = latest(disk).is_some() || disk.own_after(now + CLOCK_SKEW).is_empty();
+        let answered = self.answered.take();
+        let reading = if is_plausible && (is_near || is_alone) { Some(now) } else { answered };
+        self.readings.extend(reading.filter(|&reading| reading != self.started));
+        if self.readings.len() > READINGS {
+            self.readings.remove(0);
+        }
+        let steady = self.steady(disk);
+        let is_news = latest(disk).is_none_or(|latest| steady > latest + CLOCK_SKEW);
+        if is_news && self.readings.len() > READINGS / 2 {
+            disk.set_note(Note::Steady, Id::ZERO, Some(steady));
+        }
+    }
+}
+
+fn latest(disk: &dyn Disk) -> Option<Millis> {
+    disk.note(Note::Steady, Id::ZERO)
+}

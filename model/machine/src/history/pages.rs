@@ -1,0 +1,134 @@
+//! Merging the holders' pages into one, and finding a holder that holds it back (HIST-5, HIST-9, HIST-10).
+
+use std::collections::BTreeMap;
+
+use tagring_spec::limits::MAX_BATCH;
+use tagring_spec::message::Mark;
+use tagring_spec::{Endpoint, Record, Statement};
+
+use super::cursor::Cursor;
+use crate::records::Admitted;
+
+/// How often a holder is asked for one page before it is deferred.
+const MAX_ASKED: u8 = 8;
+/// More lone posts than this are a flood.
+const MAX_LONE: usize = MAX_BATCH;
+
+/// What each holder that answered has returned.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Pages(pub(super) BTreeMap<Endpoint, Returned>);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Returned {
+    pub(super) records: BTreeMap<Mark, Admitted>,
+    /// Its last mark, if it has said `more`.
+    pub(super) last: Option<Mark>,
+    pub(super) asked: u8,
+    pub(super) is_full: bool,
+    pub(super) is_deferred: bool,
+}
+
+/// A page, before its posts are cross-checked.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Merged {
+    pub(super) posts: Vec<Record>,
+    pub(super) next: Option<Cursor>,
+}
+
+pub(super) enum Next {
+    /// Ask this holder for the records below this mark.
+    Ask(Endpoint, Mark),
+    Done(Merged),
+}
+
+impl Pages {
+    /// `has_copies` is false on a network of single copies, where every record is lone.
+    pub(super) fn merge(&mut self, limit: usize, mut cursor: Cursor, has_copies: bool) -> Next {
+        let may_defer = !cursor.reads_all && self.0.len() > 1;
+        let is_lone = |mark: &Mark| has_copies && self.holders_of(mark) == 1;
+        let horizon = self.counted().filter_map(|(_, returned)| returned.last).max();
+        let certain = self.posts_from(horizon);
+        let page = &certain[..certain.len().min(limit)];
+        let lone_among = |posts: &[&Record], returned: &Returned| {
+            let marks = posts.iter().map(|&post| Mark::from(post));
+            marks.filter(|mark| returned.records.contains_key(mark) && is_lone(mark)).count()
+        };
+        let lone: usize = self.counted().map(|(_, returned)| lone_among(page, returned)).sum();
+        let ends_it = |returned: &Returned| horizon.is_some() && returned.last == horizon;
+        let cuts_it_short = |(_, returned): &(&Endpoint, &Returned)| {
+            let is_padding = |last| !returned.records.contains_key(&last) || is_lone(&last);
+            page.len() < limit && ends_it(returned) && returned.last.is_some_and(is_padding)
+        };
+        let short = self.counted().find(cuts_it_short);
+        let is_flooded = may_defer && 2 * lone > page.len();
+        let flooder =
+            self.counted().filter(|_| is_flooded).max_by_key(|(_, r)| lone_among(page, r));
+
+        if let Some((holder, returned)) = short.or(flooder).filter(|_| may_defer) {
+            let is_flood = usize::from(cursor.lone) + lone_among(&certain, returned) > MAX_LONE;
+            if let Some(last) = returned.last
+                && ends_it(returned)
+                && !is_flood
+                && returned.asked < MAX_ASKED
+            {
+                return Next::Ask(holder.clone(), last);
+            } else if is_flood || short.is_some() {
+                let holder = holder.clone();
+                if is_flood {
+                    cursor.lone = MAX_LONE as u16 + 1;
+                }
+                return self.defer(&holder, limit, cursor, has_copies);
+            }
+        }
+        if is_flooded {
+            cursor.lone = cursor.lone.saturating_add(lone as u16);
+        }
+        let before =
+            if certain.len() > limit { page.last().map(|&post| post.into()) } else { horizon };
+        let next = before.map(|_| Cursor { before, ..cursor });
+        Next::Done(Merged { posts: page.iter().map(|&post| post.clone()).collect(), next })
+    }
+
+    pub(super) fn records(&self) -> impl Iterator<Item = &Admitted> {
+        self.0.values().flat_map(|returned| returned.records.values())
+    }
+
+    fn defer(&mut self, holder: &Endpoint, limit: usize, cursor: Cursor, has_copies: bool) -> Next {
+        if self.counted().count() > 1 {
+            self.0.entry(holder.clone()).or_default().is_deferred = true;
+            return self.merge(limit, cursor, has_copies);
+        }
+        // If all hold the page back, none is held back, as when the reader blocks a run of spam.
+        self.0.values_mut().for_each(|returned| returned.is_deferred = false);
+        let mut merged = self.merge(limit, Cursor { reads_all: true, ..cursor }, has_copies);
+        if let Next::Done(Merged { next: Some(next), .. }) = &mut merged {
+            next.reads_all = false;
+        }
+        merged
+    }
+
+    fn counted(&self) -> impl Iterator<Item = (&Endpoint, &Returned)> {
+        self.0.iter().filter(|(_, returned)| !returned.is_deferred)
+    }
+
+    fn holders_of(&self, mark: &Mark) -> usize {
+        self.0.values().filter(|returned| returned.records.contains_key(mark)).count()
+    }
+
+    /// The posts down to `horizon`, newest first, but for those that only a deferred holder has.
+    fn posts_from(&self, horizon: Option<Mark>) -> Vec<&Record> {
+        let mut posts = BTreeMap::new();
+        for returned in self.0.values() {
+            for (mark, Admitted { record, .. }) in &returned.records {
+                let is_left_out = returned.is_deferred && self.holders_of(mark) == 1;
+                if Some(*mark) >= horizon
+                    && !is_left_out
+                    && matches!(record.statement, Statement::Post { .. })
+                {
+                    posts.insert(mark, record);
+                }
+            }
+        }
+        posts.into_values().rev().collect()
+    }
+}

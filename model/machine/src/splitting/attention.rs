@@ -1,0 +1,49 @@
+//! Which split tags a node attends to in a round. Anyone can plant splits, so it is only a few (SPLIT-12).
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use tagring_spec::{Id, Ring};
+
+use super::levels::{self, held};
+use crate::balance::Balancer;
+use crate::context::Context;
+
+/// To how many of its largest split tags a node attends in every round.
+const LARGEST: usize = 4;
+
+/// By ring: the key from which the next of the other tags has its turn.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Attention([Id; 2]);
+
+impl Attention {
+    /// Chooses among the tags that have a split, or records that a holder has at another level.
+    pub(crate) fn choose(&mut self, ring: Ring, balancer: &Balancer, cx: &mut Context) -> Vec<Id> {
+        let splits = cx.disk.splits(ring);
+        for &(tag, split) in &splits {
+            if cx.is_misdated(split.version) {
+                levels::change(ring, tag, split, cx);
+            }
+        }
+        let learned = cx.levels.learned.range((ring, Id::ZERO)..=(ring, Id::MAX));
+        let learned = learned.map(|(&(_, tag), _)| tag).filter(|&tag| held(ring, tag, cx) > 0);
+        let mut others: BTreeSet<Id> = splits.iter().map(|&(tag, _)| tag).chain(learned).collect();
+
+        let traffic =
+            |tag| if ring == Ring::Relay { balancer.largest_shard(ring, tag, cx) } else { 0 };
+        let weights = others.iter().map(|&tag| (Reverse((traffic(tag), held(ring, tag, cx))), tag));
+        let ranked: BTreeSet<_> = weights.filter(|(weight, _)| weight.0 > (0, 0)).collect();
+        let mut chosen: Vec<Id> = ranked.into_iter().take(LARGEST).map(|(_, tag)| tag).collect();
+        others.retain(|tag| !chosen.contains(tag));
+        let next = &mut self.0[ring as usize];
+        if let Some(&tag) = others.range(*next..).next().or(others.first()) {
+            *next = if others.len() > 1 { tag + Id::ONE } else { Id::ZERO };
+            chosen.push(tag);
+        }
+
+        cx.levels.resting.retain(|&(on, _)| on != ring);
+        let resting = splits.iter().filter(|(tag, _)| !chosen.contains(tag));
+        cx.levels.resting.extend(resting.map(|&(tag, _)| (ring, tag)));
+        chosen
+    }
+}
