@@ -7,11 +7,11 @@ use crate::read::{Profile, key_owner};
 use crate::settings::Settings;
 use crate::signature::Claim;
 use crate::store::{Db, Sql};
-use crate::time::{DAY, Millis, now};
+use crate::time::{DAY, Millis};
 use crate::urls::{canonical, origin, same_origin};
 
 /// How long a key is trusted before its owner is asked again.
-const KEY_LIFE: Millis = DAY;
+pub(crate) const KEY_LIFE: Millis = DAY;
 /// How many times as fast as one stranger's keys those of all strangers may be read.
 const STRANGERS_SPEED: Millis = 4;
 
@@ -67,7 +67,9 @@ pub(crate) async fn signer(
         bridge.store.with(|db| db.all(sql, [&claim.key_id]))?;
     let known = known.into_iter().find(|(_, pem, _)| claim.is_by(pem));
     match known {
-        Some((owner, _, fetched)) if now() - fetched < KEY_LIFE || leaving == Some(&owner) => {
+        Some((owner, _, fetched))
+            if bridge.store.now() - fetched < KEY_LIFE || leaving == Some(&owner) =>
+        {
             Ok(owner)
         }
         // Only the key's holder gets here, so the rate that anybody can use up does not apply.

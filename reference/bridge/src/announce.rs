@@ -11,7 +11,7 @@ use crate::queue::Job;
 use crate::read::{Post, Tags};
 use crate::settings::Settings;
 use crate::store::{Db, Json, Sql, Text};
-use crate::time::{HOUR, MINUTE, Millis, now};
+use crate::time::{HOUR, MINUTE, Millis, wall};
 use crate::urls::{origin, same_origin};
 use crate::{actors, follows};
 
@@ -115,7 +115,7 @@ pub(crate) fn retracted(db: &Db, event: &Event) -> Sql {
 
 /// One fetch, however many tags and followers the post has.
 pub(crate) async fn check(bridge: &Bridge, uri: &PostUri) -> Result<(), Fault> {
-    let (hash, started) = (uri.uri_hash(), now());
+    let (hash, started) = (uri.uri_hash(), bridge.store.now());
     let is_known = bridge.store.with(|db| {
         let recent = Finding::of(db, hash)?.filter(|found| started - found.checked < FINDING_LIFE);
         let owed: Vec<(Text<Tag>,)> =
@@ -166,8 +166,8 @@ async fn ask_origin(bridge: &Bridge, uri: &PostUri) -> Result<Finding, Fault> {
         page,
         tags,
         refusal,
-        checked: now(),
-        published: published.min(now() + MAX_LEAD),
+        checked: bridge.store.now(),
+        published: published.min(wall() + MAX_LEAD),
     })
 }
 

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use lru::LruCache;
 
-use crate::time::{Millis, now, sleep};
+use crate::time::{Millis, sleep, steady};
 
 /// Beyond these, the name that has been idle for longest gets its burst back.
 const MAX_NAMES: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
@@ -23,11 +23,11 @@ impl Pace {
 
     /// Takes a turn if one is free now.
     pub(crate) fn allows(&self, name: &str, gap: Millis) -> bool {
-        self.take(name, gap, now()).is_ok()
+        self.take(name, gap, steady()).is_ok()
     }
 
     pub(crate) async fn wait(&self, name: &str, gap: Millis) {
-        while let Err(wait) = self.take(name, gap, now()) {
+        while let Err(wait) = self.take(name, gap, steady()) {
             sleep(wait).await;
         }
     }

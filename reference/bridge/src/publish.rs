@@ -11,7 +11,7 @@ use crate::posts::{found, refuse, row, withdraw, withdraw_author};
 use crate::queue::{Job, Next};
 use crate::read::{Post, Tags};
 use crate::store::Json;
-use crate::time::{DAY, Millis, SECOND, now};
+use crate::time::{DAY, Millis, SECOND};
 
 /// How old a reading of the author's profile may be when a post is first listed.
 const CONSENT_LIFE: Millis = 10 * SECOND;
@@ -50,7 +50,7 @@ pub(crate) async fn recheck(bridge: &Bridge, uri: &PostUri) -> Result<Next, Faul
     if !before.tags.is_empty() {
         objection(bridge, &before.author, first_gap).await?;
     }
-    Ok(Next::Again((now() - before.first_seen).clamp(first_gap, MAX_RECHECK_GAP)))
+    Ok(Next::Again((bridge.store.now() - before.first_seen).clamp(first_gap, MAX_RECHECK_GAP)))
 }
 
 pub(crate) async fn consent(bridge: &Bridge, uri: &PostUri) -> Result<(), Fault> {

@@ -15,13 +15,15 @@ use crate::pace::Pace;
 use crate::queue::BATCH;
 use crate::settings::Settings;
 use crate::signature::{SecretKey, sign};
-use crate::time::{Millis, SECOND, http_date, now};
+use crate::time::{Millis, SECOND, http_date, wall};
 use crate::urls::{origin, same_origin};
 use crate::{folder, read};
 
 /// ActivityPub binds a server only to the second.
 const ACCEPTED: &str = "application/activity+json, \
                         application/ld+json; profile=\"https://www.w3.org/ns/activitystreams\"";
+/// From here on, some servers refuse a signature for its date.
+const MAX_SKEW: Millis = 300 * SECOND;
 const MAX_REDIRECTS: usize = 3;
 /// How many times as fast the operator's own servers may be read.
 const OWN_SPEED: Millis = 10;
@@ -131,8 +133,13 @@ fn header(response: &Response, name: HeaderName) -> Option<&str> {
 fn succeeded(url: &str, response: Response) -> Result<Response, Fault> {
     let status = response.status.as_u16();
     let why = format!("{url} answers {status}");
+    let apart = header(&response, DATE).and_then(http_date).map_or(0, |date| (date - wall()).abs());
     match status {
         200..300 => Ok(response),
+        // It may be the signature's date that is refused, which says nothing of the document.
+        400 | 401 | 403 | 404 if apart > MAX_SKEW => {
+            Err(Fault::down(format!("{why}, and its clock is {} s from ours", apart / SECOND)))
+        }
         403 | 404 | 410 => Err(Fault::Absent { url: url.into(), status }),
         // A CDN has statuses of its own for an origin that it cannot reach, such as 520 to 530.
         408 | 429 | 500.. => Err(Fault::Down { why, wait: retry_after(&response).unwrap_or(0) }),
@@ -145,7 +152,7 @@ fn retry_after(response: &Response) -> Option<Millis> {
     let date = |name| http_date(header(response, name)?);
     match header(response, RETRY_AFTER)?.parse::<Millis>() {
         Ok(seconds) => Some(seconds.saturating_mul(SECOND)),
-        Err(_) => Some(date(RETRY_AFTER)? - date(DATE).unwrap_or_else(now)),
+        Err(_) => Some(date(RETRY_AFTER)? - date(DATE).unwrap_or_else(wall)),
     }
 }
 
@@ -161,4 +168,23 @@ fn document(url: &str, response: &Response) -> Result<Value, Fault> {
         )));
     }
     read::parse(&response.body).map_err(|fault| Fault::Unfit(format!("{url} is {fault}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, SystemTime};
+
+    use super::*;
+
+    #[test]
+    fn a_refusal_from_a_server_with_another_time_says_nothing_of_the_post() {
+        let fault = |seconds| {
+            let date = httpdate::fmt_http_date(SystemTime::now() - Duration::from_secs(seconds));
+            let headers = [(DATE, date.parse().unwrap())].into_iter().collect();
+            let status = tagring_outbound::StatusCode::FORBIDDEN;
+            succeeded("url", Response { status, headers, body: Vec::new() }).err()
+        };
+        assert!(matches!(fault(0), Some(Fault::Absent { .. })));
+        assert!(matches!(fault(3600), Some(Fault::Down { .. })));
+    }
 }

@@ -1,6 +1,10 @@
-//! The clock, and lengths of time.
+//! The clocks, and lengths of time.
+//!
+//! The wall clock may be wrong for a while, so it serves only for dates that others read or write.
+//! All that waits or ages goes by the store's time, which passes only while the bridge runs.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 /// Milliseconds, signed as SQLite has them.
 pub(crate) type Millis = i64;
@@ -10,7 +14,13 @@ pub(crate) const MINUTE: Millis = 60 * SECOND;
 pub(crate) const HOUR: Millis = 60 * MINUTE;
 pub(crate) const DAY: Millis = 24 * HOUR;
 
-pub(crate) fn now() -> Millis {
+/// Never jumps, and means nothing outside this process.
+pub(crate) fn steady() -> Millis {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed().as_millis() as Millis
+}
+
+pub(crate) fn wall() -> Millis {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as Millis)
 }
 

@@ -22,6 +22,10 @@ const JOURNAL_REFUSALS: i64 = 1_000;
 
 pub(crate) fn start(db: &Db) -> Sql {
     db.resume()?;
+    // Nothing says for how long the bridge was stopped, so all that it has read counts as old.
+    let old = db.now - actors::KEY_LIFE;
+    db.run("UPDATE actors SET fetched = ?1 WHERE fetched > ?1", [old])?;
+    db.run("UPDATE findings SET checked = ?1 WHERE checked > ?1", [db.now - HOUR])?;
     db.enqueue(Job::Subscriptions)?;
     follows::plan_backfills(db)?;
     if db.settings.block != Default::default() {
@@ -76,7 +80,7 @@ fn sweep(db: &Db) -> Sql {
         "DELETE FROM posts WHERE tags = '[]' AND sent = '[]' AND changed < ?",
         [db.now - GRACE],
     )?;
-    db.run("DELETE FROM listings WHERE version < ?", [db.now - POST_LIFE])?;
+    db.run("DELETE FROM listings WHERE arrived < ?", [db.now - POST_LIFE])?;
     db.run(
         "DELETE FROM listings WHERE owed NOT NULL AND arrived < ? AND hash NOT IN (SELECT hash FROM announces)",
         [db.now - 2 * GRACE],

@@ -10,7 +10,7 @@ use crate::bridge::Bridge;
 use crate::error::{Error, Fault, printable};
 use crate::queue::{BATCH, Job, NODE, Next, is_own, own_lanes};
 use crate::store::{Db, Json, Sql};
-use crate::time::{HOUR, Millis, SECOND, now, sleep};
+use crate::time::{HOUR, Millis, SECOND, sleep};
 use crate::{announce, events, follows, publish, subscriptions};
 
 /// Lanes at work at once, besides those of the node and the operator's servers.
@@ -35,7 +35,7 @@ pub(crate) async fn run(bridge: Arc<Bridge>) -> Error {
             Ok(lanes) => lanes,
             Err(error) => return error,
         };
-        let (now, mut wait) = (now(), SECOND);
+        let (now, mut wait) = (bridge.store.now(), SECOND);
         for (lane, start) in lanes {
             if start > now {
                 wait = wait.min(start - now);

@@ -15,7 +15,7 @@ use crate::queue::Job;
 use crate::read::{self, Activity, Deed, Post};
 use crate::signature::{self, Claim};
 use crate::store::{Db, Sql};
-use crate::time::{SECOND, now};
+use crate::time::{SECOND, wall};
 use crate::urls::{origin, same_origin};
 use crate::{actors, follows, posts};
 
@@ -87,7 +87,7 @@ async fn verify(
     activity: &Activity,
 ) -> Result<Option<String>, Denial> {
     let mut outcomes = Vec::new();
-    for claim in signature::claims(request, now()).map_err(unsigned)? {
+    for claim in signature::claims(request, wall()).map_err(unsigned)? {
         match verify_one(bridge, &claim, activity).await {
             Ok(signer) if signer.is_none() || signer == activity.actor => return Ok(signer),
             outcome => outcomes.push(outcome),

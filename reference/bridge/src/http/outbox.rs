@@ -19,7 +19,7 @@ use crate::names::{Local, escape};
 use crate::node::NodeFault;
 use crate::queue::{BATCH, Job};
 use crate::store::{Db, Json, Sql, Text};
-use crate::time::{HOUR, Millis, SECOND, now, sleep};
+use crate::time::{HOUR, Millis, SECOND, sleep, steady, wall};
 
 /// How long a page waits for its checks: under the ten seconds that Mastodon waits for a page.
 const PATIENCE: Millis = 8 * SECOND;
@@ -97,11 +97,11 @@ pub(super) async fn page(
 /// Waits until each post has had its turn. One whose origin is failing is not waited for.
 async fn wait_for_checks(bridge: &Bridge, posts: &[Post]) -> Result<(), Refusal> {
     let mut checks = bridge.store.with(|db| ask_for_checks(db, posts))?;
-    let deadline = now() + PATIENCE;
+    let deadline = steady() + PATIENCE;
     while let Some(check) = checks.last() {
         if bridge.store.with(|db| db.is_failing(check))? != Some(false) {
             checks.pop();
-        } else if now() < deadline {
+        } else if steady() < deadline {
             sleep(20).await;
         } else {
             return Err(Refusal(
@@ -116,7 +116,7 @@ async fn wait_for_checks(bridge: &Bridge, posts: &[Post]) -> Result<(), Refusal>
 fn ask_for_checks(db: &Db, posts: &[Post]) -> Sql<Vec<Job>> {
     let mut checks = Vec::new();
     for Post { uri, version, .. } in posts {
-        let oldest = (db.now - FINDING_LIFE).max(*version as Millis);
+        let oldest = db.now - FINDING_LIFE.min(wall() - *version as Millis);
         let is_known =
             Finding::of(db, uri.uri_hash())?.is_some_and(|found| found.checked >= oldest);
         if !is_known && db.settings.block.domain(uri.as_str()).is_none() {

@@ -6,7 +6,7 @@ use base64::prelude::BASE64_STANDARD;
 use proptest::prelude::*;
 
 use super::*;
-use crate::time::{HOUR, SECOND, now};
+use crate::time::{HOUR, SECOND, wall};
 
 static KEY: LazyLock<SecretKey> = LazyLock::new(SecretKey::generate);
 const BODY: &[u8] = br#"{"type":"Create"}"#;
@@ -38,7 +38,7 @@ fn rfc9421(covered: &[&str]) -> Headers {
     let input = format!(
         r#"({});created={};keyid="https://a.example/k#1""#,
         names.join(" "),
-        now() / SECOND
+        wall() / SECOND
     );
     let lines: String = values.map(|(name, value)| format!("\"{name}\": {value}\n")).collect();
     let signature = KEY.sign(&format!("{lines}\"@signature-params\": {input}"));
@@ -72,18 +72,18 @@ const URL: (&str, &str) = ("tags.example", "/inbox?a=1");
 fn a_signature_holds_for_its_host_path_body_and_hour_only() {
     for headers in both() {
         let fault = |url, body, now| verify(&headers, url, body, now).unwrap_err();
-        assert_eq!(verify(&headers, URL, BODY, now()).unwrap(), "https://a.example/k#1");
-        assert_eq!(fault(("other.example", URL.1), BODY, now()), "wrong key");
-        assert_eq!(fault((URL.0, "/inbox"), BODY, now()), "wrong key");
-        assert!(fault(URL, b"{}", now()).contains("does not match the body"));
-        assert!(fault(URL, BODY, now() + 2 * HOUR).contains("clock"));
-        assert!(fault(URL, BODY, now() - 2 * HOUR).contains("clock"));
+        assert_eq!(verify(&headers, URL, BODY, wall()).unwrap(), "https://a.example/k#1");
+        assert_eq!(fault(("other.example", URL.1), BODY, wall()), "wrong key");
+        assert_eq!(fault((URL.0, "/inbox"), BODY, wall()), "wrong key");
+        assert!(fault(URL, b"{}", wall()).contains("does not match the body"));
+        assert!(fault(URL, BODY, wall() + 2 * HOUR).contains("clock"));
+        assert!(fault(URL, BODY, wall() - 2 * HOUR).contains("clock"));
     }
 }
 
 #[test]
 fn a_signature_has_to_cover_the_method_the_url_and_the_body() {
-    let outcome = |covered: &[&str]| verify(&rfc9421(covered), URL, BODY, now());
+    let outcome = |covered: &[&str]| verify(&rfc9421(covered), URL, BODY, wall());
     assert!(outcome(&["@method", "@authority", "@path", "@query", "content-digest"]).is_ok());
     for covered in [
         &["@method", "@target-uri"][..],
@@ -95,7 +95,7 @@ fn a_signature_has_to_cover_the_method_the_url_and_the_body() {
     for name in ["(request-target) ", " host", " date", " digest"] {
         let mut headers = cavage();
         headers[3].1 = headers[3].1.replace(name, "");
-        assert!(verify(&headers, URL, BODY, now()).unwrap_err().contains("cover"), "{name}");
+        assert!(verify(&headers, URL, BODY, wall()).unwrap_err().contains("cover"), "{name}");
     }
 }
 
@@ -111,7 +111,7 @@ fn another_spelling_of_our_host_is_taken_and_another_host_is_not() {
         let (start, _) = headers[3].1.split_once("signature=").unwrap();
         headers[3].1 = format!("{start}signature=\"{}\"", KEY.sign(&text));
         headers[0].1 = host.into();
-        assert_eq!(verify(&headers, URL, BODY, now()).is_ok(), holds, "{host}");
+        assert_eq!(verify(&headers, URL, BODY, wall()).is_ok(), holds, "{host}");
     }
 }
 
@@ -120,7 +120,7 @@ fn hs2019_means_rsa_and_other_algorithms_are_refused() {
     let with = |algorithm| {
         let mut headers = cavage();
         headers[3].1 = headers[3].1.replace("rsa-sha256", algorithm).replace("\",", "\", ");
-        verify(&headers, URL, BODY, now())
+        verify(&headers, URL, BODY, wall())
     };
     assert!(with("hs2019").is_ok());
     assert!(with("hmac-sha256").unwrap_err().contains("algorithm"));
@@ -148,8 +148,8 @@ proptest! {
             let start = at.index(value.len() + 1);
             value.replace_range(start..value.len().min(start + length), &text);
         }
-        let _ = verify(&headers, URL, BODY, now());
-        prop_assert!(verify(&headers, URL, b"[]", now()).is_err());
+        let _ = verify(&headers, URL, BODY, wall());
+        prop_assert!(verify(&headers, URL, b"[]", wall()).is_err());
     }
 
     #[test]

@@ -1,4 +1,4 @@
--- Format 1. Times are milliseconds since 1970, and sets of tags are JSON lists.
+-- Format 1. Times are in milliseconds, and sets of tags are JSON lists.
 
 CREATE TABLE bridge (url TEXT NOT NULL, events_cursor TEXT) STRICT;
 

@@ -16,7 +16,7 @@ pub(crate) use values::{Json, Text};
 use crate::error::{Error, printable};
 use crate::folder;
 use crate::settings::Settings;
-use crate::time::{Millis, now};
+use crate::time::{Millis, steady, wall};
 
 pub(crate) type Sql<T = ()> = rusqlite::Result<T>;
 
@@ -27,6 +27,8 @@ pub(crate) struct Store {
     pub(crate) settings: Settings,
     /// Wakes the queue.
     pub(crate) changed: Notify,
+    /// What [`Self::now`] adds to the steady clock.
+    offset: Millis,
 }
 
 /// An open transaction, and what its decisions depend on.
@@ -38,8 +40,29 @@ pub(crate) struct Db<'a> {
 
 impl Store {
     pub(crate) fn open(dir: &Path, settings: Settings, access: Access) -> Result<Self, Error> {
-        let connection = Mutex::new(file::open(dir, &settings, access)?);
-        Ok(Self { path: dir.join(folder::DATABASE), connection, settings, changed: Notify::new() })
+        let (connection, path) =
+            (Mutex::new(file::open(dir, &settings, access)?), dir.join(folder::DATABASE));
+        let mut store = Self { path, connection, settings, changed: Notify::new(), offset: 0 };
+        let kept = store.with(|db| {
+            if db.count("SELECT count(*) FROM sqlite_schema WHERE name = 'clock'", [])? == 0 {
+                return Ok(None);
+            }
+            db.one("SELECT now FROM clock", [])
+        })?;
+        // A database without a clock is new, or has its times from the wall clock.
+        store.offset = kept.map_or_else(wall, |(time,)| time) - steady();
+        if access == Access::Write && kept.is_none() {
+            store.with(|db| {
+                db.run_all("CREATE TABLE IF NOT EXISTS clock (now INTEGER NOT NULL) STRICT")?;
+                db.run("INSERT INTO clock VALUES (?)", [db.now])
+            })?;
+        }
+        Ok(store)
+    }
+
+    /// The time of all that is stored. It goes on from the last change before the bridge started.
+    pub(crate) fn now(&self) -> Millis {
+        self.offset + steady()
     }
 
     /// Runs `work` and commits. After an error nothing of it is on disk.
@@ -48,8 +71,11 @@ impl Store {
             &mut *self.connection.lock().expect("no holder of this lock panics");
         let before = connection.total_changes();
         let mut result = connection.transaction().and_then(|transaction| {
-            let value =
-                work(&Db { connection: &transaction, settings: &self.settings, now: now() })?;
+            let db = Db { connection: &transaction, settings: &self.settings, now: self.now() };
+            let value = work(&db)?;
+            if transaction.total_changes() != before {
+                db.run("UPDATE clock SET now = ?", [db.now])?;
+            }
             transaction.commit().map(|()| value)
         });
         if connection.total_changes() != before {

@@ -40,6 +40,40 @@ async fn what_has_expired_is_forgotten_and_what_lives_is_kept() {
 }
 
 #[tokio::test]
+async fn a_wrong_wall_clock_deletes_nothing_and_holds_nothing_up() {
+    let mut rig = Rig::new().await;
+    rig.follow("bo", &rig.tag("cats")).await;
+    let post = rig.publish("ann", "1", &["cats"]).await;
+    rig.idle().await;
+    rig.idle().await;
+    let rows = |rig: &Rig| ["posts", "listings", "announces", "findings"].map(|t| rig.rows(t));
+    // Moving every stored time one way is moving the wall clock the other.
+    for days in [-2, -31, -366, 400, 400, -401] {
+        rig.kill();
+        rig.sql("INSERT INTO journal VALUES ('old', 1, -1 << 50, '')");
+        for (table, times) in [
+            ("clock", &["now"][..]),
+            ("posts", &["changed", "first_seen"]),
+            ("listings", &["version", "arrived"]),
+            ("findings", &["checked"]),
+            ("actors", &["fetched"]),
+            ("journal", &["time"]),
+            ("lanes", &["due", "resume"]),
+            ("jobs", &["due", "expires"]),
+        ] {
+            for time in times {
+                rig.sql(&format!("UPDATE {table} SET {time} = {time} + {}", days * DAY as i64));
+            }
+        }
+        rig.start().await;
+        until("it has swept", || rig.rows("journal WHERE subject = 'old'") == 0).await;
+        assert_eq!(rows(&rig), [1; 4], "{days} days");
+    }
+    rig.send("ann", "Delete", id(&post)).await;
+    rig.listed(&post, &[]).await;
+}
+
+#[tokio::test]
 async fn a_delivery_is_given_up_after_a_week() {
     let mut rig = Rig::new().await;
     rig.home.memory().post_status = Some(500);
