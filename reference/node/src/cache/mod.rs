@@ -7,7 +7,7 @@ mod verified;
 use std::hash::Hash;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use lru::LruCache;
 use tagring_spec::{Code, Millis, Problem};
@@ -19,8 +19,8 @@ use crate::Clock;
 const MAX_ENTRIES: NonZeroUsize = NonZeroUsize::new(65_536).unwrap();
 
 struct Slot<V> {
-    /// A value, when it was read, and how many reads that makes.
-    copy: Mutex<Option<(V, Millis, u64)>>,
+    /// A value, when it was read by both clocks, and how many reads that makes.
+    copy: Mutex<Option<(V, Millis, Instant, u64)>>,
     /// Held during a read. Whoever can use the copy does not wait for it.
     reader: tokio::sync::Mutex<()>,
 }
@@ -51,8 +51,11 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
         let copy = || crate::lock(&slot.copy);
         let before = copy().as_ref().map_or(0, |(.., reads)| *reads);
         let usable = || {
-            let (value, time, reads) = copy().clone()?;
-            (reads > before || time.abs_diff(self.clock.now()) < keeps(&value)).then_some(value)
+            let (value, time, instant, reads) = copy().clone()?;
+            // The wall clock may have been wrong, and the steady one stops while the machine sleeps.
+            let by_wall = self.clock.now().checked_sub(time).unwrap_or(Millis::MAX);
+            let age = by_wall.max(instant.elapsed().as_millis() as Millis);
+            (reads > before || age < keeps(&value)).then_some(value)
         };
         if let Some(value) = usable() {
             return Ok(value);
@@ -64,7 +67,7 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
             return Ok(value);
         }
         let value = read.await?;
-        *copy() = Some((value.clone(), self.clock.now(), before + 1));
+        *copy() = Some((value.clone(), self.clock.now(), Instant::now(), before + 1));
         Ok(value)
     }
 }

@@ -63,3 +63,18 @@ async fn a_lack_of_room_spoils_no_copy_and_holds_up_nobody() {
     assert_eq!(get(DOCUMENT_REUSE, Ok(2)).await.unwrap(), 1);
     assert_eq!(get(0, Ok(2)).await.unwrap_err().code, Code::Busy);
 }
+
+#[tokio::test]
+async fn a_copy_that_was_read_by_a_wrong_clock_lives_no_longer_for_it() {
+    let time = Arc::new(std::sync::atomic::AtomicU64::new(DOCUMENT_REUSE));
+    let cache = Cache::new(Clock::Ticked(time.clone()));
+    let get = |keeps: Millis, read: u8| {
+        cache.get((), move |_| keeps, ready(Ok(())), Duration::MAX, ready(Ok(read)))
+    };
+    assert_eq!(get(DOCUMENT_REUSE, 1).await.unwrap(), 1);
+    time.store(1, Ordering::SeqCst);
+    assert_eq!(get(DOCUMENT_REUSE, 2).await.unwrap(), 2);
+    // Time passes that the wall clock does not show.
+    tokio::time::sleep(Duration::from_millis(5)).await;
+    assert_eq!([get(DOCUMENT_REUSE, 3).await.unwrap(), get(5, 3).await.unwrap()], [2, 3]);
+}

@@ -1,7 +1,7 @@
 //! Signs the requests that the machine sends, and verifies the ones that it is to be given.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tagring_machine::{Config, Input};
 use tagring_spec::message::{Operation, Reply, Request};
@@ -11,6 +11,7 @@ use tagring_spec::{Endpoint, NodeDocument, Problem, confirm};
 use super::documents::Documents;
 use super::engine::{Engine, Errand};
 use crate::Clock;
+use crate::clock::Wary;
 use crate::folder::random;
 use crate::http::Client;
 use crate::monitor::Counters;
@@ -26,7 +27,7 @@ pub(crate) struct Peers {
     engine: Engine,
     client: Client,
     documents: Documents,
-    nonces: Mutex<ReplayGuard>,
+    nonces: Mutex<(ReplayGuard, Wary)>,
 }
 
 impl Peers {
@@ -40,7 +41,7 @@ impl Peers {
         let document = Arc::new(document);
         let documents =
             Documents::new(document.clone(), config.parameters, clock.clone(), client.clone());
-        let nonces = Mutex::new(ReplayGuard::new(MAX_NONCES));
+        let nonces = Mutex::new((ReplayGuard::new(MAX_NONCES), Wary::default()));
         Self {
             document,
             counters: Counters::default(),
@@ -61,8 +62,11 @@ impl Peers {
         body: &[u8],
     ) -> Result<Reply, Problem> {
         let _work = self.engine.work();
-        let now = self.clock.now();
-        let accept = |signed: &SignatureParameters| crate::lock(&self.nonces).accept(signed, now);
+        let (now, arrived) = (self.clock.now(), Instant::now());
+        let accept = |signed: &SignatureParameters| {
+            let (guard, wary) = &mut *crate::lock(&self.nonces);
+            guard.accept(signed, wary.time(now, arrived))
+        };
         let (from, request) =
             confirm::receive(&self.documents, operation, headers, body, now, accept).await?;
         self.engine.request(from, request).await

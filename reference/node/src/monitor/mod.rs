@@ -53,7 +53,9 @@ impl Monitor {
 
 fn check_page_key(key: &str, token: &str) -> Result<(), Problem> {
     let until = key.split_once('-').and_then(|(until, _)| until.parse().ok()).unwrap_or(0);
-    if until > Clock::Real.now() && is_secret(key, &page_key(token, until)) {
+    // A link that ends later than a new one would was made by a wrong clock.
+    let now = Clock::Real.now();
+    if until > now && until <= now + PAGE_KEY_LIFE && is_secret(key, &page_key(token, until)) {
         return Ok(());
     }
     Err(Code::BadToken.because("this link is wrong or has expired; `tagring monitor` gives one"))
@@ -104,5 +106,16 @@ async fn status(engine: &Engine) -> Result<Status, Problem> {
     match tokio::time::timeout(PATIENCE, engine.call(Call::Status)).await {
         Ok(Ok(Answer::Status(status))) => Ok(status),
         _ => Err(Code::Unavailable.because("the node is stalled or stopping")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_made_by_a_clock_that_was_ahead_opens_nothing() {
+        let opens = |life| check_page_key(&page_key("t", Clock::Real.now() + life), "t").is_ok();
+        assert_eq!([opens(PAGE_KEY_LIFE), opens(2 * PAGE_KEY_LIFE)], [true, false]);
     }
 }
