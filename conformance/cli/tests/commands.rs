@@ -60,6 +60,17 @@ fn check_exits_0_on_a_pass_1_on_a_failure_and_2_when_capped() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn check_stops_before_memory_runs_out() {
+    let script =
+        "ulimit -v 300000; exec \"$0\" check joins --members 4 --joins 2 --timeouts 2 --threads 1";
+    let output =
+        Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_tagring")]).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(2) && said.contains("too little memory"), "{said}");
+}
+
 #[test]
 fn a_shard_is_a_part_of_the_tier() {
     let (status, report) = json("check --shard 32/32");

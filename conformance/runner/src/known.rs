@@ -3,14 +3,21 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use crate::error::excerpt;
+use crate::vectors::read_file;
 use crate::{CaseResult, Error, Report, Suite, Verdict};
 
 /// The IDs that a file lists. One that the suite does not have is an error.
 pub fn read(path: &Path, suite: &Suite) -> Result<BTreeSet<String>, Error> {
-    let text = std::fs::read_to_string(path).map_err(|cause| Error::file(path, cause))?;
+    let text = read_file(path)?;
     let find = |(index, id): (usize, &str)| {
         let found = suite.cases.iter().find(|case| case.id.eq_ignore_ascii_case(id));
-        let unknown = || Error::file(path, format!("line {}: there is no case {id:?}", index + 1));
+        let unknown = || {
+            Error::file(
+                path,
+                format!("line {}: there is no case {:?}", index + 1, excerpt(id.as_bytes())),
+            )
+        };
         found.map(|case| case.id.clone()).ok_or_else(unknown)
     };
     let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));

@@ -32,7 +32,7 @@ impl Suite {
 
     /// One scenario file.
     pub fn of_scenario(path: &Path) -> Result<Self, Error> {
-        let text = std::fs::read_to_string(path).map_err(|cause| Error::file(path, cause))?;
+        let text = vectors::read_file(path)?;
         Ok(Self { cases: vec![scenario::read(&text).map_err(|cause| Error::file(path, cause))?] })
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -13,6 +14,22 @@ use crate::adapter::Pool;
 use crate::error::{Check, Stop, excerpt};
 use crate::suite::Body;
 use crate::{Case, Error, Failure, scenario};
+
+/// Parsed JSON can take 50 times its size, so a file and a folder of them are bounded.
+const MAX_FILE: usize = 2 << 20;
+const MAX_FOLDER: usize = 8 << 20;
+
+/// Reads a file that a user has named.
+pub(crate) fn read_file(path: &Path) -> Result<String, Error> {
+    let mut bytes = Vec::new();
+    fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|cause| Error::file(path, cause))?;
+    if bytes.len() > MAX_FILE {
+        return Err(Error::file(path, format!("it is over the limit of {} MiB", MAX_FILE >> 20)));
+    }
+    String::from_utf8(bytes).map_err(|cause| Error::file(path, format!("not UTF-8: {cause}")))
+}
 
 /// The vectors and the scenarios of a bundle or a plain folder, or else the embedded ones.
 pub(crate) fn load(folder: Option<&Path>) -> Result<(Vec<Case>, Vec<Case>), Error> {
@@ -72,11 +89,13 @@ pub(crate) fn read_versioned<T: serde::de::DeserializeOwned>(
     let file: Value = serde_json::from_str(text).map_err(|cause| format!("not JSON: {cause}"))?;
     for (field, known) in [("schema", &[schema][..]), ("spec_version", &READS)] {
         if !known.iter().any(|&known| file[field] == known) {
-            let known = known.join(" or ");
-            return Err(format!("its {field} is {}, and this runner reads {known}", file[field]));
+            let (found, known) = (excerpt(file[field].to_string().as_bytes()), known.join(" or "));
+            return Err(format!("its {field} is {found}, and this runner reads {known}"));
         }
     }
-    serde_json::from_str(text).map_err(|cause| cause.to_string())
+    drop(file);
+    // serde quotes the offending value, which may be as long as the file.
+    serde_json::from_str(text).map_err(|cause| excerpt(cause.to_string().as_bytes()))
 }
 
 fn read(text: &str) -> Result<Vec<Case>, String> {
@@ -96,12 +115,20 @@ fn read_folder(folder: &Path) -> Result<Vec<(PathBuf, String)>, Error> {
     let is_bundle = folder.join("manifest.json").exists();
     let folder = if is_bundle { folder.join("vectors") } else { folder.to_owned() };
     let scenarios = Some(folder.join("scenarios")).filter(|path| path.exists());
-    let mut files = Vec::new();
+    let (mut files, mut bytes) = (Vec::new(), 0);
     for folder in scenarios.iter().chain([&folder]) {
         for entry in fs::read_dir(folder).map_err(|cause| Error::file(folder, cause))? {
             let path = entry.map_err(|cause| Error::file(folder, cause))?.path();
             if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
-                let text = fs::read_to_string(&path).map_err(|cause| Error::file(&path, cause))?;
+                let text = read_file(&path)?;
+                bytes += text.len();
+                if bytes > MAX_FOLDER {
+                    let limit = MAX_FOLDER >> 20;
+                    return Err(Error::file(
+                        folder,
+                        format!("its files are over the limit of {limit} MiB in all"),
+                    ));
+                }
                 files.push((path, text));
             }
         }

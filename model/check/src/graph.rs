@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crate::properties::{Property, Violation, violation};
 use crate::shared::Interner;
 use crate::stepper::{Duty, Overflow, Stepper};
-use crate::store::{Key, StateId, Store};
+use crate::store::{Key, StateId, Store, has_room, resident};
 use crate::world::{State, World};
 
 pub(crate) type Duties = [u128; 2];
@@ -42,6 +42,7 @@ pub(crate) struct Edge {
 pub(crate) enum Ending {
     Exhausted,
     Capped,
+    OutOfMemory,
     Violated(Violation, StateId),
 }
 
@@ -93,12 +94,19 @@ impl Graph {
             |_| Worker { stepper: graph.stepper.clone(), idle_sets: graph.idle_sets.clone() };
         let mut workers: Vec<Worker> = (0..effort.threads).map(worker).collect();
 
-        let (mut expanded, mut waiting) = (0, Vec::new());
+        let (mut expanded, mut waiting, mut asked_at) = (0, Vec::new(), 0);
         let ending = loop {
             let next = expanded..graph.len().min(expanded + BATCH * ROUND * workers.len());
             let keys: Vec<Key> = next.map(|id| graph.store.key(id as StateId)).collect();
             if keys.is_empty() && waiting.is_empty() {
                 break Ending::Exhausted;
+            }
+            // Any of the tables may double next, and the pass for convergence has to fit as well.
+            if graph.len() > asked_at + asked_at / 32 {
+                asked_at = graph.len();
+                if !has_room(resident().unwrap_or(3 * graph.store_bytes()) / 3 * 2) {
+                    break Ending::OutOfMemory;
+                }
             }
             let mut ending = None;
             let add = || ending = waiting.iter().find_map(|batch| graph.add(batch, effort.cap));

@@ -10,7 +10,7 @@ use crate::explorer::run_stateright;
 use crate::graph::{Effort, Ending, Graph};
 use crate::ideal::Imperfection;
 use crate::properties::{Property, Violation};
-use crate::store::StateId;
+use crate::store::{StateId, has_room};
 use crate::witnesses::witnesses;
 use crate::world::{MAX_HOSTS, State, World};
 use crate::{Model, Report, Variant, Verdict, trace};
@@ -21,6 +21,8 @@ const MAX_CAP: usize = 250_000_000;
 const MAX_THREADS: usize = 8;
 /// stateright counts a model again only up to this size, since it takes over 100 bytes a state.
 const MAX_RECOUNT: usize = 3_000_000;
+/// For each state, while its table doubles.
+const RECOUNT_BYTES: usize = 200;
 
 #[derive(Clone, Copy)]
 pub struct Options<'a> {
@@ -49,6 +51,11 @@ pub enum Error {
     /// A state does not fit into the store's 128 bits.
     #[error("the hosts of {0} have more states than the store can tell apart; lower a bound")]
     TooWide(&'static str),
+    /// Going on could have the process aborted or killed.
+    #[error(
+        "there is too little memory to check {model} beyond {states} states; lower a bound, or use fewer threads or a larger machine"
+    )]
+    Memory { model: &'static str, states: usize },
     /// The Explorer's port is not free.
     #[error("cannot listen on port {0}: {1}")]
     Listen(u16, std::io::Error),
@@ -117,6 +124,9 @@ pub fn check(model: Model, options: Options) -> Result<Report, Error> {
 
     let recounted = states <= MAX_RECOUNT && !matches!(ending, Ending::Capped);
     if recounted {
+        if !has_room(states * RECOUNT_BYTES) {
+            return Err(Error::Memory { model: model.name, states });
+        }
         let (counted, failed) = run_stateright(&check, world.clone(), effort);
         let is_violated = matches!(ending, Ending::Violated(..));
         if failed != is_violated || !is_violated && counted != states {
@@ -214,6 +224,9 @@ impl Check {
                 divergence(&graph, &mut world)
             }
             Ending::Exhausted | Ending::Capped => None,
+            Ending::OutOfMemory => {
+                return Err(Error::Memory { model: self.model.name, states: graph.len() });
+            }
         };
         let (states, store_bytes) = (graph.len(), graph.store_bytes());
         Ok((graph, Search { states, store_bytes, ending, seconds, world, failure }))

@@ -88,6 +88,50 @@ impl Store {
     }
 }
 
+/// Whether the process can grow by `bytes`. A failed allocation aborts, and the system kills a
+/// process that fills its memory, so a search has to ask first.
+pub(crate) fn has_room(bytes: usize) -> bool {
+    /// For the threads' stacks, and for what they find before the next question.
+    const SPARE: usize = 64 << 20;
+    let mut probe = Vec::<u8>::new();
+    // An allocation fails at a limit such as `ulimit -v`. Memory that is not there is promised anyway.
+    let is_granted = probe.try_reserve_exact(bytes + SPARE).is_ok();
+    std::hint::black_box(&probe);
+    is_granted && free_memory().is_none_or(|free| bytes + SPARE <= free)
+}
+
+/// What Linux says that the process holds.
+pub(crate) fn resident() -> Option<usize> {
+    Some(figure("/proc/self/status", "VmRSS:")? << 10)
+}
+
+/// What Linux has left for the process: in the machine, and under each control group above it.
+fn free_memory() -> Option<usize> {
+    let mut free = figure("/proc/meminfo", "MemAvailable:")? << 10;
+    for line in std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default().lines() {
+        let (root, limit, used, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", group] => ("/sys/fs/cgroup", "memory.max", "anon ", group),
+            [_, "memory", group] => {
+                ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss ", group)
+            }
+            _ => continue,
+        };
+        for group in std::path::Path::new(group).ancestors() {
+            let read = |file, name| figure(&format!("{root}{}/{file}", group.display()), name);
+            if let Some(limit) = read(limit, "") {
+                free = free.min(limit.saturating_sub(read("memory.stat", used).unwrap_or(0)));
+            }
+        }
+    }
+    Some(free)
+}
+
+/// The number after `name` at the start of a line.
+fn figure(path: &str, name: &str) -> Option<usize> {
+    let text = std::fs::read_to_string(path).ok()?;
+    text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

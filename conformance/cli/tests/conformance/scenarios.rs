@@ -57,6 +57,20 @@ fn a_scenario_that_cannot_be_played_is_refused() {
 }
 
 #[test]
+fn files_that_would_fill_the_memory_are_refused() {
+    let desk = Desk::new();
+    desk.write("big.json", &format!("[{}0]", "0,".repeat(1 << 20)));
+    for command in ["replay big.json", "test --vectors .", "test --known-failures big.json"] {
+        desk.run(command).exits(2).complains("big.json: it is over the limit of 2 MiB");
+    }
+    let desk = Desk::new();
+    for number in 0..5 {
+        desk.write(&format!("{number}.json"), &" ".repeat(2 << 20));
+    }
+    desk.run("test --vectors .").exits(2).complains("over the limit of 8 MiB in all");
+}
+
+#[test]
 fn a_random_scenario_that_fails_is_shrunk_and_saved() {
     // Host 1 runs on another network, so it takes two starts to go wrong.
     let desk = Desk::with_edits(r#"/"domain":"host1/s/"name":"conformance"/"name":"other"/"#, "");
