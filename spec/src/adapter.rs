@@ -82,13 +82,16 @@ pub struct Hello {
 
 /// What moves a node's time and starts its rounds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
+#[schemars(rename = "Clock")]
 pub enum Clock {
     /// The system's clock, and a round every `round_ms`.
     Real,
     /// `tick` alone.
     Tick,
 }
+
+crate::text::json_names!(Clock);
 
 /// Everything that a node under test starts from.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -219,7 +219,8 @@ impl fmt::Debug for Peer {
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
+#[schemars(rename = "Profile")]
 pub enum Profile {
     Client,
     Ring,
@@ -227,6 +228,8 @@ pub enum Profile {
     Storage,
     Balance,
 }
+
+crate::text::json_names!(Profile);
 
 impl Profile {
     pub const ALL: [Self; 5] =

@@ -43,32 +43,34 @@ macro_rules! hex_bytes {
 hex_bytes!(PublicKey, 32, "an Ed25519 public key", "^[0-9a-f]{64}$");
 hex_bytes!(Signature, 64, "an Ed25519 signature", "^[0-9a-f]{128}$");
 
-/// The `y` of each point of small order, and the two second encodings that fit into 255 bits.
-const SMALL_ORDER: [[u8; 32]; 7] = [
-    y(b"0000000000000000000000000000000000000000000000000000000000000000"),
-    y(b"0100000000000000000000000000000000000000000000000000000000000000"),
-    y(b"26e8958fc2b227b045c3f489f2ef98f0d5dfac05d3c63339b13802886d53fc05"),
-    y(b"c7176a703d4dd84fba3c0b760d10670f2a2053fa2c39ccc64ec7fd7792ac037a"),
-    y(b"ecffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff7f"),
-    y(b"edffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff7f"),
-    y(b"eeffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff7f"),
+/// The `y` of each point of small order.
+const SMALL_ORDER: [[u8; 32]; 5] = [
+    number(b"0000000000000000000000000000000000000000000000000000000000000000"),
+    number(b"0100000000000000000000000000000000000000000000000000000000000000"),
+    number(b"26e8958fc2b227b045c3f489f2ef98f0d5dfac05d3c63339b13802886d53fc05"),
+    number(b"c7176a703d4dd84fba3c0b760d10670f2a2053fa2c39ccc64ec7fd7792ac037a"),
+    number(b"ecffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff7f"),
 ];
+/// 2^255 - 19, with its lowest byte first like the others.
+const P: [u8; 32] = number(b"edffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff7f");
 
 impl PublicKey {
-    /// Whether `signature` is this key's signature over `message`. Anybody could sign for a key of
-    /// small order, so that is refused, as is a signature that starts with such a point.
+    /// Whether `signature` is this key's signature over `message` (ID-6). aws-lc checks `S` and the
+    /// equation, but takes points of small order and keys in a second encoding.
     pub fn verifies(&self, message: &[u8], signature: &Signature) -> bool {
-        !has_small_order(&self.0)
-            && !has_small_order(&signature.0[..32])
+        is_allowed(&self.0)
+            && is_allowed(&signature.0[..32])
             && UnparsedPublicKey::new(&ED25519, self.0).verify(message, &signature.0).is_ok()
     }
 }
 
-fn has_small_order(point: &[u8]) -> bool {
-    SMALL_ORDER.iter().any(|y| y[..31] == point[..31] && y[31] == point[31] & 0x7f)
+fn is_allowed(point: &[u8]) -> bool {
+    let mut y: [u8; 32] = point.try_into().expect("a point has 32 bytes");
+    y[31] &= 0x7f;
+    y.iter().rev().lt(P.iter().rev()) && !SMALL_ORDER.contains(&y)
 }
 
-const fn y(digits: &[u8; 64]) -> [u8; 32] {
+const fn number(digits: &[u8; 64]) -> [u8; 32] {
     let Ok(bytes) = hex::const_decode_to_array(digits) else { panic!("not hex") };
     bytes
 }
@@ -141,7 +143,7 @@ mod tests {
     #[test]
     fn nobody_signs_with_a_point_of_small_order() {
         let points = curve25519_dalek::constants::EIGHT_TORSION.map(|point| point.compress().0);
-        assert!(points.iter().all(|point| has_small_order(point)));
+        assert!(!points.iter().any(|point| is_allowed(point)));
         // With the identity as its key and its first half, and 0 as its second, this fits any text.
         let forged = Signature([points[0], [0; 32]].concat().try_into().unwrap());
         assert!(!PublicKey(points[0]).verifies(b"text", &forged));

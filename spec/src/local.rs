@@ -49,7 +49,8 @@ bodies! {
 
     /// Whether a post was listed under a tag or taken off it.
     #[derive(Copy)]
-    #[serde(rename_all = "snake_case")]
+    #[serde(remote = "Self", rename_all = "snake_case")]
+    #[schemars(rename = "Kind")]
     pub enum Kind {
         Post,
         Retraction,
@@ -57,7 +58,8 @@ bodies! {
 
     /// How far a record has come.
     #[derive(Copy)]
-    #[serde(rename_all = "snake_case")]
+    #[serde(remote = "Self", rename_all = "snake_case")]
+    #[schemars(rename = "State")]
     pub enum State {
         /// In the origin's outbox, on disk.
         Accepted,
@@ -215,6 +217,8 @@ bodies! {
         pub storage: u64,
     }
 }
+
+crate::text::json_names!(Kind, State);
 
 /// A call of the local API.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -11,13 +11,16 @@ use crate::{BaseUrl, Code, Domain, Endpoint, Id, Millis, Net, NodeRef, PostUri, 
 
 /// How nodes reach and trust one another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
+#[schemars(rename = "NetworkKind")]
 pub enum NetworkKind {
     /// HTTPS on each node's own domain.
     Public,
     /// Plain HTTP on loopback; addresses are labels.
     Local,
 }
+
+crate::text::json_names!(NetworkKind);
 
 /// The constants of a network.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

@@ -12,13 +12,16 @@ use crate::{Id, Net, Peer, Shard, Tag};
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
+#[schemars(rename = "Ring")]
 pub enum Ring {
     /// Holds subscriptions and passes posts on.
     Relay,
     /// Holds a year of posts.
     Storage,
 }
+
+crate::text::json_names!(Ring);
 
 impl Ring {
     pub const ALL: [Self; 2] = [Self::Relay, Self::Storage];

@@ -14,9 +14,13 @@ macro_rules! codes {
         #[derive(
             Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
         )]
+        #[serde(remote = "Self")]
+        #[schemars(rename = "Code")]
         pub enum Code {
             $($(#[doc = $doc])* #[serde(rename = $name)] $variant,)*
         }
+
+        crate::text::json_names!(Code);
 
         impl Code {
             pub const ALL: &[Self] = &[$(Self::$variant),*];

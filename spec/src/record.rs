@@ -73,6 +73,31 @@ impl Statement {
     }
 }
 
+/// Reads a statement from among a record's fields. The derived reader would take a number as `kind`.
+fn statement<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Statement, D::Error> {
+    #[derive(Deserialize)]
+    struct Fields {
+        kind: String,
+        uri: Option<serde_json::Value>,
+        uri_hash: Option<serde_json::Value>,
+    }
+    let Fields { kind, uri, uri_hash } = Fields::deserialize(from)?;
+    let (uri, uri_hash) = (uri.unwrap_or_default(), uri_hash.unwrap_or_default());
+    let fault = |name, error| serde::de::Error::custom(format!("{name}: {error}"));
+    Ok(match kind.as_str() {
+        "post" => Statement::Post { uri: PostUri::deserialize(uri).map_err(|e| fault("uri", e))? },
+        "retraction" => Statement::Retraction {
+            uri_hash: Id::deserialize(uri_hash).map_err(|e| fault("uri_hash", e))?,
+        },
+        "subscription" => Statement::Subscription,
+        "unsubscription" => Statement::Unsubscription,
+        _ => {
+            let kinds = &["post", "retraction", "subscription", "unsubscription"];
+            return Err(serde::de::Error::unknown_variant(&kind, kinds));
+        }
+    })
+}
+
 /// How long a record on `ring` lives after its version.
 pub fn lifetime(ring: Ring) -> Millis {
     match ring {
@@ -84,7 +109,7 @@ pub fn lifetime(ring: Ring) -> Millis {
 /// A statement about a tag, signed by its origin.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct RecordFields {
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "statement")]
     pub statement: Statement,
     pub tag: Tag,
     /// When the origin signed, in milliseconds since 1970. The higher version wins.

@@ -81,6 +81,25 @@ macro_rules! json_objects {
     )*};
 }
 
+/// Finishes enums that derive serde with `remote = "Self"`, so that they are read from strings only.
+/// A plain derive would also take `{"name": null}`.
+macro_rules! json_names {
+    ($($name:ident),*) => {$(
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                Self::serialize(self, serializer)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                let name = <String as serde::Deserialize>::deserialize(from)?;
+                Self::deserialize(serde::de::value::StringDeserializer::new(name))
+            }
+        }
+    )*};
+}
+
 /// Gives the bodies of messages and calls their common traits.
 macro_rules! bodies {
     ($($item:item)*) => {
@@ -88,7 +107,7 @@ macro_rules! bodies {
     };
 }
 
-pub(crate) use {bodies, json_objects, json_string, string_views};
+pub(crate) use {bodies, json_names, json_objects, json_string, string_views};
 
 /// Reads an optional list or map, for which null means empty.
 pub(crate) fn or_empty<'de, D, T>(from: D) -> Result<T, D::Error>

@@ -143,7 +143,8 @@ class Link:
             read_at, document = self.documents[origin.url]
             age = self.now() - read_at
             try:
-                if may_reuse(age, self.round_ms, confirmed=True):
+                # A sender may have moved, so its copy serves only for a round (ID-3).
+                if may_reuse(age, self.round_ms, confirmed=former):
                     return self.keys.judge(document, origin, key, former)
             except Refusal:
                 if may_reuse(age, self.round_ms, confirmed=False):

@@ -18,6 +18,11 @@ SIGNATURE_INPUT = re.compile(
 )
 SIGNATURE = re.compile("tagring=:([A-Za-z0-9+/]{85}[AQgw]==):")
 
+# ID-6: the field's prime, and the y of each point of small order.
+P = 2**255 - 19
+ORDER_8 = 0x05FC536D880238B13933C6D305ACDFD5F098EFF289F4C345B027B2C28F95E826
+SMALL_ORDER = {0, 1, P - 1, ORDER_8, P - ORDER_8}
+
 Headers = dict[str, str]
 
 
@@ -43,6 +48,10 @@ class Signer:
 
 
 def verify(key: str, signature: bytes, text: str) -> None:
+    """ID-6. OpenSSL checks S and the equation, but not these points."""
+    for point in (bytes.fromhex(key), signature[:32]):
+        y = int.from_bytes(point, "little") % 2**255
+        require(y < P and y not in SMALL_ORDER, "bad_signature", "a point is not allowed")
     try:
         Ed25519PublicKey.from_public_bytes(bytes.fromhex(key)).verify(signature, text.encode())
     except InvalidSignature as error:

@@ -176,9 +176,10 @@ fn check_pin(sources: &impl Sources, node: &NodeRef) -> Result<(), Problem> {
         sources.pinned(&node.domain)
     };
     match pinned {
-        Some(url) if url != node.url => {
-            Err(Code::BadIdentity.because(format!("{} is at {url}", node.domain)))
-        }
+        Some(url) if url != node.url => Err(Code::BadIdentity.because(format!(
+            "{} is pinned to {url} for as long as this node runs; use that URL, or another domain",
+            node.domain
+        ))),
         _ => Ok(()),
     }
 }

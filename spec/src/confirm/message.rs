@@ -50,7 +50,13 @@ pub async fn own_request(
     to: &Endpoint,
     message: Request,
 ) -> Result<Vetted<Request>, Problem> {
-    if !peers::is_receiver(&sources.own().endpoint(), to) {
+    let (own, network) = (sources.own(), &sources.own().network);
+    // A new address in the same net keeps the IDs. On a local network the old one still answers, so
+    // peers go on listing it.
+    let is_relabelled = !network.is_public()
+        && to.url == own.url
+        && to.address.map(|at| network.net(at)) == own.address.map(|at| network.net(at));
+    if !is_relabelled && !peers::is_receiver(&own.endpoint(), to) {
         return Err(Code::BadIdentity.because("this node is not at that address"));
     }
     let trust = records(sources, message.records(), Purpose::RecordWanted).await?;

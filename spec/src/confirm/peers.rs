@@ -24,13 +24,10 @@ pub(super) async fn notifier(
     peer: &Peer,
     sender: &NodeDocument,
 ) -> Result<(), Problem> {
-    if !sources.own().network.is_public() {
-        if !sender.is_at(peer.address) {
-            return Err(Code::BadIdentity.because("the sender's node document has another address"));
-        }
+    if !sources.own().network.is_public() && sender.is_at(peer.address) {
         return Ok(());
     }
-    // It is up, whatever it was a moment ago, so no earlier failure counts.
+    // It is up, and may just have moved, so no copy that speaks against it counts (ID-5).
     match at_address(sources, &peer.node(), peer.address, 0).await {
         Err(problem) if problem.code != Code::Busy => Err(Code::BadIdentity
             .because(format!("{} is not at {}: {}", peer.domain, peer.address, problem.detail))),
@@ -79,7 +76,9 @@ async fn at_address(
         return judge(&Reading::of(own, node, &own.network));
     }
     let keeps = |reading: &Reading| reuse_for(judge(reading).is_ok(), failure_keeps);
-    judge(&sources.document(node, Some(address), Purpose::Peer, keeps).await?)
+    // On a local network an address is only a label, and the URL is dialled.
+    let at = own.network.is_public().then_some(address);
+    judge(&sources.document(node, at, Purpose::Peer, keeps).await?)
 }
 
 /// Whether a node is itself the receiver of its request to `to`.

@@ -118,7 +118,8 @@ bodies! {
 
     /// What became of one record or entry.
     #[derive(Copy)]
-    #[serde(rename_all = "snake_case")]
+    #[serde(remote = "Self", rename_all = "snake_case")]
+    #[schemars(rename = "Outcome")]
     pub enum Outcome {
         /// Taken. From a holder, this is an acknowledgement.
         Ok,
@@ -297,6 +298,8 @@ impl From<&Record> for Mark {
         Self { version: record.version, id: record.id() }
     }
 }
+
+crate::text::json_names!(Outcome);
 
 impl From<Result<(), Code>> for Outcome {
     fn from(result: Result<(), Code>) -> Self {

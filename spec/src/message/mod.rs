@@ -31,9 +31,13 @@ macro_rules! operations {
     ($($name:literal $variant:ident($body:ident) -> $reply:ident: $summary:literal,)*) => {
         /// Something that one node asks of another, by `POST {url}/v1/{name}`.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+        #[serde(remote = "Self")]
+        #[schemars(rename = "Operation")]
         pub enum Operation {
             $(#[doc = $summary] #[serde(rename = $name)] $variant,)*
         }
+
+        crate::text::json_names!(Operation);
 
         /// A request, without its sender.
         #[derive(Clone, Debug, PartialEq, Eq, Hash)]

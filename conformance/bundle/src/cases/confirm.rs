@@ -96,6 +96,9 @@ pub(super) fn receive() -> Vec<Vector> {
             one(LOCAL, &[local.with("/status", 404)]) => json!(["unconfirmed"]);
         "no-document" "The answer is no node document."
             one(LOCAL, &[local.with("/body", "{}")]) => json!(["unconfirmed"]);
+        "kind-as-object" "A network's kind is a string, so this is no node document."
+            one(LOCAL, &[served_with(LOCAL, "/network/kind", json!({ "local": null }))])
+            => json!(["unconfirmed"]);
         "another-domain" "The document is another node's."
             one(LOCAL, &[served_with(LOCAL, "/domain", "b.example")]) => json!(["bad_identity"]);
         "another-url" "The document was copied from elsewhere."

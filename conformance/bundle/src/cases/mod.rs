@@ -20,6 +20,7 @@ macro_rules! cases {
 mod balance;
 mod blocks;
 mod confirm;
+mod ed25519;
 mod fixtures;
 mod identity;
 mod placement;

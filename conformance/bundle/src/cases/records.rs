@@ -50,7 +50,7 @@ pub(super) fn sign_record() -> Vec<Vector> {
 }
 
 pub(super) fn check_record() -> Vec<Vector> {
-    [accepted_and_refused(), forms(), super::public::records()].concat()
+    [accepted_and_refused(), forms(), super::public::records(), super::ed25519::records()].concat()
 }
 
 fn check(record: &Value) -> Value {
@@ -87,6 +87,12 @@ fn accepted_and_refused() -> Vec<Vector> {
         ["REC-2 TAG-3"]
         "tag-not-in-normal-form" "A tag from a peer is used as it came."
             check(&raw_tag) => place(&raw_tag);
+
+        ["MSG-2"]
+        "kind-as-number" "Some readers take a number for the kind at that place in their list."
+            check(&post.with("/kind", 0)) => Malformed;
+        "kind-as-object" "A kind is a string."
+            check(&subscription.with("/kind", json!({ "subscription": null }))) => Malformed;
 
         ["REC-3 MSG-3"]
         "unknown-fields" "Unknown fields are neither refused nor signed."

@@ -135,6 +135,10 @@ fn results() -> Vec<Vector> {
         "store-one-result-for-two" "One ok does not cover a batch." store(&["ok"]) => Malformed;
         "store-result-as-boolean" "A result is a string."
             check("store", &json!({ "results": [true] })) => Malformed;
+        "store-result-as-object" "An object with the one field ok acknowledges nothing."
+            check("store", &json!({ "results": [{ "ok": null }] })) => Malformed;
+        "store-code-as-object" "A code is a string too."
+            check("store", &json!({ "results": [{ "full": null }] })) => Malformed;
         "store-unknown-result" "The list of codes is closed." store(&["ok", "later"]) => Malformed;
         "store-blocked" "blocked is a result." store(&["ok", "blocked"]) => true;
         "offer" "A holder may lack an entry." of("offer", &["missing"]) => true;

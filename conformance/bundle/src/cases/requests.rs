@@ -137,6 +137,9 @@ fn ring() -> Vec<Vector> {
         "lookup-short-key" "A key has its leading zeros." with("lookup", "/key", "1f") => Malformed;
         "lookup-unknown-ring" "A ring's name is in lower case."
             with("lookup", "/ring", "Storage") => Malformed;
+        "lookup-ring-as-object" "Some readers take an object with one field for that field's name."
+            with("lookup", "/ring", json!({ "relay": null })) => Malformed;
+        "lookup-ring-as-number" "A ring is a string." with("lookup", "/ring", 0) => Malformed;
         "neighbours" "A valid neighbours." plain("neighbours") => true;
         "neighbours-without-to" "It names a position." lacking("neighbours", "/to") => Malformed;
         "notify-without-peer" "It names the sender's position."
@@ -213,6 +216,8 @@ fn batches() -> Vec<Vector> {
             with("deliver", "/records", [&post, &unsubscription]) => Malformed;
         "deliver-ill-formed-record" "One record of the wrong form spoils the whole message."
             with("deliver", "/records", [&post, &retraction.lacking("/version")]) => Malformed;
+        "deliver-kind-as-number" "A record's kind is a string."
+            with("deliver", "/records/0/kind", 0) => Malformed;
         "deliver-forged-record" "A bad signature concerns that record alone, not the message."
             with("deliver", "/records/0/tag", "tea") => true;
         "deliver-record-not-in-a-list" "records is a list."

@@ -56,7 +56,7 @@ pub(super) fn verify_request() -> Vec<Vector> {
     let other_digest = &sign(&example.with("/body", "{}"))["headers"]["content-digest"];
     let spaced = "{ \"tag\": \"é\" }\n";
     let (created, nonce) = (";created=1800000000", ";nonce=\"0123456789abcdef\"");
-    cases! {
+    let vectors = cases! {
         ["SIG-2"]
         "example" "The signed request of the chapter Examples." good.clone() => key.clone();
         "other-key" "The result is the key that signed."
@@ -130,7 +130,8 @@ pub(super) fn verify_request() -> Vec<Vector> {
         "301-ahead" "In whole seconds, this clock is 301 behind." when(NOW - 300_001) => Stale;
         "created-in-milliseconds" "created is in seconds."
             signed_with("/created", &NOW.to_string()) => Stale;
-    }
+    };
+    [vectors, super::ed25519::requests(&good)].concat()
 }
 
 /// The input of `sign_request` for the chapter "Examples".

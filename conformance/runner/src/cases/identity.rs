@@ -219,6 +219,20 @@ fn notifiers(s: &mut Cases) {
         t.with(|w| w.party(errand.from).document.address = None);
         errand.is_refused(t, &errand.draft(t).signed(), &[Code::BadIdentity])
     });
+    for (name, was_client) in [("from-a-new-address", false), ("from-a-former-client", true)] {
+        s.add(format!("identity/notify/{name}"), "ID-5 ID-3", move |t| {
+            let errand = Errand::new(t)?;
+            let former = (!was_client).then(|| t.with(|w| w.address_at(0)));
+            let present =
+                t.with(|w| std::mem::replace(&mut w.party(errand.from).document.address, former));
+            t.ask::<Value>(errand.from, from_anyone(t)).citing("SIG-6")?;
+            t.note(format!("{:?} restarts with another address", errand.from));
+            t.with(|w| w.party(errand.from).document.address = present);
+            t.jump_to(t.now() + t.with(|w| w.parameters.round_ms) + 1)?;
+            errand.is_taken(t, &errand.draft(t).signed())
+        })
+        .tick();
+    }
     s.add("identity/notify/address-in-another-text-form", "ID-3 ID-1", |t| {
         let errand = Errand::new(t)?;
         let long =

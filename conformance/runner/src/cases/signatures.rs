@@ -1,6 +1,8 @@
 //! Signatures on requests, and confirming their keys.
 
+use tagring_spec::record::RecordFields;
 use tagring_spec::signature::content_digest;
+use tagring_spec::{PublicKey, Signature};
 
 use super::support::*;
 use crate::rig::{Draft, Signed};
@@ -10,6 +12,7 @@ pub(super) fn cases(s: &mut Cases) {
     forms(s);
     freshness(s);
     keys(s);
+    small_order(s);
     for &operation in Op::ALL {
         s.needs(&[profile_of(operation)]);
         s.add(format!("signature/needed-on/{}", operation.name()), "SIG-2 SIG-6", move |t| {
@@ -101,6 +104,49 @@ fn forms(s: &mut Cases) {
             )
         })
     });
+}
+
+/// The identity is the key, and both signatures fit every text under it.
+fn small_order(s: &mut Cases) {
+    let identity = format!("01{:062}", 0);
+    let key: PublicKey = parsed(&identity);
+    // R is the base point and S is 1, or R is the identity and S is 0.
+    let forgeries = [
+        (
+            "key",
+            format!("58{}{identity}", "66".repeat(31)),
+            "WGZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmYBAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA==",
+        ),
+        (
+            "key-and-r",
+            format!("{identity}{:064}", 0),
+            "AQAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA==",
+        ),
+    ];
+    for (name, in_hex, in_base64) in forgeries {
+        let signature: Signature = parsed(&in_hex);
+        s.needs(&[]);
+        s.add(format!("signature/small-order/{name}/request"), "ID-6 SIG-2", move |t| {
+            let errand = Errand::new(t)?;
+            let honest = t.with(|w| std::mem::replace(&mut w.party(errand.from).document.key, key));
+            let forged = after(errand.draft(t), |s| {
+                let input = &mut s.headers.signature_input;
+                *input = input.replace(&honest.to_string(), &key.to_string());
+                s.headers.signature = format!("tagring=:{in_base64}:");
+            });
+            errand.is_refused(t, &forged, &[Code::BadSignature])
+        });
+        s.needs(&[Profile::Storage]);
+        s.add(format!("signature/small-order/{name}/record"), "ID-6 REC-3", move |t| {
+            t.member(3)?;
+            t.with(|w| w.party(Author).document.former_keys = vec![key]);
+            let tag = t.tag();
+            let [honest, other] = [(); 2].map(|()| t.post(&tag, t.now()));
+            let forged = RecordFields { key, signature, ..RecordFields::clone(&other) }.into();
+            let results = t.store(&[honest, forged])?;
+            expect("the results of `store`", vec![Taken, Refused(Code::BadSignature)], results)
+        });
+    }
 }
 
 fn after(draft: Draft, spoil: impl FnOnce(&mut Signed)) -> Signed {
