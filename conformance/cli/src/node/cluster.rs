@@ -92,8 +92,24 @@ fn prepare(args: &Args) -> Result<Vec<(PathBuf, Settings)>> {
         dirs.iter().filter(exists).map(|dir| folder::settings(dir)).collect::<Result<_, _>>()?;
     let mut ports = init::free_ports()
         .filter(|port| !existing.iter().any(|s| [s.listen, s.local_listen].contains(port)));
-    let new_network = Network { copies: args.nodes.min(4) as u8, ..Network::local("local") };
+    let copies = args.nodes.min(4) as u8;
+    let new_network = Network { copies, ..Network::local("local") };
     let network = existing.first().map_or(new_network, |settings| settings.network.clone());
+    ensure!(
+        existing.len() == dirs.len() || network.copies >= copies,
+        "the nodes in {} have copies = {}, and a cluster of {} has {copies}; \
+         set that in each node's {}, or use a new folder",
+        root.display(),
+        network.copies,
+        args.nodes,
+        folder::SETTINGS
+    );
+    if network.copies > copies {
+        note(format_args!(
+            "These nodes have copies = {}, which is more than there are nodes.",
+            network.copies
+        ));
+    }
 
     let mut nodes: Vec<(PathBuf, Settings)> = Vec::new();
     for (number, dir) in (1..).zip(&dirs) {

@@ -2,6 +2,7 @@
 
 mod backup;
 mod balance;
+mod doctor;
 mod rig;
 
 use rig::{Cluster, Node, Running, eventually};
@@ -103,4 +104,16 @@ fn a_node_with_other_constants_is_refused_and_told_why() {
     assert!(rig::tagring("init", dir.path(), &settings).output().unwrap().status.success());
     let node = Running::start(rig::tagring("node", dir.path(), &["--log", "warn"]));
     assert!(node.stderr.next().contains("this network has copies 1"));
+}
+
+#[test]
+fn a_cluster_does_not_grow_with_too_few_copies() {
+    let cluster = Cluster::start(1);
+    let root = cluster.nodes[0].dir().parent().unwrap();
+    let grown = rig::tagring("cluster", root, &["--nodes", "5"]).output().unwrap();
+    assert!(
+        String::from_utf8_lossy(&grown.stderr)
+            .contains("have copies = 1, and a cluster of 5 has 4")
+    );
+    assert!(!grown.status.success() && !root.join("node2").exists());
 }

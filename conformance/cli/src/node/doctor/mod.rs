@@ -1,6 +1,7 @@
 //! `tagring doctor`.
 
 mod network;
+mod rings;
 
 use std::fmt::Display;
 use std::path::Path;
@@ -10,7 +11,6 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 use tagring_node::{Certificate, folder};
-use tagring_spec::Ring;
 use tagring_spec::local::Status;
 
 use super::api::{Api, Target};
@@ -69,29 +69,9 @@ async fn examine(dir: &Path) -> Result<Vec<Finding>> {
         findings.push(Verdict::Fail.of("certificate", error));
     }
     let status = Api::of(dir)?.get::<Status>("status", &()).await;
-    match &status {
-        Ok(status) => {
-            findings.extend(setup.settings.rings.iter().map(|&ring| membership(status, ring)))
-        }
-        Err(error) => findings.push(Verdict::Fail.of("node", error)),
+    if let Err(error) = &status {
+        findings.push(Verdict::Fail.of("node", error));
     }
     findings.extend(outside.examine(status.as_ref().ok()).await);
     Ok(findings)
-}
-
-fn membership(status: &Status, ring: Ring) -> Finding {
-    let joined: Vec<_> = status.positions.iter().filter(|p| p.ring == ring && p.joined).collect();
-    let mut successors = joined.iter().flat_map(|position| &position.successors);
-    if joined.is_empty() {
-        Verdict::Fail.of(
-            "node",
-            format!(
-                "it has not joined the {ring} ring; that takes up to 3 rounds if the rest is well"
-            ),
-        )
-    } else if successors.all(|peer| peer.url == status.url) {
-        Verdict::Warn.of("node", format!("it is alone on the {ring} ring"))
-    } else {
-        Verdict::Pass.of("node", format!("it has joined the {ring} ring"))
-    }
 }

@@ -2,28 +2,41 @@
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use futures_util::future::join_all;
+use serde::de::DeserializeOwned;
 use tagring_node::{Clock, Setup, check_delegation};
 use tagring_outbound::{Error, Method, Outbound, Request, Response, StatusCode, header};
 use tagring_spec::limits::CLOCK_SKEW;
 use tagring_spec::local::Status;
-use tagring_spec::message::{self, Lookup, parse_object};
+use tagring_spec::message::{self, Lookup, Referral, parse_object};
 use tagring_spec::signature::Headers;
 use tagring_spec::{
     BaseUrl, Code, Endpoint, Id, Network, NetworkKind, NodeDocument, NodeRef, Peer, Problem, Ring,
 };
 
-use super::Finding;
 use super::Verdict::{Fail, Pass, Warn};
+use super::{Finding, rings};
 
 /// How many members are dialled to try an address family.
 const SAMPLE: usize = 4;
 
+/// What the seeds have said.
+#[derive(Default)]
+pub(super) struct Heard {
+    /// Those that they name, and they themselves.
+    members: BTreeSet<Endpoint>,
+    /// A position of each seed on each ring that it has joined.
+    pub(super) joined: Vec<(Ring, Peer)>,
+    /// Each ring that a seed has not joined.
+    pub(super) unjoined: Vec<Ring>,
+}
+
 pub(super) struct Outside<'a> {
-    setup: &'a Setup,
+    pub(super) setup: &'a Setup,
     node: NodeRef,
     outbound: Outbound,
     timeout: Duration,
@@ -58,18 +71,37 @@ impl<'a> Outside<'a> {
             join_all(delegating.map(|(host, _)| self.delegation(host.as_str()))),
         );
         let positions = status.iter().flat_map(|status| &status.positions);
-        let mut members: BTreeSet<Endpoint> =
-            positions.flat_map(|p| &p.successors).map(Peer::endpoint).collect();
-        for (found, known) in seeds {
+        let mut heard = Heard::default();
+        heard.members.extend(positions.flat_map(|p| &p.successors).map(Peer::endpoint));
+        for (found, said) in seeds {
             findings.extend(found);
-            members.extend(known);
+            heard.members.extend(said.members);
+            heard.joined.extend(said.joined);
+            heard.unjoined.extend(said.unjoined);
         }
-        members.retain(|member| member.url != self.node.url);
+        heard.members.retain(|member| member.url != self.node.url);
+        if let Some(status) = status {
+            for ring in self.rings() {
+                if settings.rings.contains(ring) {
+                    findings.push(rings::membership(status, *ring, &heard));
+                }
+                findings.extend(rings::hosts(self, status, *ring, &heard).await);
+            }
+        }
         findings.extend(delegations);
         if public {
-            findings.extend(join_all([true, false].map(|v6| self.family(v6, &members))).await);
+            findings
+                .extend(join_all([true, false].map(|v6| self.family(v6, &heard.members))).await);
         }
         findings
+    }
+
+    /// The rings that the node has to reach. A client uses both.
+    fn rings(&self) -> &[Ring] {
+        match &self.setup.settings.rings[..] {
+            [] => &Ring::ALL,
+            rings => rings,
+        }
     }
 
     /// Dials this node as a peer would: at its claimed address, or through DNS.
@@ -81,8 +113,14 @@ impl<'a> Outside<'a> {
             Some(_) => "check `address`, the firewall and the proxy",
             None => "check `url`, the DNS records and the proxy",
         };
+        let settings = &self.setup.settings;
+        let address = settings.address.filter(|_| !settings.rings.is_empty());
         match self.get(url, at).await.map(|response| document(&response)) {
-            Ok(Ok(found)) if found.key == self.setup.secret.public() => Pass.of(check, format!("{place} is this node")),
+            Ok(Ok(found)) if found.key == self.setup.secret.public() => match address {
+                Some(address) if !found.is_at(address) => Fail.of("address", format!(
+                    "{place} does not run with the address {address}; restart the node")),
+                _ => Pass.of(check, format!("{place} is this node")),
+            },
             Ok(Ok(found)) => Fail.of(check, format!(
                 "{place} answers as {} with another key; restart the node if its key has changed, or {advice}", found.domain)),
             Ok(Err(why)) => Fail.of(check, format!("{place} {why}; {advice}")),
@@ -95,14 +133,13 @@ impl<'a> Outside<'a> {
         }
     }
 
-    /// Also returns the members that the seed names.
-    async fn seed(&self, url: &BaseUrl, running: bool) -> (Vec<Finding>, Vec<Endpoint>) {
+    async fn seed(&self, url: &BaseUrl, running: bool) -> (Vec<Finding>, Heard) {
         let response = match self.get(url, None).await {
             Ok(response) => response,
             Err(why) => {
                 return (
                     vec![Fail.of("seed", format!("{url} cannot be reached: {why}; check `seeds`"))],
-                    Vec::new(),
+                    Heard::default(),
                 );
             }
         };
@@ -112,7 +149,7 @@ impl<'a> Outside<'a> {
                 n.name, n.copies, n.kappa, n.prefix_bits
             )
         };
-        let (ours, mut members) = (describe(&self.setup.settings.network), Vec::new());
+        let (ours, mut heard) = (describe(&self.setup.settings.network), Heard::default());
         let outcome = match document(&response) {
             Err(why) => Err(format!("{why}; check `seeds`")),
             Ok(found) if found.url != *url => {
@@ -126,40 +163,57 @@ impl<'a> Outside<'a> {
                 Err("is a client; a seed must be a member".into())
             }
             Ok(NodeDocument { address, .. }) => {
-                members.push(Endpoint { url: url.clone(), address });
-                if running {
-                    self.ask(url).await.map(|named| members.extend(named))
-                } else {
-                    Ok(())
-                }
+                heard.members.insert(Endpoint { url: url.clone(), address });
+                if running { self.look_up(url, &mut heard).await } else { Ok(()) }
             }
         };
         let finding = match outcome {
             Ok(()) => Pass.of("seed", format!("{url} answers")),
             Err(why) => Fail.of("seed", format!("{url} {why}")),
         };
-        (clock(url, &response).into_iter().chain([finding]).collect(), members)
+        (clock(url, &response).into_iter().chain([finding]).collect(), heard)
     }
 
     /// To answer a signed request, the seed has to reach this node from outside.
-    async fn ask(&self, seed: &BaseUrl) -> Result<Vec<Endpoint>, String> {
+    async fn look_up(&self, seed: &BaseUrl, heard: &mut Heard) -> Result<(), String> {
+        let is_valid = |peer: &&Peer| peer.validate(&self.setup.settings.network).is_ok();
+        for &ring in self.rings() {
+            let lookup = Lookup { ring, key: fresh_id() };
+            match self.ask::<Referral>(&seed.clone().into(), lookup.into()).await? {
+                Ok(Referral { at, closer, beyond, .. }) => {
+                    let named = closer.iter().chain(&beyond).filter(is_valid);
+                    heard.members.extend(named.map(Peer::endpoint));
+                    if is_valid(&&at) {
+                        heard.joined.push((ring, at));
+                    }
+                }
+                Err(Problem { code: Code::NotMember, .. }) => heard.unjoined.push(ring),
+                Err(Problem { code, detail, .. }) => {
+                    return Err(format!("refuses this node ({code}): {detail:.400}"));
+                }
+            }
+        }
+        if heard.unjoined.len() == self.rings().len() {
+            return Err("has not joined a ring that this node needs; run `doctor` there".into());
+        }
+        Ok(())
+    }
+
+    /// Sends a request in the node's name. The inner error is a refusal.
+    pub(super) async fn ask<T: DeserializeOwned>(
+        &self,
+        to: &Endpoint,
+        message: message::Request,
+    ) -> Result<Result<T, Problem>, String> {
         let Setup { settings, secret, .. } = self.setup;
-        let key = Id::hash(&[format!("{seed} {:?}", SystemTime::now()).as_bytes()]);
-        let ring = settings.rings.first().copied().unwrap_or(Ring::Storage);
-        let lookup = message::Request::from(Lookup { ring, key });
-        let (target, body, now) =
-            (seed.operation("lookup"), lookup.to_body(&self.node), Clock::Real.now());
-        let signed = Headers::sign(
-            &target,
-            &body,
-            &settings.network.name,
-            now / 1000,
-            &key.to_string(),
-            secret,
-        );
+        let operation = message.operation().name();
+        let at = settings.network.address_to_dial(to).map_err(|problem| problem.detail)?;
+        let (target, body) = (to.url.operation(operation), message.to_body(&self.node));
+        let (created, nonce) = (Clock::Real.now() / 1000, fresh_id().to_string());
+        let signed = Headers::sign(&target, &body, &settings.network.name, created, &nonce, secret);
         let send = async {
             let mut request =
-                Request { body, timeout: self.timeout, ..Request::new(Method::POST, &target)? };
+                Request { body, at, timeout: self.timeout, ..Request::new(Method::POST, &target)? };
             for (name, value) in
                 signed.pairs().into_iter().chain([("content-type", "application/json")])
             {
@@ -168,19 +222,11 @@ impl<'a> Outside<'a> {
             self.outbound.send(request).await
         };
         let Response { status, body, .. } =
-            send.await.map_err(|why| format!("does not answer a lookup: {why}"))?;
-        match (parse_object::<message::Referral>(&body), parse_object::<Problem>(&body)) {
-            (Ok(referral), _) => {
-                let named = referral.closer.iter().chain(&referral.beyond);
-                Ok(named
-                    .filter(|peer| peer.validate(&settings.network).is_ok())
-                    .map(Peer::endpoint)
-                    .collect())
-            }
-            (_, Ok(problem)) => {
-                Err(format!("refuses this node ({}): {:.400}", problem.code, problem.detail))
-            }
-            _ => Err(format!("answers a lookup with status {status} and no referral")),
+            send.await.map_err(|why| format!("does not answer `{operation}`: {why}"))?;
+        match (parse_object(&body), parse_object(&body)) {
+            (Ok(reply), _) => Ok(Ok(reply)),
+            (_, Ok(problem)) => Ok(Err(problem)),
+            _ => Err(format!("answers `{operation}` with status {status} and no reply")),
         }
     }
 
@@ -226,6 +272,12 @@ impl<'a> Outside<'a> {
         let request = Request::new(Method::GET, &url.operation("node"))?;
         self.outbound.send(Request { at, timeout: self.timeout, ..request }).await
     }
+}
+
+fn fresh_id() -> Id {
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    let count = COUNT.fetch_add(1, Ordering::Relaxed);
+    Id::hash(&[format!("{count} {:?}", SystemTime::now()).as_bytes()])
 }
 
 fn document(response: &Response) -> Result<NodeDocument, String> {
