@@ -52,7 +52,8 @@ bodies! {
 
     /// Whether a post was listed under a tag or taken off it.
     #[derive(Copy)]
-    #[serde(rename_all = "snake_case")]
+    #[serde(remote = "Self", rename_all = "snake_case")]
+    #[schemars(rename = "Kind")]
     pub enum Kind {
         Post,
         Retraction,
@@ -60,7 +61,8 @@ bodies! {
 
     /// How far a record has come.
     #[derive(Copy)]
-    #[serde(rename_all = "snake_case")]
+    #[serde(remote = "Self", rename_all = "snake_case")]
+    #[schemars(rename = "State")]
     pub enum State {
         /// In the origin's outbox, on disk.
         Accepted,
@@ -232,6 +234,8 @@ bodies! {
         pub storage: u64,
     }
 }
+
+crate::text::json_names!(Kind, State);
 
 /// A call of the local API.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
