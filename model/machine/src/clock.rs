@@ -16,11 +16,13 @@ pub(crate) struct Clock {
     readings: Vec<Millis>,
     /// When another node last answered, and so agreed with the clock.
     answered: Option<Millis>,
+    /// The clock in the last round, whether or not that counted.
+    last: Millis,
 }
 
 impl Clock {
     pub(crate) fn new(started: Millis) -> Self {
-        Self { started, readings: Vec::new(), answered: None }
+        Self { started, readings: Vec::new(), answered: None, last: started }
     }
 
     pub(crate) fn steady(&self, disk: &dyn Disk) -> Millis {
@@ -53,14 +55,15 @@ impl Clock {
         }
     }
 
-    /// Takes the round's reading. `is_alone` says that the node has nobody to ask.
+    /// Takes the round's reading, and returns whether the clock has stepped back.
+    /// `is_alone` says that the node has nobody to ask.
     pub(crate) fn on_round(
         &mut self,
         now: Millis,
         round: Millis,
         is_alone: bool,
         disk: &mut dyn Disk,
-    ) {
+    ) -> bool {
         let is_near = now.abs_diff(self.steady(disk)) <= CLOCK_SKEW + LAG * round;
         // Until a steady time is on disk, only the node's own records can show a clock to be behind.
         let is_plausible = latest(disk).is_some() || disk.own_after(now + CLOCK_SKEW).is_empty();
@@ -75,6 +78,7 @@ impl Clock {
         if is_news && self.readings.len() > READINGS / 2 {
             disk.set_note(Note::Steady, Id::ZERO, Some(steady));
         }
+        now + CLOCK_SKEW < std::mem::replace(&mut self.last, now)
     }
 }
 

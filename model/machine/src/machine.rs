@@ -153,9 +153,10 @@ impl Chapters {
             Timer::Round => cx.owners.begin_round(),
             Timer::Expire => {
                 let is_alone = Ring::ALL.iter().all(|&ring| cx.contacts(ring).is_empty());
-                cx.clock.on_round(cx.now, cx.config.parameters.round_ms, is_alone, cx.disk);
+                let round = cx.config.parameters.round_ms;
+                let has_stepped_back = cx.clock.on_round(cx.now, round, is_alone, cx.disk);
                 records::expire(cx);
-                publishing::mend_dates(cx);
+                publishing::mend_dates(has_stepped_back, cx);
                 subscriptions::mend_dates(cx);
             }
             Timer::Balance { ring, turn } => balancer.on_round(ring, turn, positions, cx),

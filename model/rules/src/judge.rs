@@ -90,7 +90,8 @@ impl<K: Clone + Ord> Judge<K> {
         self.attempts.settle(&seen, &awaits);
         self.relay.settle(&seen, &awaits);
         self.differences.settle(&seen, &awaits);
-        if !self.acknowledgements.is_empty() && !awaits(&[Operation::Store, Operation::Offer], None)
+        if !self.acknowledgements.is_empty()
+            && !awaits(&[Operation::Store, Operation::Offer, Operation::Fetch], None)
         {
             self.acknowledgements = Acknowledgements::default();
         }

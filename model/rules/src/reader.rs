@@ -107,7 +107,13 @@ impl Reading {
                 self.fetched.extend(found.filter(|record| seen.is_valid(record)).map(Mark::from));
                 self.has_failed |= reply.is_none();
             }
-            (Request::History(_), _) => self.has_failed = true,
+            (Request::History(request), _) => {
+                self.has_failed = true;
+                // A holder that fails when asked to go on is as one that never answered.
+                if let Some(holder) = self.holders.get_mut(&asked.to.url) {
+                    holder.floor.take_if(|floor| request.before == Some(*floor));
+                }
+            }
             _ => {}
         }
     }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use tagring_machine::disk::MemoryDisk;
 use tagring_machine::{
-    Caller, Config, Input, Machine, Output, Purpose, Step, Ticket, Timer, Trust, Vetted,
+    Caller, Config, Disk, Input, Machine, Output, Purpose, Step, Ticket, Timer, Trust, Vetted,
 };
 use tagring_spec::limits::{CLOCK_SKEW, LEAVE_TIMEOUT};
 use tagring_spec::local::{Answer, Call};
@@ -70,7 +70,8 @@ pub struct Host {
     pub skew: Millis,
     /// By how much more it is wrong for now. Peers then refuse its requests, and it theirs.
     pub jump: i64,
-    /// Until then it is not held to the rules, which suppose a clock that was never wrong.
+    /// The rules suppose a clock that was never wrong. So it is not held to them until then, or while
+    /// it has yet to mend a record of that time.
     pub excused_until: Millis,
     /// An operation that it is slow to answer, and by how much.
     pub slow: Option<(Operation, Millis)>,
@@ -310,8 +311,10 @@ impl Network {
         let outputs = if self.judged && self.breach.is_none() {
             let new = || (Watch::new(machine, disk), Judge::default()).into();
             let (watch, judge) = &mut **watch.get_or_insert_with(new);
+            let has_misdated = || !disk.own_after(now + CLOCK_SKEW).is_empty();
+            let is_excused = self.now < *excused_until || *excused_until > 0 && has_misdated();
             let (outputs, breaches) = watch.step(judge, self.step, machine, input, now, disk);
-            if self.now >= *excused_until {
+            if !is_excused {
                 self.breach = breaches.into_iter().next().map(|breach| (host, breach));
             }
             outputs

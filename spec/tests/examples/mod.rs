@@ -173,7 +173,7 @@ fn peer_exchanges() -> String {
 fn local_call(method: &str, name: &str) -> (Value, Value) {
     use local::*;
     let listing = |kind: &str, version: Millis, state: &str| {
-        let record = json!({ "tag": "cafe", "kind": kind, "version": version, "state": state });
+        let record = json!({ "tag": "cafe", "kind": kind, "version": version, "state": state, "copies": if state == "stored" { 4 } else { 0 } });
         typed::<Listings>(json!({ "records": [record] }))
     };
     let following = |in_force: bool| {

@@ -26,7 +26,13 @@ pub(crate) struct Room {
 
 impl Room {
     pub(super) fn new(ring: Ring, limit: u64, cx: &Context) -> Self {
-        let bytes = if ring == Ring::Relay { limit / 8 } else { limit - limit / 8 };
+        let (part, other) = match ring {
+            Ring::Relay => (limit / 8, Ring::Storage),
+            Ring::Storage => (limit - limit / 8, Ring::Relay),
+        };
+        // After the limit was lowered, the other ring may have more than its part.
+        let taken: u64 = cx.disk.usage(Shelf::Held(other)).iter().map(|(_, size)| size).sum();
+        let bytes = part.min(limit.saturating_sub(taken));
         Self { ring, bytes, usage: cx.disk.usage(Shelf::Held(ring)).into_iter().collect() }
     }
 

@@ -24,6 +24,8 @@ pub(super) struct Returned {
     /// Its last mark, if it has said `more`.
     pub(super) last: Option<Mark>,
     pub(super) asked: u8,
+    /// Whether the reader has refused any of its records.
+    pub(super) has_refused: bool,
     pub(super) is_full: bool,
     pub(super) is_deferred: bool,
 }
@@ -56,7 +58,7 @@ impl Pages {
         let lone: usize = self.counted().map(|(_, returned)| lone_among(page, returned)).sum();
         let ends_it = |returned: &Returned| horizon.is_some() && returned.last == horizon;
         let cuts_it_short = |(_, returned): &(&Endpoint, &Returned)| {
-            let is_padding = |last| !returned.records.contains_key(&last) || is_lone(&last);
+            let is_padding = |last| returned.has_refused || is_lone(&last);
             page.len() < limit && ends_it(returned) && returned.last.is_some_and(is_padding)
         };
         let short = self.counted().find(cuts_it_short);

@@ -113,6 +113,7 @@ impl Reader {
             }
         }
         let admitted = records::admitted(&reply, cx).into_iter();
+        returned.has_refused |= admitted.len() < reply.message.records().len();
         returned.records.extend(admitted.map(|admitted| (Mark::from(&admitted.record), admitted)));
     }
 

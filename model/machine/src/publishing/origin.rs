@@ -212,11 +212,12 @@ impl Attempt {
 }
 
 /// Mends what the node signed or put off while its clock was ahead (CLOCK-2).
-pub(crate) fn mend_dates(cx: &mut Context) {
+pub(crate) fn mend_dates(has_stepped_back: bool, cx: &mut Context) {
     for record in cx.disk.own_after(cx.horizon()) {
         records::sign(record.statement.clone(), record.tag.clone(), cx);
     }
-    cx.disk.hasten(cx.now + MAX_BACKOFF_ROUNDS * cx.config.parameters.round_ms);
+    let longest_wait = if has_stepped_back { 0 } else { MAX_BACKOFF_ROUNDS };
+    cx.disk.hasten(cx.now + longest_wait * cx.config.parameters.round_ms);
 }
 
 /// Whether the node has not superseded the record meanwhile (PUB-9).

@@ -7,7 +7,7 @@
 //! | `start D seeds=[A]` | Starts a host, or restarts it on its disk. [`config`] has the settings, which `ring` takes too |
 //! | `crash A`, `leave A` | Stops a host, or makes it leave |
 //! | `pause A`, `resume A` | Holds back the printed requests to a host, and lets them arrive |
-//! | `wait 2h` | Moves the clock |
+//! | `wait 2h`, `rewind 2h` | Moves the clock that all hosts share |
 //! | `round`, `round A B`, `rounds 3` | Moves the clock by 30 s and fires a round's timers, on these hosts or on all in turn |
 //! | `fire A stabilise relay` | Fires one of [`TIMERS`], for the storage ring unless one is named |
 //! | `call A publish uri=A/1 tags=[#cats]` | Calls the local API |
@@ -75,6 +75,7 @@ fn perform(words: &[&str], mut settings: Map<String, Value>, network: &mut Netwo
         ["pause", name] => assert!(network.paused.insert(name.to_owned())),
         ["resume", name] => assert!(network.paused.remove(name)),
         ["wait", length] => network.now += read_duration(length),
+        ["rewind", length] => network.now -= read_duration(length),
         ["round", ref names @ ..] => round(names, network),
         ["rounds", count, ref names @ ..] => {
             (0..count.parse().unwrap()).for_each(|_: u32| round(names, network));

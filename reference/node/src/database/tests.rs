@@ -261,3 +261,41 @@ fn the_file_is_no_larger_than_the_sizes_of_its_records() {
         assert!(file <= size, "{file} bytes on disk for a size of {size}, padding {padding}");
     }
 }
+
+#[test]
+fn a_database_of_format_1_opens_whole() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("db");
+    let fill = |old: &Connection| {
+        old.execute_batch(include_str!("format-1.sql"))?;
+        old.execute_batch(include_str!("format-1-rows.sql"))?;
+        old.execute("UPDATE node SET identity = 'a'", [])?;
+        old.pragma_update(None, "user_version", 1)
+    };
+    database::create(&path, LAYOUT.identity, fill).unwrap();
+    drop(Database::open(&path, "a").unwrap());
+    let mut disk = Database::open(&path, "a").unwrap();
+
+    let posts = disk.in_range(Ring::Storage, Range::ALL, 0, 9);
+    assert_eq!((posts.len(), disk.count(Ring::Relay), disk.own_after(0).len()), (3, 1, 4));
+    assert_eq!(disk.events(0, 9).iter().map(|(number, _)| *number).collect::<Vec<_>>(), [1, 2, 3]);
+    assert_eq!((disk.last_event(), disk.follows(None, 9)[0].cursors.len()), (3, 1));
+    let waiting = disk.due(5, &[], 9)[0].id();
+    assert_eq!(disk.retry(waiting), Some(Retry { due: 5, failures: 2, ..Retry::default() }));
+    assert_eq!(disk.unknown(Id::ZERO, 9).len(), 3);
+    assert_eq!(
+        (disk.share(Ring::Storage, UNKNOWN), disk.share(Ring::Relay, "node1.example")),
+        (4800, 1570)
+    );
+    let received = 3 * 1616 + 2 * 1570;
+    assert_eq!(disk.received("node1.example"), (received, received));
+
+    // The shares add up, so none is left once everything has expired.
+    let expire = |disk: &mut Database| {
+        disk.set_known(posts[0].id(), true);
+        Ring::ALL.into_iter().for_each(|ring| disk.expire(ring, u64::MAX));
+        disk.expire_events(u64::MAX);
+        disk.integer("SELECT count(*) FROM shares", [])
+    };
+    assert_eq!(disk.transaction(expire).unwrap(), 0);
+}
