@@ -9,7 +9,7 @@ HOUR = 3_600_000
 
 def may_reuse(age: int, round_ms: int, confirmed: bool) -> bool:
     """ID-5."""
-    return age <= (HOUR if confirmed else round_ms)
+    return 0 <= age <= (HOUR if confirmed else round_ms)
 
 
 def require_own(document: Message | None, origin: Origin, network: str) -> Message:

@@ -4,6 +4,7 @@ import pickle
 import re
 import secrets
 import sqlite3
+from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -38,28 +39,40 @@ class Table(Generic[T]):
         self.rows.pop(key, None)
         self.disk.execute("DELETE FROM rows WHERE name = ? AND key = ?", [self.name, key])
 
+    def drop_if(self, is_spent: Callable[[T], bool]) -> None:
+        for key in [key for key, value in self.rows.items() if is_spent(value)]:
+            self.drop(key)
+
 
 class Counter:
-    """Numbers arrivals from 1. Its cursors have a random prefix, so no other disk takes them."""
+    """Numbers arrivals from 1.
+
+    A cursor has the random name of the run that gave out its number. So no other disk takes it,
+    and neither does a backup from before that number, which gives it out again (API-13, HIST-3).
+    """
 
     def __init__(self, disk: sqlite3.Connection, name: str) -> None:
+        # Each run's last number, in order.
         self.table = Table[int](disk, f"{name} counter")
+        self.run = secrets.token_hex(8)
         if not self.table.rows:
-            self.table.put(secrets.token_hex(8), 0)
-        [self.prefix] = self.table.rows
+            self.table.put(self.run, 0)
 
     @property
     def last(self) -> int:
-        return self.table.rows[self.prefix]
+        return max(self.table.rows.values())
 
     def advance(self) -> int:
-        self.table.put(self.prefix, self.last + 1)
+        self.table.put(self.run, self.last + 1)
         return self.last
 
     def cursor(self, number: int) -> str:
-        return f"{self.prefix}-{number}"
+        run = next(run for run, last in self.table.rows.items() if number <= last)
+        return f"{run}-{number}"
 
     def number(self, cursor: str) -> int | None:
         """None for a cursor that this counter cannot have issued."""
-        found = re.fullmatch(f"{self.prefix}-(0|[1-9][0-9]{{0,15}})", cursor)
-        return int(found[1]) if found and int(found[1]) <= self.last else None
+        found = re.fullmatch("(.+)-(0|[1-9][0-9]{0,15})", cursor)
+        return (
+            int(found[2]) if found and int(found[2]) <= self.table.rows.get(found[1], -1) else None
+        )

@@ -1,29 +1,44 @@
 """What a member keeps for a ring, and its answers (spec/placement.md, spec/history.md)."""
 
+import asyncio
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable
 
-from .errors import require
+from .clock import Clock
+from .errors import Refusal, require
 from .forms import Message
-from .identity import Peer
-from .link import Link
+from .identity import Origin, Peer
+from .known import Known
 from .placement import Lookups
 from .records import Entry, Record, digest, tag_key
+from .rota import Rota
 from .shards import Shard, shard_of
 from .shelf import Shelf, results
 from .splits import Splits
 
+KEYS_A_ROUND = 16
+
 
 class Holder:
     def __init__(
-        self, link: Link, disk: sqlite3.Connection, ring: str, lookups: Callable[[], Lookups]
+        self,
+        known: Known,
+        clock: Clock,
+        disk: sqlite3.Connection,
+        ring: str,
+        lookups: Callable[[], Lookups],
     ) -> None:
-        self.link = link
+        self.link = known.link
+        self.known = known
+        self.clock = clock
         self.ring = ring
         self.lookups = lookups
-        self.shelf = Shelf(link, disk, ring)
-        self.splits = Splits(self.shelf, disk, ring, lookups)
+        self.shelf = Shelf(self.link, disk, ring)
+        self.splits = Splits(self.shelf, clock, disk, ring, lookups)
+        self.unknown_keys = Rota[tuple[Origin, str]]()
+        # A node with a disk limit says here whether it has lately refused the tag's posts.
+        self.is_full: Callable[[str], bool] = lambda tag: False
         # Whether the last repair found nothing to do.
         self.in_step = True
         # The IDs for which acknowledgements from other holders still count (REPAIR-5).
@@ -64,9 +79,16 @@ class Holder:
         lookups = self.lookups()
 
         async def take(record: Record) -> str:
-            confirmed = await lookups.link.admit(record)
+            confirmed = await self.known.admit(record)
             await self.require_holder(lookups, record.entry, request)
-            self.shelf.merge(record, confirmed)
+            held = self.shelf.get(record.id)
+            if held and self.clock.is_misdated(held.version):
+                self.shelf.put(record)  # CLOCK-3
+            elif held and self.is_doubtful(held, record.version) and held.key != record.key:
+                require(self.known.knows(record), "unconfirmed", "signed with another key")
+                self.shelf.put(record)
+            else:
+                self.shelf.merge(record, confirmed)
             return self.acknowledge(record.id)
 
         return await results(request["records"], take)
@@ -77,12 +99,36 @@ class Holder:
         async def answer(entry: Entry) -> str:
             await self.require_holder(lookups, entry, request)
             held = self.shelf.get(entry.id)
+            if held and (
+                self.clock.is_misdated(held.version) or self.is_doubtful(held, entry.version)
+            ):
+                return "missing"
             if held and held.place.key == entry.key and held.version >= entry.version:
                 require(not self.link.is_blocked(held), "blocked", "the operator blocks this")
                 return self.acknowledge(entry.id)
             return "missing"
 
         return await results(request["entries"], answer)
+
+    def is_doubtful(self, held: Record, version: int) -> bool:
+        """Whether the record may be a forgery that hides this version (REC-12)."""
+        return version < held.version and not self.known.knows(held)
+
+    async def confirm_again(self) -> None:
+        """REC-11. Records share the fate of their key."""
+
+        async def confirm(origin: Origin, key: str) -> None:
+            try:
+                await self.link.confirm(origin, key, former=True)
+                self.known.note(origin, key)
+            except Refusal as refusal:
+                if refusal.code == "unknown_key":
+                    self.shelf.table.drop_if(
+                        lambda row: (row[1].origin, row[1].key) == (origin, key)
+                    )
+
+        keys = {(r.origin, r.key): None for r in self.shelf.records() if not self.known.knows(r)}
+        await asyncio.gather(*(confirm(*key) for key in self.unknown_keys.next(keys, KEYS_A_ROUND)))
 
     def acknowledge(self, record_id: str) -> str:
         self.handing_over.discard(record_id)
@@ -96,7 +142,8 @@ class Holder:
         before, limit = request["before"], request["limit"]
         found = [r for _, r in self.matching(request) if not before or r.mark < before]
         found.sort(key=lambda record: record.mark, reverse=True)
-        return {"records": found[:limit], "more": len(found) > limit} | self.split(request)
+        page = {"records": found[:limit], "more": len(found) > limit}
+        return page | {"full": self.is_full(request["tag"])} | self.split(request)
 
     async def changes(self, request: Message) -> Message:
         after = self.shelf.counter.number(request["cursor"] or "") or 0  # HIST-3

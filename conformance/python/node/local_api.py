@@ -16,6 +16,9 @@ from .reader import Reader
 from .records import Mark, read_time
 from .transport import Request
 
+# Above every record.
+TOP = Mark(10**15 - 1, to_id(0))
+
 
 class LocalApi:
     def __init__(self, node: Node, token: str) -> None:
@@ -52,17 +55,24 @@ class LocalApi:
     async def publish(self, value: Any) -> Message:
         call = read(value, uri=self.own_uri, tags=typed_tags)
         self.link.require_unblocked(call["tags"], call["uri"])
-        for tag in sorted(call["tags"] - self.tags_with("post", call["uri"])):
-            self.outbox.accept("post", tag, uri=call["uri"])
+        self.state("post", call["tags"], call["uri"], uri=call["uri"])
         return await self.posts(call)
 
     async def retract(self, value: Any) -> Message:
         call = read(value, uri=self.own_uri, tags=optional(typed_tags))
         uri = call["uri"]
-        tags = call["tags"] or self.tags_with("post", uri)
-        for tag in sorted(tags - self.tags_with("retraction", uri)):
-            self.outbox.accept("retraction", tag, uri_hash=hashed(uri.encode()))
+        tags = call["tags"] or {own.record.tag for own in self.listings(uri)}
+        self.state("retraction", tags, uri, uri_hash=hashed(uri.encode()))
         return await self.posts(call)
+
+    def state(self, kind: str, tags: set[str], uri: str, /, **subject: str) -> None:
+        """Signs for each tag what the node has not said already (API-2, API-4)."""
+        said = {own.record.tag: own for own in self.listings(uri) if own.record.kind == kind}
+        for tag in sorted(tags):
+            if tag in said:
+                self.outbox.repeat(said[tag])
+            else:
+                self.outbox.accept(kind, tag, **subject)
 
     async def posts(self, value: Any) -> Message:
         listings = self.listings(read(value, uri=typed_uri)["uri"])
@@ -74,6 +84,7 @@ class LocalApi:
                     "kind": own.record.kind,
                     "version": own.record.version,
                     "state": "stored" if own.stored else "accepted",
+                    "copies": own.copies or 0,
                 }
                 for own in sorted(listings, key=lambda own: own.record.tag)
             ]
@@ -103,34 +114,40 @@ class LocalApi:
         # Holding the call is optional, so `wait_ms` is only checked.
         wait_ms = number(forms.integer(0, 30_000))
         call = read(value, after=optional(forms.text), limit=read_limit, wait_ms=wait_ms)
-        return self.subscriber.events(call["after"], call["limit"])
+        return self.subscriber.events.page(call["after"], call["limit"])
 
     async def history(self, value: Any) -> Message:
         call = read(
             value,
             tag=normalise,
-            cursor=optional(history_cursor),
+            cursor=optional(read_cursor, (None, 0)),
             limit=read_limit,
             since=number(read_time, 0),
             until=number(lambda until: Mark(read_time(until), to_id(0))),
         )
-        before = min(filter(None, [call["cursor"], call["until"]]), default=None)
-        reader = Reader(self.node.lookups("storage"))
-        posts, last = await reader.page(call["tag"], call["since"], before, call["limit"])
+        mark, lone = call["cursor"]
+        before = min(filter(None, [mark, call["until"]]), default=None)
+        reader = Reader(
+            self.node.lookups("storage"), self.node.known, call["tag"], call["since"], lone
+        )
+        posts, last = await reader.page(before, call["limit"])
+        deferred = [{"domain": d, "cursor": cursor(mark or TOP, None)} for d in reader.deferred()]
         return {
             "tag": call["tag"],
             "posts": [
                 {"uri": p.uri, "version": p.version, "origin": p.origin.domain} for p in posts
             ],
-            "next": last and f"{last.version}-{last.id}",
-            "complete": reader.complete,
-        }
+            "next": last and cursor(last, reader.lone),
+            "complete": reader.is_complete(),
+        } | ({"deferred": deferred} if deferred else {})
 
     async def lookup(self, value: Any) -> Message:
         call = read(value, ring=forms.ring, key=forms.hex256)
         return {"owner": (await self.node.lookups(call["ring"]).stretch(call["key"]))[0]}
 
     async def status(self, _: Any) -> Message:
+        posts = [own for own in self.outbox.waiting() if own.record.ring == "storage"]
+        copies = [own.copies for own in posts if own.copies is not None]
         return {
             "domain": self.link.me.domain,
             "url": self.link.me.url,
@@ -147,7 +164,7 @@ class LocalApi:
                 for ring, holder in self.node.holders.items()
                 for key, split in holder.splits.table.rows.items()
             ],
-        }
+        } | ({"copies": min(copies)} if copies else {})
 
     def own_uri(self, value: Any) -> str:
         self.link.network.check_uri(typed_uri(value), self.link.me.domain)
@@ -156,9 +173,6 @@ class LocalApi:
     def listings(self, uri: str) -> list[Own]:
         subject = hashed(uri.encode())
         return [own for own in self.outbox.live() if own.record.subject == subject]
-
-    def tags_with(self, kind: str, uri: str) -> set[str]:
-        return {own.record.tag for own in self.listings(uri) if own.record.kind == kind}
 
 
 def typed_uri(value: Any) -> str:
@@ -175,11 +189,15 @@ def typed_tags(value: Any) -> set[str]:
     return tags
 
 
-def history_cursor(value: str) -> Mark:
-    found = re.fullmatch("([1-9][0-9]{0,14})-([0-9a-f]{64})", value)
+def cursor(before: Mark, lone: int | None) -> str:
+    return f"{before.version}-{before.id}-{'all' if lone is None else lone}"
+
+
+def read_cursor(value: str) -> tuple[Mark, int | None]:
+    found = re.fullmatch("([1-9][0-9]{0,14})-([0-9a-f]{64})-(all|0|[1-9][0-9]{0,14})", value)
     if not found:
         raise Refusal("bad_cursor", "this node did not issue the cursor")
-    return Mark(int(found[1]), found[2])
+    return Mark(int(found[1]), found[2]), None if found[3] == "all" else int(found[3])
 
 
 def number(form: Form[object], default: int | None = None) -> Form[Any]:

@@ -46,6 +46,7 @@ class Messages:
             "retry_ms": optional(read_time, 0),
         }
         hints: Fields = {"hints": optional(list_of(peer, 32), [])}
+        full: Fields = {"full": optional(forms.boolean, False)}
         digest: Form[Message] = forms.struct(dict, count=forms.integer(), sum=hex256)
         self.replies: dict[str, Fields] = {
             "neighbours": neighbourhood,
@@ -55,7 +56,7 @@ class Messages:
             "offer": results,
             "publish": results,
             "deliver": results,
-            "history": split | {"records": records, "more": forms.boolean},
+            "history": split | full | {"records": records, "more": forms.boolean},
             "changes": split | {"records": records, "more": forms.boolean, "cursor": read_cursor},
             "fetch": {"records": records},
             "compare": {"digests": list_of(digest, 16)},

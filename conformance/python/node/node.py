@@ -6,11 +6,14 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
+from .circle import to_id
+from .clock import Clock
 from .disk import Table, open_disk
 from .errors import require
 from .forms import Message
 from .holder import Holder
 from .identity import Peer, node_id
+from .known import Known
 from .link import Link, T
 from .member import Member
 from .placement import Lookups
@@ -30,6 +33,8 @@ class Node:
     def __init__(self, start: Message, url: str) -> None:
         self.link = link = Link(start, url, self.handle)
         self.disk = disk = open_disk(start["dir"])
+        self.clock = Clock(link, Table(disk, "clock"))
+        self.known = Known(link, Table(disk, "known"))
         self.seeds = [seed for seed in start["seeds"] if seed != url]
         self.memory = Table[list[str]](disk, "contacts")
         self.reach = start["parameters"]["successors"]
@@ -38,20 +43,22 @@ class Node:
             ring: Member(ring, partial(self.place, ring), indices) for ring in start["rings"]
         }
         self.holders = {
-            ring: Holder(link, disk, ring, partial(self.lookups, ring))
+            ring: Holder(self.known, self.clock, disk, ring, partial(self.lookups, ring))
             for ring in ("relay", "storage")
         }
         self.relay = Relay(link, self.holders, self.spawn)
-        self.subscriber = Subscriber(link, disk, self.lookups)
+        self.subscriber = Subscriber(self.known, self.clock, disk, self.lookups)
         self.accepted: set[tuple[str, int, str]] = set()
         self.tasks: set[asyncio.Task[object]] = set()
         self.jobs: list[Job] = [
+            self.keep_time,
             *(member.maintain for member in self.members.values()),
             *(partial(self.spread_splits, ring) for ring in self.members),
             self.renew_leases,
             partial(self.subscriber.outbox.attempt, "storage"),
             self.subscriber.catch_up,
             *(partial(self.repair, ring) for ring in self.members),
+            self.holders["storage"].confirm_again,
             self.sweep,
         ]
 
@@ -74,9 +81,11 @@ class Node:
         own_id = node_id(me.domain, address, index, network.prefix_bits, network.kappa)
         return Peer(own_id, address, index, me.domain, me.url)
 
+    def contacts(self) -> list[str]:
+        return self.seeds + [url for urls in self.memory.rows.values() for url in urls]
+
     def lookups(self, ring: str) -> Lookups:
-        remembered = [url for urls in self.memory.rows.values() for url in urls]
-        return Lookups(self.link, ring, self.seeds + remembered)
+        return Lookups(self.link, ring, self.contacts())
 
     async def answer(self, http: Request) -> Message:
         """Authenticates a peer's request, and handles it."""
@@ -89,6 +98,7 @@ class Node:
         target = link.me.url + http.target
         signed = verify_request(target, http.body, http.headers, link.network.name, link.now())
         document = await link.confirm(request["from"], signed[0], former=False)
+        self.known.note(request["from"], signed[0])
         require(signed not in self.accepted, "replayed", "the nonce was used before")
         self.accepted.add(signed)
         if peer := request.get("peer"):
@@ -135,6 +145,21 @@ class Node:
             await self.spawn(job())
             await asyncio.sleep(next_round - time.monotonic())
 
+    async def keep_time(self) -> None:
+        await self.clock.read(self.peers_agree)
+        self.subscriber.redate()
+        for holder in self.holders.values():
+            holder.splits.redate()
+
+    async def peers_agree(self) -> bool:
+        """A node that answers has compared its clock. Any request would do."""
+        contacts = dict.fromkeys(self.contacts())
+        for url in contacts:
+            for ring in self.holders:
+                if await self.link.call(url, "lookup", ring=ring, key=to_id(0)):
+                    return True
+        return not contacts
+
     async def renew_leases(self) -> None:
         self.subscriber.renew()
         await self.subscriber.outbox.attempt("relay")
@@ -149,9 +174,11 @@ class Node:
 
     async def sweep(self) -> None:
         """Frees memory and disk; nothing that it removes could still be used."""
-        self.accepted = {signed for signed in self.accepted if is_fresh(signed[1], self.link.now())}
-        for shelf in [self.subscriber.seen, *(holder.shelf for holder in self.holders.values())]:
-            shelf.sweep()
+        now = self.clock.earlier()
+        self.accepted = {s for s in self.accepted if 1000 * s[1] > now or is_fresh(s[1], now)}
+        self.subscriber.sweep()
+        for holder in self.holders.values():
+            holder.shelf.sweep(now)
 
     async def leave(self) -> None:
         await self.cancel()

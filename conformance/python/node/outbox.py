@@ -3,11 +3,14 @@
 import sqlite3
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from .clock import Clock, is_during
 from .disk import Table
-from .link import Link, Result, Results, taken
+from .errors import Refusal
+from .link import Result, Results, batches, taken
 from .placement import Lookups, Target, scatter
 from .records import Record, tag_key
 from .shards import Shard, shard_of
@@ -21,7 +24,13 @@ MAX_TURNS = 2
 class Own:
     record: Record
     stored: bool = False
-    due: int = 0
+    relayed: bool = False
+    # Whether to ask the holders for a later version that a restore has lost (API-12).
+    checking: bool = False
+    # None until an attempt has ended.
+    copies: int | None = None
+    tried_at: int = 0
+    pause_ms: int = 0
     wait_rounds: int = 1
 
 
@@ -53,15 +62,17 @@ class Sending:
 class Outbox:
     def __init__(
         self,
-        link: Link,
+        clock: Clock,
         disk: sqlite3.Connection,
         lookups: Callable[[str], Lookups],
         on_stored: Callable[[Record], None],
     ) -> None:
-        self.link = link
+        self.link = clock.link
+        self.clock = clock
         self.lookups = lookups
         self.on_stored = on_stored
         self.table = Table[Own](disk, "own")
+        self.inherited = {own.record for own in self.table.rows.values()}
 
     def live(self) -> list[Own]:
         return [own for own in self.table.rows.values() if own.record.is_live(self.link.now())]
@@ -72,33 +83,55 @@ class Outbox:
     def accept(
         self, kind: str, tag: str, uri: str | None = None, uri_hash: str | None = None
     ) -> Record:
-        """Signs a record, which takes the place of its earlier versions (REC-9, PUB-9)."""
-        record = Record(kind, tag, self.link.now(), self.link.me, uri, uri_hash)
-        if last := self.table.rows.get(record.id):
-            record = replace(record, version=max(record.version, last.record.version + 1))
+        return self.sign(Record(kind, tag, 0, self.link.me, uri, uri_hash))
+
+    def sign(self, statement: Record, above: int = 0) -> Record:
+        """The new record takes the place of its earlier versions (REC-9, PUB-9)."""
+        last = self.table.rows.get(statement.id)
+        if last and not self.clock.is_misdated(last.record.version):
+            above = max(above, last.record.version)
+        record = replace(statement, version=max(self.clock.later(), above + 1))
         record = record.signed(self.link.signer, self.link.network.name)
         self.table.put(record.id, Own(record))
         return record
 
+    def repeat(self, own: Own) -> None:
+        """The application says it again, so it has to hold even after a restore (API-12)."""
+        if own.record in self.inherited:
+            again = Own(own.record, relayed=True, checking=True, copies=own.copies)
+            self.table.put(own.record.id, again)
+
+    def redate(self) -> None:
+        for own in self.live():
+            if self.clock.is_misdated(own.record.version):
+                self.sign(own.record)
+
     async def attempt(self, ring: str) -> None:
-        now = self.link.now()
-        due = [own for own in self.waiting() if own.record.ring == ring and own.due <= now]
-        due = [own for own in due if not self.is_withheld(own.record)]
-        for own in due:
-            own.due = now + own.wait_rounds * self.link.round_ms  # PUB-5, PUB-6
+        now, round_ms = self.link.now(), self.link.round_ms
+        due = {
+            own.record: own
+            for own in self.waiting()
+            if own.record.ring == ring and not self.is_withheld(own.record)
+            if not is_during(now, own.tried_at, own.pause_ms)
+        }
+        for own in due.values():
+            own.tried_at, own.pause_ms = now, own.wait_rounds * round_ms  # PUB-5, PUB-6
             own.wait_rounds = min(2 * own.wait_rounds, MAX_WAIT_ROUNDS)
-        records = [own.record for own in due]
         if ring == "storage":
-            records = [s.record for s in await turns("relay", records, self.publish) if s.done]
-        for sending in await turns(ring, records, partial(self.secure, self.lookups(ring))):
-            record, own = sending.record, self.table.rows[sending.record.id]
-            if own.record != record:
+            unrelayed = [record for record, own in due.items() if not own.relayed]  # PUB-11
+            for sending in await turns("relay", unrelayed, self.publish):
+                due[sending.record].relayed = sending.done
+        for sending in await turns(ring, list(due), partial(self.secure, self.lookups(ring))):
+            record, own = sending.record, due[sending.record]
+            if self.table.rows[record.id] is not own:
                 continue
-            if sending.done:
-                self.table.put(record.id, Own(record, stored=True))
-                self.on_stored(record)
+            own.stored = sending.done
+            own.copies = min(len(taken(sending.results)), self.link.network.copies)
             for retry_ms in sending.advised_waits():  # FAIR-5
-                own.due = max(own.due, now + min(retry_ms, MAX_ADVISED_ROUNDS * self.link.round_ms))
+                own.pause_ms = max(own.pause_ms, min(retry_ms, MAX_ADVISED_ROUNDS * round_ms))
+            self.table.put(record.id, own)
+            if own.stored:
+                self.on_stored(record)
 
     def is_withheld(self, record: Record) -> bool:
         """SEC-2. A block never keeps the node from taking back what it has said."""
@@ -132,13 +165,35 @@ class Outbox:
             for holder in await lookups.holders(s.shard, s.without)
             if host(holder) not in s.results
         ]:
-            await self.dispatch(plan, lookups.store if is_lease else lookups.supply)
+            await self.dispatch(plan, lookups.store if is_lease else partial(self.supply, lookups))
             for to, sending in plan:
                 if sending.results[host(to.peer)].code not in ("ok", "full"):
                     sending.without += (to.peer.address,)  # PUB-8, SEC-4, FAIR-5
         for s in sendings:
-            needed = len(true[s.record]) if is_lease else copies
-            s.done = 0 < needed <= len(taken(s.results)) and not s.advised_waits()
+            acknowledged = set(taken(s.results))
+            if is_lease:
+                relays = set(map(host, await lookups.holders(s.shard, s.without)))
+                s.done = bool(relays) and relays <= acknowledged
+            else:
+                s.done = len(acknowledged) >= copies and not s.advised_waits()
+
+    async def supply(self, lookups: Lookups, to: Target, records: list[Record]) -> Results:
+        """An `ok` may stand for a higher version, so a record in doubt is fetched as well."""
+        results = await lookups.supply(to, records)
+        for batch in batches([r for r in taken(results) if self.table.rows[r.id].checking]):
+            if reply := await self.link.call(to.peer.url, "fetch", ids=[r.id for r in batch]):
+                for held in reply["records"]:
+                    await self.outbid(held)
+            else:
+                results |= dict.fromkeys(batch, Result("unavailable"))
+        return results
+
+    async def outbid(self, held: Record) -> None:
+        with suppress(Refusal):
+            if held.origin == self.link.me and await self.link.admit(held):
+                record = self.table.rows[held.id].record
+                if held.version > record.version:
+                    self.sign(record, above=held.version)
 
     async def dispatch(
         self,

@@ -1,5 +1,6 @@
 """The relay: passes new posts on to holders and subscribers (spec/publishing.md)."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable
 
 from .errors import require
@@ -7,8 +8,10 @@ from .forms import Message
 from .holder import Holder
 from .link import Link, Results
 from .placement import Target, scatter
-from .records import Record, tag_key
+from .records import Mark, Record, tag_key
 from .shelf import results
+
+MAX_REMEMBERED = 16_384
 
 
 class Relay:
@@ -21,6 +24,9 @@ class Relay:
         # A node with `balance` counts each record here, and may refuse it as `busy`.
         self.carry: Callable[[Record], None] = lambda record: None
         self.spawn = spawn
+        # The versions that it has taken, oldest first, each with its tag's key.
+        self.passed: dict[Mark, str] = {}
+        self.leases.splits.traffic = lambda: Counter(self.passed.values())
 
     async def publish(self, request: Message) -> Message:
         lookups = self.leases.lookups()
@@ -28,11 +34,16 @@ class Relay:
 
         async def take(record: Record) -> str:
             require(record.origin == request["from"], "wrong_origin", "not the sender's record")
-            await self.link.admit(record)
+            await self.leases.known.admit(record)
             key = tag_key("relay", record.tag)
             await self.leases.splits.require_holder(lookups, key, record.id, request)
+            if record.mark in self.passed:
+                return "ok"  # BAL-11
             self.carry(record)
             taken.append(record)
+            self.passed[record.mark] = key
+            if len(self.passed) > MAX_REMEMBERED:
+                del self.passed[next(iter(self.passed))]
             return "ok"
 
         reply = await results(request["records"], take)

@@ -17,12 +17,14 @@ async def repair(holder: Holder) -> None:
     lookups = holder.lookups()
     shared: list[tuple[Target, Record]] = []
     foreign: list[tuple[Target, Record]] = []
-    for shard, records in holder.by_shard(holder.shelf.shown()).items():
+    due = [record for record in holder.shelf.shown() if holder.splits.may_repair(record.place.key)]
+    for shard, records in holder.by_shard(due).items():
         with suppress(Refusal):  # A lookup has failed, and the next round tries again.
             is_holder, others = await holder.fellows(lookups, shard)
             plan = shared if is_holder else foreign
             plan += [(Target(peer, shard.level), record) for peer in others for record in records]
-    repaired = await scatter(shared, partial(reconcile, lookups))
+    blocked = [record for record in holder.shelf.records() if holder.link.is_blocked(record)]
+    repaired = await scatter(shared, partial(reconcile, lookups, blocked))
     holder.in_step = not repaired and not foreign
 
     holder.handing_over = {record.id for _, record in foreign}
@@ -38,7 +40,9 @@ async def repair(holder: Holder) -> None:
             holder.splits.doubts.add(record.place.key)  # SPLIT-7
 
 
-async def reconcile(lookups: Lookups, to: Target, records: list[Record]) -> Results:
+async def reconcile(
+    lookups: Lookups, blocked: list[Record], to: Target, records: list[Record]
+) -> Results:
     """Supplies the parts whose digests differ. A part has at most 256 records (REPAIR-3)."""
     since = max(0, lookups.link.now() - LIFETIME[lookups.ring] + CLOCK_SKEW + 1)
     parts = [part for of_shard in cut(records, to.level) for part in batches(of_shard)]
@@ -48,7 +52,8 @@ async def reconcile(lookups: Lookups, to: Target, records: list[Record]) -> Resu
         fields = {"ring": lookups.ring, "since": since, "ranges": ranges}
         if reply := await lookups.link.call(to.peer.url, "compare", **fields):
             for part, within, theirs in zip(batch, ranges, reply["digests"]):
-                if digest((record.entry for record in part), within, since) != theirs:
+                entries = (record.entry for record in [*part, *blocked])  # REPAIR-1
+                if digest(entries, within, since) != theirs:
                     differing += part
     return await lookups.supply(to, differing)
 

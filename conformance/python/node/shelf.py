@@ -40,13 +40,16 @@ class Shelf:
             if record.version <= held.version:
                 return False
             require(record.supersedes(held, confirmed), "unconfirmed", "signed with another key")
-        self.require_room(record, record.size - (held.size if held else 0))
-        self.table.put(record.id, (self.counter.advance(), record))
+        self.put(record)
         return True
 
-    def sweep(self) -> None:
-        for record_id in [key for key in self.table.rows if not self.get(key)]:
-            self.table.drop(record_id)
+    def put(self, record: Record) -> None:
+        held = self.get(record.id)
+        self.require_room(record, record.size - (held.size if held else 0))
+        self.table.put(record.id, (self.counter.advance(), record))
+
+    def sweep(self, now: int) -> None:
+        self.table.drop_if(lambda row: not row[1].is_live(now))
 
 
 async def results(items: Iterable[T], take: Callable[[T], Awaitable[str]]) -> Message:

@@ -2,17 +2,23 @@
 
 import asyncio
 import sqlite3
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
+from .clock import Clock
 from .disk import Table
 from .errors import Refusal
 from .forms import Message
 from .identity import Peer
 from .placement import Lookups
+from .rota import Rota
 from .shards import Shard, Split, shard_of
 from .shelf import Shelf
+
+MAX_SPLITS = 4096
+FAVOURITES = 4
 
 Replies = dict[str, Message | None]
 """By URL; None for a request that failed."""
@@ -20,15 +26,27 @@ Replies = dict[str, Message | None]
 
 class Splits:
     def __init__(
-        self, shelf: Shelf, disk: sqlite3.Connection, ring: str, lookups: Callable[[], Lookups]
+        self,
+        shelf: Shelf,
+        clock: Clock,
+        disk: sqlite3.Connection,
+        ring: str,
+        lookups: Callable[[], Lookups],
     ) -> None:
         self.shelf = shelf
         self.link = shelf.link
+        self.clock = clock
         self.ring = ring
         self.lookups = lookups
         self.table = Table[Split](disk, f"{ring} splits")
         # The tags about which a holder has answered `wrong_level` (SPLIT-7).
         self.doubts: set[str] = set()
+        # The tags whose level the node itself has changed since the last round.
+        self.changed: set[str] = set()
+        self.attended: list[str] = []
+        self.others = Rota[str]()
+        # A relay says here how many records it has taken for each tag.
+        self.traffic: Callable[[], Counter[str]] = Counter
         # A decider with `balance` looks at what the holders have answered to its split.
         self.review: Callable[[str, Split, Replies], None] = lambda key, split, replies: None
 
@@ -56,8 +74,10 @@ class Splits:
         key, offered = request["key"], self.link.believable(request["split"])
         if offered and offered.is_newer(self.get(key)) and await self.may_decide(request):
             self.take(key, offered)
-        held = [record for record in self.shelf.records() if record.place.key == key]
-        return {"split": self.get(key), "held": len(held)}
+        return {"split": self.get(key), "held": self.held()[key]}
+
+    def held(self) -> Counter[str]:
+        return Counter(record.place.key for record in self.shelf.records())
 
     async def may_decide(self, request: Message) -> bool:
         """SPLIT-1."""
@@ -71,10 +91,32 @@ class Splits:
         held = self.get(key)
         if split.is_newer(held):
             self.table.put(key, replace(split, reach=max(split.reach, held.reach if held else 0)))
+        if len(self.table.rows) > MAX_SPLITS:
+            # The new one goes only if the node has records of all the others.
+            counts = self.held()
+            if unused := next((other for other in self.table.rows if not counts[other]), None):
+                self.table.drop(unused)
+
+    def redate(self) -> None:
+        for key, split in list(self.table.rows.items()):
+            if self.clock.is_misdated(split.version):
+                self.table.put(key, replace(split, version=self.link.now()))
+
+    def choose(self) -> list[str]:
+        """The tags to attend to in this round (SPLIT-12)."""
+        keys, traffic, held = {*self.table.rows, *self.doubts}, self.traffic(), self.held()
+        used = [key for key in sorted(keys) if traffic[key] or held[key]]
+        most = sorted(used, key=lambda key: (traffic[key], held[key]), reverse=True)[:FAVOURITES]
+        return most + self.others.next(keys - {*most}, 1)
+
+    def may_repair(self, key: str) -> bool:
+        return not self.level(key) or key in self.attended
 
     async def maintain(self) -> None:
         lookups = self.lookups()
-        for key in {*self.table.rows, *self.doubts}:
+        self.attended = self.choose()
+        changed, self.changed = self.changed, set()
+        for key in {*self.attended, *changed}:
             with suppress(Refusal):  # A lookup has failed, and the next round tries again.
                 deciders = await lookups.walk(Shard(key), [])
                 is_decider = any(peer.node == self.link.me for peer in deciders)
@@ -89,7 +131,8 @@ class Splits:
         newest = max((r["split"] for r in replies if r and r["split"]), default=None)
         if any(replies):
             self.doubts.discard(key)
-        if not is_decider and all(replies) and self.get(key) == own:
+        # A clock that is behind hides the deciders' splits as from the future (CLOCK-1).
+        if not is_decider and all(replies) and self.get(key) == own and not self.clock.is_behind():
             self.table.drop(key)
         if newest:
             self.take(key, newest)

@@ -5,14 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from .bookmark import Bookmark
+from .clock import Clock
 from .disk import Table
-from .errors import Refusal, require
+from .errors import require
+from .events import Events
 from .forms import MAX_BATCH, Message
-from .link import Link
+from .known import Known
 from .outbox import Outbox
 from .placement import Lookups
 from .reader import Canvass
-from .records import LIFETIME, Record
+from .records import CLOCK_SKEW, LIFETIME, Record
 from .shards import Split
 from .shelf import Shelf, results
 
@@ -23,23 +26,30 @@ MAX_PAGES_A_ROUND = 64
 class Following:
     since: int
     in_force_until: int = 0
-    cursors: dict[str, str] = field(default_factory=dict)
+    # By URL.
+    bookmarks: dict[str, Bookmark] = field(default_factory=dict)
 
 
 class Subscriber:
     def __init__(
-        self, link: Link, disk: sqlite3.Connection, lookups: Callable[[str], Lookups]
+        self,
+        known: Known,
+        clock: Clock,
+        disk: sqlite3.Connection,
+        lookups: Callable[[str], Lookups],
     ) -> None:
-        self.link = link
+        self.link = known.link
+        self.known = known
+        self.clock = clock
         self.lookups = lookups
-        self.outbox = Outbox(link, disk, lookups, self.on_stored)
+        self.outbox = Outbox(clock, disk, lookups, self.on_stored)
         self.tags = Table[Following](disk, "following")
-        self.seen = Shelf(link, disk, "seen")
-        self.log = Table[Message](disk, "events")
+        self.seen = Shelf(self.link, disk, "seen")
+        self.events = Events(clock, disk)
 
     def subscribe(self, tag: str) -> None:
         if tag not in self.tags.rows:
-            self.tags.put(tag, Following(self.link.now()))
+            self.tags.put(tag, Following(self.clock.later()))
             self.outbox.accept("subscription", tag)
 
     def unsubscribe(self, tag: str) -> None:
@@ -59,35 +69,37 @@ class Subscriber:
             if is_due and not self.link.is_blocked(record):
                 self.outbox.accept("subscription", record.tag)
 
+    def redate(self) -> None:
+        self.outbox.redate()
+        for tag, following in list(self.tags.rows.items()):
+            if self.clock.is_misdated(following.since):
+                # The cursors may have passed over what the wrong time left out.
+                self.tags.put(tag, replace(following, since=self.clock.steady, bookmarks={}))
+
+    def sweep(self) -> None:
+        now = self.clock.earlier()
+        # After twice the skew, SUB-9 keeps a new subscription from repeating an event.
+        left = {
+            own.record.tag
+            for own in self.outbox.table.rows.values()
+            if own.record.kind == "unsubscription" and own.record.version + 2 * CLOCK_SKEW < now
+        }
+        self.seen.table.drop_if(lambda row: row[1].tag in left)
+        self.seen.sweep(now)
+        self.events.sweep()
+
     async def deliver(self, request: Message) -> Message:
         return await results(request["records"], self.take)
 
     async def take(self, record: Record) -> str:
-        confirmed = await self.link.admit(record)
+        confirmed = await self.known.admit_known(record)
         require(record.tag in self.tags.rows, "not_subscribed", "the tag is not followed")
+        if record.version < self.tags.rows[record.tag].since - CLOCK_SKEW:
+            return "ok"  # SUB-9
         earlier = self.seen.get(record.id)
         if self.seen.merge(record, confirmed):
-            # Each arrival makes one event, so the shelf's numbers are those of the events.
-            cursor = self.seen.counter.cursor(self.seen.counter.last)
-            event = {
-                "cursor": cursor,
-                "event": record.kind,
-                "tag": record.tag,
-                "uri": record.uri or (earlier and earlier.uri),
-                "uri_hash": record.subject,
-                "version": record.version,
-                "origin": record.origin.domain,
-            }
-            self.log.put(cursor, event)
+            self.events.add(record, record.uri or (earlier.uri if earlier else None))
         return "ok"
-
-    def events(self, after: str | None, limit: int) -> Message:
-        counter = self.seen.counter
-        start = 0 if after is None else counter.last if after == "now" else counter.number(after)
-        if start is None:
-            raise Refusal("bad_cursor", "this node did not issue the cursor")
-        events = list(self.log.rows.values())[start : start + limit]
-        return {"events": events, "cursor": counter.cursor(start + len(events))}
 
     async def catch_up(self) -> None:
         lookups = self.lookups("storage")
@@ -96,14 +108,15 @@ class Subscriber:
 
     async def read_changes(self, tag: str, following: Following, url: str) -> Split | None:
         query = {"tag": tag, "since": following.since, "limit": MAX_BATCH}
+        bookmark = following.bookmarks.setdefault(url, Bookmark())
         split: Split | None = None
         for _ in range(MAX_PAGES_A_ROUND):
-            reply = await self.link.call(url, "changes", cursor=following.cursors.get(url), **query)
+            reply = await self.link.call(url, "changes", cursor=bookmark.cursor, **query)
             if not reply:
                 break
             split = reply["split"]
-            await self.deliver(reply)
-            following.cursors[url] = reply["cursor"]
-            if not reply["more"]:
+            answer = await self.deliver(reply)
+            bookmark.advance(reply["cursor"], answer["results"], self.link.now())
+            if not reply["more"] and not bookmark.go_back(self.link.now(), self.link.round_ms):
                 break
         return split

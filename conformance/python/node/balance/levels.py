@@ -77,3 +77,4 @@ class Levels:
         held = self.splits.get(key)
         version = max(self.link.now(), held.version + 1 if held else 0)
         self.splits.take(key, Split(version, level, load, reach=level))
+        self.splits.changed.add(key)

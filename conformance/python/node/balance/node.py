@@ -4,6 +4,7 @@ from ..disk import Table
 from ..forms import Message
 from ..member import Member
 from ..node import Node
+from .allowance import Allowance
 from .levels import Levels
 from .load import Meter, stored
 from .moves import Mover
@@ -21,9 +22,11 @@ class BalancedNode(Node):
         self.relay.carry = traffic.carry
         if limit := capacity.get("disk_limit"):
             shelves = [holder.shelf for holder in self.holders.values()]
-            room = Room(self.link, shelves, limit, Table(self.disk, "room"))
+            room = Room(self.known, shelves, limit, Table(self.disk, "room"))
             for shelf in shelves:
                 shelf.require_room = room.require
+            self.holders["storage"].is_full = room.is_full
+            self.subscriber.seen.require_room = Allowance(self.subscriber, limit).require
 
         demands = {"relay": traffic.demand, "storage": lambda: stored(self.holders["storage"])}
         self.levels: dict[str, Levels] = {}

@@ -1,0 +1,51 @@
+"""A steadier time than the clock's, for what cannot be undone (spec/clocks.md)."""
+
+from collections.abc import Awaitable, Callable
+
+from .disk import Table
+from .link import Link
+from .records import CLOCK_SKEW
+
+READINGS = 5
+
+
+class Clock:
+    def __init__(self, link: Link, table: Table[int]) -> None:
+        self.link = link
+        self.table = table
+        if not table.rows:
+            table.put("latest", link.now())
+        self.readings = [self.latest] * READINGS
+
+    @property
+    def steady(self) -> int:
+        return sorted(self.readings)[READINGS // 2]
+
+    @property
+    def latest(self) -> int:
+        return self.table.rows["latest"]
+
+    async def read(self, peers_agree: Callable[[], Awaitable[bool]]) -> None:
+        reading = self.link.now()
+        if abs(reading - self.steady) <= CLOCK_SKEW + self.link.round_ms or await peers_agree():
+            self.readings = [*self.readings[1:], reading]
+            self.table.put("latest", max(self.latest, self.steady))
+
+    def earlier(self) -> int:
+        """The time by which to delete."""
+        return min(self.link.now(), self.steady)
+
+    def later(self) -> int:
+        """The time by which to sign."""
+        return max(self.link.now(), self.steady)
+
+    def is_behind(self) -> bool:
+        return self.link.now() < self.steady - CLOCK_SKEW
+
+    def is_misdated(self, time: int) -> bool:
+        return time > max(self.link.now(), self.latest) + CLOCK_SKEW and not self.is_behind()
+
+
+def is_during(now: int, start: int, length: int) -> bool:
+    """A wait that starts in the future is over: a wrong clock has set it."""
+    return start <= now < start + length
