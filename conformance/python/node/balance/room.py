@@ -32,10 +32,11 @@ class Room:
         held = [held for shelf in self.shelves for held in shelf.records()]
         used = sum(other.size for other in held) + growth
         payer = self.payer(record)
-        own = [other for other in held if self.payer(other) == payer]
-        if 8 * used + 2 * sum(other.size for other in own) <= 5 * self.limit:
+        share = [other for other in held if self.payer(other) == payer]
+        own = sum(other.size for other in share)
+        if 8 * used + 2 * own <= 5 * self.limit:
             return
-        is_newcomer = all(payer and other.origin.domain != record.origin.domain for other in own)
+        is_newcomer = all(payer and other.origin.domain != record.origin.domain for other in share)
         is_open = not self.is_recent("reserve used", 30 * DAY)
         if is_newcomer and used <= self.limit and is_open:
             self.times.put("reserve used", self.link.now())
