@@ -8,7 +8,7 @@ HOUR = 3_600_000
 
 
 def may_reuse(age: int, round_ms: int, confirmed: bool) -> bool:
-    """ID-5."""
+    """ID-5. A copy from the future was read by a wrong clock."""
     return 0 <= age <= (HOUR if confirmed else round_ms)
 
 

@@ -99,11 +99,10 @@ class Holder:
         async def answer(entry: Entry) -> str:
             await self.require_holder(lookups, entry, request)
             held = self.shelf.get(entry.id)
-            if held and (
-                self.clock.is_misdated(held.version) or self.is_doubtful(held, entry.version)
-            ):
+            if not held or self.clock.is_misdated(held.version):
                 return "missing"
-            if held and held.place.key == entry.key and held.version >= entry.version:
+            is_covered = held.place.key == entry.key and held.version >= entry.version
+            if is_covered and not self.is_doubtful(held, entry.version):
                 require(not self.link.is_blocked(held), "blocked", "the operator blocks this")
                 return self.acknowledge(entry.id)
             return "missing"
@@ -123,9 +122,7 @@ class Holder:
                 self.known.note(origin, key)
             except Refusal as refusal:
                 if refusal.code == "unknown_key":
-                    self.shelf.table.drop_if(
-                        lambda row: (row[1].origin, row[1].key) == (origin, key)
-                    )
+                    self.shelf.drop_if(lambda record: (record.origin, record.key) == (origin, key))
 
         keys = {(r.origin, r.key): None for r in self.shelf.records() if not self.known.knows(r)}
         await asyncio.gather(*(confirm(*key) for key in self.unknown_keys.next(keys, KEYS_A_ROUND)))

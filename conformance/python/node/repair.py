@@ -29,15 +29,26 @@ async def repair(holder: Holder) -> None:
 
     holder.handing_over = {record.id for _, record in foreign}
     handed = await scatter(foreign, lookups.supply)
+    afresh = holder.lookups()  # The ring may have changed while the answers were on their way.
     for record, answers in handed.items():
         takers = [to for to in taken(answers) if to.level == holder.shard(record).level]
         safe = len(takers) == lookups.link.network.copies  # REPAIR-4
+        safe = safe and await is_foreign(holder, afresh, record)
         if safe and record.id in holder.handing_over and holder.shelf.get(record.id) == record:
             holder.shelf.table.drop(record.id)
 
     for record, answers in (repaired | handed).items():
         if any(answer.code == "wrong_level" for answer in answers.values()):
             holder.splits.doubts.add(record.place.key)  # SPLIT-7
+
+
+async def is_foreign(holder: Holder, lookups: Lookups, record: Record) -> bool:
+    shard = holder.shard(record)
+    try:
+        is_holder, _ = await holder.fellows(lookups, shard)
+    except Refusal:
+        return False
+    return not is_holder and shard == holder.shard(record)
 
 
 async def reconcile(

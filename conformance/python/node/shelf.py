@@ -49,7 +49,10 @@ class Shelf:
         self.table.put(record.id, (self.counter.advance(), record))
 
     def sweep(self, now: int) -> None:
-        self.table.drop_if(lambda row: not row[1].is_live(now))
+        self.drop_if(lambda record: not record.is_live(now))
+
+    def drop_if(self, is_spent: Callable[[Record], bool]) -> None:
+        self.table.drop_if(lambda row: is_spent(row[1]))
 
 
 async def results(items: Iterable[T], take: Callable[[T], Awaitable[str]]) -> Message:

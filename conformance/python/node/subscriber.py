@@ -84,7 +84,7 @@ class Subscriber:
             for own in self.outbox.table.rows.values()
             if own.record.kind == "unsubscription" and own.record.version + 2 * CLOCK_SKEW < now
         }
-        self.seen.table.drop_if(lambda row: row[1].tag in left)
+        self.seen.drop_if(lambda record: record.tag in left)
         self.seen.sweep(now)
         self.events.sweep()
 
