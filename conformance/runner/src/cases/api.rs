@@ -182,7 +182,11 @@ fn listing(s: &mut Cases) {
         t.restart()?;
         // A node may confirm again what it had not yet noted on disk.
         is_stored(t, &uri, 64)?;
-        expect("the records", stored, t.app().publish(&uri, &[tag.as_str()])?).citing("API-2")
+        let repeated = t.app().publish(&uri, &[tag.as_str()])?;
+        let versions = |all: &[Listing]| all.iter().map(|one| one.version).collect::<Vec<_>>();
+        expect("the versions", versions(&stored), versions(&repeated)).citing("API-2")?;
+        // It cannot tell a restart from a restore, so it may ask the holders first.
+        t.within(4, "the records", stored, || t.app().listings(&uri)).citing("API-12")
     });
     s.add("api/posts/at-the-limits", "API-2 API-3 MSG-3", |t| {
         t.with(|w| {

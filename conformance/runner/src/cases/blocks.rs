@@ -1,6 +1,7 @@
 //! An operator's blocks, and peers that block.
 
 use tagring_spec::Blocks;
+use tagring_spec::digest::{Digest, Range};
 
 use super::outbox::{having, is_stored, publish, sent};
 use super::records::Door::{self, Changes, Deliver, History, Publish, Store};
@@ -113,6 +114,15 @@ fn origins(s: &mut Cases, door: Door) {
     }
 }
 
+/// Gives a member two records, and then blocks the origin of the second.
+fn held_and_blocked(t: &Rig) -> Check<[Record; 2]> {
+    t.member(3)?;
+    let free = t.record(&t.tag(), t.now());
+    let records = [free.clone(), by(t, t.client_at("bad.example"), &free)];
+    t.give(&records)?;
+    block_from_now(t, domains("bad.example")).map(|()| records)
+}
+
 /// Records that the node took before the block.
 fn afterwards(s: &mut Cases) {
     s.needs(&[Profile::Storage]);
@@ -132,6 +142,18 @@ fn afterwards(s: &mut Cases) {
     });
     for ring in Ring::ALL {
         s.needs(&[ring.into()]);
+        s.add(format!("block/later/is-not-acknowledged-on-{ring}"), "STORE-2 SEC-2", |t| {
+            let [free, blocked] = held_and_blocked(t)?;
+            let newer = t.reissue(&blocked, blocked.version + 1);
+            expect("the results", vec![Taken, BLOCKED], t.offer(&[free, blocked])?)?;
+            expect("the result for a version that it lacks", vec![Missing], t.offer(&[newer])?)
+        });
+        s.add(format!("block/later/counts-in-a-digest-on-{ring}"), "REPAIR-1", move |t| {
+            let digest = held_and_blocked(t)?.iter().map(|r| Digest::of(r.id(), r.version)).sum();
+            let compare = wire::Compare { ring, since: 0, ranges: vec![Range::ALL] };
+            let reply: wire::Digests = t.ask(Visitor, compare)?;
+            expect("the digest of a free and a blocked record", vec![digest], reply.digests)
+        });
         s.add(format!("block/later/is-not-repaired-on-{ring}"), "SEC-2 REPAIR-2", |t| {
             t.member(3)?;
             t.on(&[], ACKS, "are busy", Act::Refuse(Code::Busy));

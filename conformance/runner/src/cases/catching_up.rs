@@ -1,12 +1,14 @@
 //! The subscriber: reading from the holders what no relay delivered.
 
 use super::delivery::delivered;
+use super::records::by;
 use super::support::*;
 
 pub(super) fn cases(s: &mut Cases) {
     s.needs(&[Profile::Client]);
     reading(s);
     since(s);
+    refused_for_now(s);
     s.needs(&[Profile::Client, Profile::Storage]);
     s.add("catch-up/from-itself", "SUB-7", |t| {
         t.member(3)?;
@@ -142,6 +144,48 @@ fn reading(s: &mut Cases) {
         t.behave();
         catches_up(t, &post)
     });
+}
+
+fn refused_for_now(s: &mut Cases) {
+    type Spoil = fn(&Rig, Who, Record) -> Record;
+    let unconfirmed: Spoil = |t, origin, post| {
+        t.with(|w| w.party(origin).down = true);
+        post
+    };
+    let reasons: [(&str, Spoil); 4] = [
+        ("unconfirmed", unconfirmed),
+        ("unconfirmed-before-a-crash", unconfirmed),
+        ("under-an-unknown-key", |t, _, post| signed_with(t, &post, &other_key())),
+        // Even the slowest node has caught up on what follows before their time comes.
+        ("from-the-future", |t, _, post| t.reissue(&post, t.now() + 5 * CLOCK_SKEW)),
+    ];
+    for (name, spoil) in reasons {
+        s.add(format!("catch-up/comes-back-to-posts-{name}"), "SUB-7", move |t| {
+            let (tag, origin, mut all) = (follower(t)?, t.extra(None), Vec::new());
+            let (holder, began) = (&holders(t, &tag)[..1], t.with(|w| w.round));
+            t.with(|w| w.page_size = 2);
+            one_more(t, holder, &tag, &mut all)?;
+            let refused: Vec<Record> =
+                (0..7).map(|_| spoil(t, origin, by(t, origin, &all[0]))).collect();
+            t.plant(holder, &refused);
+            // New posts must also get through while the node waits to go back.
+            (0..3)
+                .try_for_each(|_| one_more(t, holder, &tag, &mut all).and_then(|()| t.round()))?;
+            if name.ends_with("crash") {
+                t.restart()?;
+            }
+            t.note("the refused posts become acceptable");
+            t.with(|w| w.party(origin).down = false);
+            t.with(|w| w.party(origin).document.former_keys = vec![other_key().public()]);
+            while refused[0].version > t.now() + CLOCK_SKEW {
+                t.round()?;
+            }
+            all.extend(refused);
+            let bound = 10 + t.with(|w| w.round) - began;
+            t.within(bound, "the events", sorted(events_of(&all)), || events(t).map(sorted))
+        })
+        .tick();
+    }
 }
 
 fn since(s: &mut Cases) {

@@ -31,10 +31,39 @@ pub(super) fn cases(s: &mut Cases) {
         expect("the events", expected, t.app().events()?.into_iter().map(fields).collect())
     });
     s.add("deliver/older-than-the-subscription", "SUB-4", |t| {
-        let post = [t.post(&follower(t)?, t.now() - 10 * DAY)];
+        let post = [t.post(&follower(t)?, t.now() - CLOCK_SKEW / 2)];
         delivered(t, &post)?;
         t.throughout(2, "the events", events_of(&post), || events(t))
     });
+    type Since = fn(&Rig, &Tag) -> Check<Millis>;
+    let subscriptions: [(&str, Since); 3] = [
+        ("the-subscription", |t, _| Ok(t.now())),
+        ("a-subscription-that-was-renewed", |t, tag| {
+            let since = t.now();
+            t.jump_to(since + LEASE - HOUR)?;
+            t.rounds(2)?;
+            t.app().subscribe(tag)?;
+            t.restart().map(|()| since)
+        }),
+        ("subscribing-anew", |t, tag| {
+            t.app().follow("unsubscribe", &[tag.as_str()])?;
+            t.jump_to(t.now() + 3 * HOUR)?;
+            t.app().subscribe(tag).map(|()| t.now())
+        }),
+    ];
+    for (name, subscribed) in subscriptions {
+        s.add(format!("deliver/no-event-from-long-before-{name}"), "SUB-9 SUB-4", move |t| {
+            let tag = follower(t)?;
+            let first = subscribed(t, &tag)? - CLOCK_SKEW;
+            let (early, in_time) = (t.post(&tag, first - 1), t.post(&tag, first));
+            let old = [early, t.post(&tag, first - HOUR), t.revoke(&t.post(&tag, 0), first - 1)];
+            expect("the results", vec![Taken; 3], t.deliver(&old)?)?;
+            t.throughout(1, "the events", Vec::new(), || events(t))?;
+            delivered(t, std::slice::from_ref(&in_time))?;
+            expect("the events", vec![event_of(&in_time)], events(t)?).citing("SUB-4")
+        })
+        .tick();
+    }
     s.add("deliver/event-survives-a-crash", "SUB-4", |t| {
         let batch = posts(t, &follower(t)?, 3);
         delivered(t, &batch)?;
@@ -60,7 +89,7 @@ pub(super) fn cases(s: &mut Cases) {
             t.round()?;
             t.app().subscribe(tag)
         }),
-        ("after-months", |t, _| t.jump_to(t.now() + 300 * DAY).and_then(|()| t.rounds(2))),
+        ("after-months", |t, _| t.jump_to(t.now() + 300 * DAY).and_then(|()| t.rounds(CLEAN_UP))),
     ];
     for (name, pause) in pauses {
         let case = s.add(format!("deliver/no-second-event-{name}"), "SUB-5", move |t| {

@@ -52,11 +52,13 @@ pub(super) fn cases(s: &mut Cases) {
         });
     }
     s.add("events/kept-for-30-days", "API-7", |t| {
-        let post = [t.post(&follower(t)?, t.now() - POST_LIFETIME + HOUR)];
+        let post = [t.post(&follower(t)?, t.now())];
+        // The event has to outlast its post.
+        t.jump_to(t.now() + POST_LIFETIME - HOUR)?;
         delivered(t, &post)?;
         t.app().follow("unsubscribe", &[post[0].tag.as_str()])?;
-        t.jump_to(t.now() + 30 * DAY - 1 - 2 * t.with(|w| w.parameters.round_ms))?;
-        t.rounds(2)?;
+        t.jump_to(t.now() + 30 * DAY - 1 - CLEAN_UP * t.with(|w| w.parameters.round_ms))?;
+        t.rounds(CLEAN_UP)?;
         expect("the events", events_of(&post), events(t)?)
     })
     .tick();

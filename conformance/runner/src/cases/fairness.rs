@@ -22,11 +22,13 @@ pub(super) fn cases(s: &mut Cases) {
             script(t, &mut disk)?;
             disk.has_all()
         });
-        case.needs_tick = requirements.starts_with("FAIR-3");
+        case.needs_tick = ["FAIR-3", "FAIR-6"].iter().any(|id| requirements.starts_with(id));
         case.advises = name.starts_with("subdomains");
     };
     limit(&mut add);
     shares(&mut add);
+    forgeries(&mut add);
+    flag(&mut add);
     s.needs(&[Profile::Client]);
     origins(s);
 }
@@ -112,7 +114,7 @@ fn lease(t: &Rig, tag: &Tag) -> Record {
 }
 
 /// A post of `origin` with the longest URI.
-fn long_post(t: &Rig, origin: Who, tag: &Tag) -> Record {
+pub(super) fn long_post(t: &Rig, origin: Who, tag: &Tag) -> Record {
     let uri = parsed(&format!("{:x<2048}", format!("{}/", t.uri(origin))));
     t.sign(origin, Statement::Post { uri }, tag, t.now())
 }
@@ -165,22 +167,24 @@ fn limit(add: &mut Add) {
 }
 
 fn shares(add: &mut Add) {
-    /// As many posts of one origin as fit a quarter of the limit.
-    fn takes_a_quarter(t: &Rig, disk: &mut Disk) -> Check {
-        let mut all = posts(t, &disk.tag, LIMIT / 4 / 1536);
-        while size(&all) > LIMIT / 4 {
+    /// As many posts of one origin as fit these bytes.
+    fn takes_up_to(t: &Rig, disk: &mut Disk, bytes: u64) -> Check {
+        let mut all = posts(t, &disk.tag, bytes / 1536);
+        while size(&all) > bytes {
             all.pop();
         }
-        all.chunks(8).try_for_each(|batch| disk.takes("posts within a quarter of its limit", batch))
+        let what = format!("posts within {bytes} of its {LIMIT} bytes");
+        all.chunks(8).try_for_each(|batch| disk.takes(&what, batch))
     }
-    add("one-origin-may-fill-a-quarter", "FAIR-3", takes_a_quarter);
+    add("one-origin-may-fill-a-quarter", "FAIR-3", |t, disk| takes_up_to(t, disk, LIMIT / 4));
+    add("one-origin-may-fill-half", "FAIR-3", |t, disk| takes_up_to(t, disk, LIMIT / 2));
     add("expiry-makes-room", "FAIR-3 REC-5", |t, disk| {
         disk.flood(|tag| t.post(tag, t.now()))?;
         disk.fill()?;
         t.jump_to(t.now() + POST_LIFETIME)?;
-        t.rounds(2)?;
+        t.rounds(CLEAN_UP)?;
         disk.taken.clear();
-        takes_a_quarter(t, disk)
+        takes_up_to(t, disk, LIMIT / 2)
     });
     add("keeps-room-for-next-month", "FAIR-3", |t, disk| {
         disk.fill()?;
@@ -192,12 +196,70 @@ fn shares(add: &mut Add) {
         (0..3).try_for_each(|_| t.round().and_then(|()| disk.flood(|tag| t.post(tag, t.now()))))?;
         disk.takes_a_newcomers_post()
     });
+    add("flooder-is-still-refused-after-a-crash", "FAIR-4", |t, disk| {
+        disk.flood(|tag| t.post(tag, t.now()))?;
+        t.restart_as_member()?;
+        // The rounds of rejoining may have earned it room for one more.
+        let taken = 16 - disk.store(&posts(t, &disk.tag, 16))?;
+        ensure(taken <= 1, "at most one of the flooder's next 16 posts taken", taken)?;
+        disk.takes_a_newcomers_post()
+    });
     add("subdomains-count-as-one-origin", "FAIR-4", |t, disk| {
         disk.flood(|tag| {
             let origin = t.client_at(&format!("n{}.spam.example", t.fresh()));
             by(t, origin, &t.post(tag, t.now()))
         })?;
         disk.takes_a_newcomers_post()
+    });
+}
+
+fn forgeries(add: &mut Add) {
+    add("unknown-records-share-one-part", "FAIR-7 FAIR-4", |t, disk| {
+        t.note("each post names a new origin that does not answer");
+        disk.flood(|tag| {
+            let origin = t.extra(None);
+            t.with(|w| w.party(origin).down = true);
+            long_post(t, origin, tag)
+        })?;
+        let post = long_post(t, t.client_at("newcomer.example"), &disk.tag);
+        disk.takes("one post from a new origin that answers", &[post])
+    });
+    add("forgeries-use-none-of-their-victims-part", "FAIR-7 FAIR-4", |t, disk| {
+        // The node confirms the victim's key for a request, and so has no record of it.
+        t.ask::<Value>(Author, wire::Fetch { ids: vec![Id::ONE] })?;
+        t.down(&[Author]);
+        t.rounds(2)?;
+        disk.flood(|tag| signed_with(t, &long_post(t, Author, tag), &other_key()))?;
+        disk.takes("one true post of the victim", &[long_post(t, Author, &disk.tag)])
+    });
+}
+
+/// `full` in the reply to `history`.
+fn flag(add: &mut Add) {
+    fn says_full(t: &Rig, tag: &Tag) -> Check<bool> {
+        let query = wire::History { selection: selection(tag, 0, 1), before: None };
+        t.observe(query).map(|page: wire::Page| page.full)
+    }
+    add("says-full-from-a-refusal-until-a-day-later", "FAIR-6", |t, disk| {
+        disk.takes_a_newcomers_post().citing("FAIR-3")?;
+        expect("`full` before any refusal", false, says_full(t, &disk.tag)?)?;
+        disk.flood(|tag| long_post(t, Author, tag))?;
+        expect("`full`", true, says_full(t, &disk.tag)?)?;
+        let (refused_at, round) = (t.now(), t.with(|w| w.parameters.round_ms));
+        t.jump_to(refused_at + (127 - CLEAN_UP) * round)?;
+        t.throughout(CLEAN_UP, "`full`", true, || says_full(t, &disk.tag))?;
+        t.jump_to(refused_at + DAY)?;
+        // A node that counts rounds has not had its 128 yet.
+        t.within(128, "`full` after a day", false, || says_full(t, &disk.tag))
+    });
+    add("says-full-for-each-refused-tag-after-a-crash", "FAIR-6", |t, disk| {
+        disk.flood(|tag| long_post(t, Author, tag))?;
+        // The node has no record of this tag, unless a little room was left.
+        let other = t.tag();
+        while disk.store(&[t.revoke(&t.post(&other, 0), t.now())])? == 0 {}
+        t.restart_as_member()?;
+        expect("`full` for the tag of the posts", true, says_full(t, &disk.tag)?)?;
+        expect("`full` for the tag of the retraction", true, says_full(t, &other)?)
     });
 }
 

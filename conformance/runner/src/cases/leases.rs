@@ -23,7 +23,7 @@ fn at_relays(t: &Rig, tag: &Tag) -> Vec<Option<(&'static str, Millis)>> {
 }
 
 /// Waits until each relay has a record of this kind, with a version of at least `since`.
-fn relays_get(t: &Rig, rounds: u64, tag: &Tag, kind: &str, since: Millis) -> Check {
+pub(super) fn relays_get(t: &Rig, rounds: u64, tag: &Tag, kind: &str, since: Millis) -> Check {
     t.within(rounds, &format!("which relays have a new {kind}"), vec![true; 4], || {
         let fits = |held: Option<(&str, Millis)>| {
             held.is_some_and(|held| held.0 == kind && held.1 >= since)
@@ -32,7 +32,7 @@ fn relays_get(t: &Rig, rounds: u64, tag: &Tag, kind: &str, since: Millis) -> Che
     })
 }
 
-fn in_force(t: &Rig) -> Check<Vec<bool>> {
+pub(super) fn in_force(t: &Rig) -> Check<Vec<bool>> {
     Ok(t.app().subscriptions()?.into_iter().map(|(_, in_force)| in_force).collect())
 }
 
@@ -82,6 +82,14 @@ fn subscribing(s: &mut Cases) {
         t.client(2)?;
         t.app().subscribe(&t.tag())?;
         t.within(3, "in_force", vec![true], || in_force(t))
+    });
+    s.add("subscribe/in-force-with-no-host-to-stand-in", "API-6 SUB-1", |t| {
+        t.client(4)?;
+        t.on(&[], ACKS, "fail", Act::Refuse(Code::Unavailable));
+        t.app().subscribe(&t.tag())?;
+        t.throughout(3, "in_force while no relay remains", vec![false], || in_force(t))?;
+        t.on(&peers(1..=3), ACKS, "answer", Act::Ideal);
+        t.within(64, "in_force", vec![true], || in_force(t))
     });
     s.add("subscribe/survives-a-crash", "SUB-1 API-6", |t| {
         t.client(5)?;

@@ -32,26 +32,33 @@ pub(super) fn cases(s: &mut Cases) {
         })
     });
     s.needs(&[Profile::Balance, Profile::Relay]);
-    s.add("load/relay/follows-a-steady-rate", "BAL-1", |t| {
-        t.declare(AMPLE);
-        t.with(|w| (w.network.copies, w.parameters.round_ms) = (1, HOUR / 2));
-        t.member(1)?;
-        let (tag, mut last) = (t.held_tag(), 0);
-        subscribers(t, &tag, 3)?;
-        t.note("for 22 hours, one post is published in each round of 30 minutes");
-        for _ in 0..44 {
-            let post = [t.post(&tag, t.now())];
-            expect("the results", vec![Taken], t.publish(&post)?).citing("RELAY-1")?;
-            last = size(&post);
-            t.round()?;
-        }
-        // The node chooses what is recent, so this only tells the right measure from a wrong one.
-        let (exact, load) = (48 * last * (1 + 3), t.load(&[])?.load);
-        let expected =
-            format!("a load of half to twice {exact}: 48 posts for 1 holder and 3 subscribers");
-        ensure((exact / 2..=exact * 2).contains(&load), &expected, load)
-    })
-    .tick();
+    for (name, requirements, repeats) in
+        [("follows-a-steady-rate", "BAL-1", 0), ("leaves-out-repeats", "BAL-11 BAL-1", 5)]
+    {
+        s.add(format!("load/relay/{name}"), requirements, move |t| {
+            t.declare(AMPLE);
+            t.with(|w| (w.network.copies, w.parameters.round_ms) = (1, HOUR / 2));
+            t.member(1)?;
+            let (tag, mut all) = (t.held_tag(), Vec::new());
+            subscribers(t, &tag, 3)?;
+            t.note(format!(
+                "for 22 hours, each round of 30 minutes has 1 new post and {repeats} repeats"
+            ));
+            for _ in 0..44 {
+                all.insert(0, t.post(&tag, t.now()));
+                all.truncate(1 + repeats);
+                expect("the results", vec![Taken; all.len()], t.publish(&all)?)
+                    .citing("RELAY-1")?;
+                t.round()?;
+            }
+            // The node chooses what is recent, so this only tells the right measure from a wrong one.
+            let (exact, load) = (48 * all[0].size() * (1 + 3), t.load(&[])?.load);
+            let expected =
+                format!("a load of half to twice {exact}: 48 posts for 1 holder and 3 subscribers");
+            ensure((exact / 2..=exact * 2).contains(&load), &expected, load)
+        })
+        .tick();
+    }
     s.needs(&[Profile::Balance, Profile::Storage]);
     storage(s);
     arcs(s);

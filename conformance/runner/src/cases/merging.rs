@@ -1,5 +1,6 @@
 //! Which of two versions of a record a holder or a subscriber keeps.
 
+use super::forgeries::falls_silent;
 use super::records::Door;
 use super::support::*;
 
@@ -59,7 +60,13 @@ pub(super) fn cases(s: &mut Cases) {
             continue;
         }
         add("unconfirmed-needs-the-same-key", "REC-8 REC-7", |t, door, first| {
-            t.down(&[Author]);
+            if door == Door::Deliver {
+                // A subscriber takes records only under a key that it has once confirmed.
+                arrives(t, door, &first, Taken, &first)?;
+                falls_silent(t, Author)?;
+            } else {
+                t.down(&[Author]);
+            }
             arrives(t, door, &first, Taken, &first).citing("REC-7")?;
             let revoked = t.revoke(&first, first.version + 1);
             arrives(
@@ -70,7 +77,9 @@ pub(super) fn cases(s: &mut Cases) {
                 &first,
             )?;
             arrives(t, door, &revoked, Taken, &revoked)?;
-            arrives(t, door, &signed_with(t, &first, &other_key()), Taken, &revoked)
+            let lower = signed_with(t, &first, &other_key());
+            arrives(t, door, &lower, Refused(Code::Unconfirmed), &revoked)
+                .citing(if door == Door::Deliver { "REC-10" } else { "REC-12" })
         });
         add("nobody-retracts-anothers-post", "REC-2", |t, door, first| {
             arrives(t, door, &first, Taken, &first)?;

@@ -6,9 +6,13 @@
 mod api;
 mod blocks;
 mod catching_up;
+mod clocks;
+mod copies;
 mod delivery;
 mod events;
 mod fairness;
+mod floods;
+mod forgeries;
 mod framing;
 mod hand_over;
 mod hints;
@@ -25,7 +29,10 @@ mod messages;
 mod mixed_splits;
 mod moves;
 mod outbox;
+mod overtaken;
+mod padding;
 mod placement;
+mod planted_splits;
 mod readers;
 mod records;
 mod rectifying;
@@ -34,6 +41,7 @@ mod relay;
 mod repair;
 mod resharding;
 mod resting;
+mod restores;
 mod retries;
 mod routes;
 mod shard_readers;
@@ -103,6 +111,14 @@ pub(crate) fn all() -> Vec<Case> {
         spikes::cases,
         fairness::cases,
         mixed_splits::cases,
+        copies::cases,
+        forgeries::cases,
+        padding::cases,
+        floods::cases,
+        planted_splits::cases,
+        overtaken::cases,
+        clocks::cases,
+        restores::cases,
     ];
     let mut cases = Cases { list: Vec::new(), needs: Vec::new() };
     for subject in subjects {

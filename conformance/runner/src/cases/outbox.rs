@@ -145,7 +145,9 @@ fn attempts(s: &mut Cases) {
         t.with(|w| w.parameters.timeout_ms = 1500);
         t.client(4)?;
         t.on(&[], &[Op::Publish], "take a little over one timeout", Act::Ideal.after(1700));
-        is_stored(t, &publish(t, &t.tag())?, 4)
+        is_stored(t, &publish(t, &t.tag())?, 4)?;
+        // The post is stored in any case, so only the next relay shows that the node gave up.
+        expect("how many relays are tried", 1, relays_tried(t).len())
     });
     s.add("publish/batches", "PUB-7", |t| {
         t.client(4)?;

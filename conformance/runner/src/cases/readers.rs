@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::forgeries::falls_silent;
 use super::holders::newest_first;
 use super::records::forged;
 use super::support::*;
@@ -29,6 +30,18 @@ pub(super) fn cases(s: &mut Cases) {
         t.with(|w| w.network.copies = 2);
         t.client(2)?;
         expect("`complete`", vec![true], complete(t, &t.tag())?)
+    });
+    s.add("read/split/full-holders-count-in-each-shard", "HIST-7 SPLIT-10", |t| {
+        t.client(16)?;
+        let tag = t.spread_tag(Ring::Storage, 1, None);
+        t.decide(Ring::Storage, &tag, t.split(1, 1));
+        let [first, second] = [0, 1].map(|n| t.shard_holders(Ring::Storage, &tag, 1, n));
+        let halves = [&first[..2], &second[..2]].concat();
+        [(&halves[..], true), (&second[..3], false)].into_iter().try_for_each(|(full, whole)| {
+            t.behave();
+            t.on(full, &[Op::History], "say `full`", Act::set("full", true));
+            expect("`complete`", vec![whole], complete(t, &tag)?)
+        })
     });
     s.add("read/past-an-owner-that-claims-every-key", "PLACE-2 HIST-5", |t| {
         t.client(16)?;
@@ -124,7 +137,10 @@ fn merging(add: &mut Add) {
     });
     add("keeps-to-the-limit", "API-9 HIST-5 MSG-1", |t, tag, holders| {
         let all = posts(t, tag, 280);
-        all.chunks(70).zip(holders).for_each(|(part, &holder)| t.plant(&[holder], part));
+        // Two holders have each post, since a reader may defer so many lone ones.
+        for (n, part) in all.chunks(70).enumerate() {
+            t.plant(&[holders[n], holders[(n + 1) % 4]], part);
+        }
         [(&[][..], 100), (&[("limit", "256")], 256)].into_iter().try_for_each(|(query, limit)| {
             let lengths: Vec<usize> =
                 t.app().history(tag, query)?.iter().map(|page| page.posts.len()).collect();
@@ -188,8 +204,10 @@ fn retractions(add: &mut Add) {
     });
     add("unconfirmed-retraction-needs-the-same-key", "REC-8 HIST-5 HIST-6", |t, tag, holders| {
         let all = posts(t, tag, 3);
-        t.down(&[Author]);
         t.plant(holders, &all);
+        // A reader shows posts only under a key that it has once confirmed.
+        reads(t, tag, &[], &all).citing("HIST-5")?;
+        falls_silent(t, Author)?;
         let forged = signed_with(t, &t.revoke(&all[1], t.now() + 1), &other_key());
         t.plant(&holders[..1], &[t.revoke(&all[0], t.now() + 1), forged]);
         reads_at_each_limit(t, tag, &all[1..])
@@ -205,6 +223,23 @@ fn completeness(add: &mut Add) {
             reads(t, tag, &[], &all).citing("HIST-5")?;
             expect("`complete`", vec![false], complete(t, tag)?)
         })
+    });
+    add("incomplete-when-most-holders-are-full", "HIST-7", |t, tag, holders| {
+        let all = posts(t, tag, 2);
+        t.plant(holders, &all);
+        (1..=4).try_for_each(|count| {
+            t.on(&holders[..count], &[Op::History], "say `full`", Act::set("full", true));
+            reads(t, tag, &[], &all).citing("HIST-5")?;
+            expect("`complete`", vec![count <= 2], complete(t, tag)?)
+        })
+    });
+    add("complete-past-a-holder-that-the-lookup-passed-over", "HIST-7", |t, tag, holders| {
+        t.down(&holders[..1]);
+        let page = t.app().history_page(&[("tag", tag.as_str())])?;
+        // A node that finds out only by its request for the page has had a request fail.
+        let asked = t.asked(|request| request.operation() == Op::History);
+        let whole = asked.len() >= 4 && !asked.contains(&holders[0]);
+        expect(&format!("`complete`, having asked {asked:?}"), whole, page.complete)
     });
     add("incomplete-when-a-fetch-fails", "HIST-7 HIST-6", |t, tag, holders| {
         let all = posts(t, tag, 1);

@@ -87,11 +87,14 @@ const ROWS: &[Row] = &[
     ("document-of-another-domain", "REC-7", RELAYED, Some(Code::BadIdentity), |t, r| {
         by_a_stranger(t, &r, |party| party.document.domain = parsed("else.example"))
     }),
+    ("origin-unreachable", "REC-7", &[Store(Ring::Storage)], None, |t, r| {
+        by_a_stranger(t, &r, |party| party.down = true)
+    }),
     (
         "origin-unreachable",
-        "REC-7",
-        &[Store(Ring::Storage), Deliver, History, Changes],
-        None,
+        "REC-10 REC-7",
+        &[Deliver, History, Changes],
+        Some(Code::Unconfirmed),
         |t, r| by_a_stranger(t, &r, |party| party.down = true),
     ),
     ("origin-unreachable", "REC-7", &[Store(Ring::Relay)], Some(Code::Unconfirmed), |t, r| {
@@ -127,6 +130,10 @@ pub(super) fn cases(s: &mut Cases) {
                         .insert(parsed("news.example"), vec![parsed("p1.example")]);
                 });
                 let tag = door.open(t)?;
+                if door == Deliver && requirements == "REC-5" {
+                    // Or else the record would be from before the subscription.
+                    t.jump_to(t.now() + POST_LIFETIME)?;
+                }
                 // The valid records on either side count, whatever becomes of the one between.
                 let [first, odd, last] = [(); 3].map(|()| door.record(t, &tag));
                 let batch = [first, make(t, odd), last];
@@ -141,6 +148,23 @@ pub(super) fn cases(s: &mut Cases) {
             });
             case.needs_tick = matches!(requirements, "REC-5" | "REC-6");
         }
+    }
+    for door in [Store(Ring::Storage), Publish, Deliver, Changes] {
+        s.needs(&[door.profile()]);
+        s.add(
+            format!("record/{}/retraction-needs-no-delegation", door.name()),
+            "REC-4",
+            move |t| {
+                let delegation = (parsed("blog.example"), vec![parsed("author.example")]);
+                t.with(|w| w.network.delegations.extend([delegation]));
+                let post = at(t, &door.record(t, &door.open(t)?), "https://blog.example/1");
+                door.takes(t, &post)?;
+                t.note("blog.example delegates to nobody any more");
+                t.restart_with(|start| start.network.delegations.clear())?;
+                door.reopen(t)?;
+                door.takes(t, &t.revoke(&post, post.version + 1))
+            },
+        );
     }
 }
 
@@ -195,6 +219,17 @@ impl Door {
             Deliver | Changes => follower(t),
             History => t.client(4).map(|()| t.tag()),
         }
+    }
+
+    /// Waits until a node that has restarted takes records by this door again.
+    pub(super) fn reopen(self, t: &Rig) -> Check {
+        if matches!(self, Store(_) | Publish) { t.joined() } else { Ok(()) }
+    }
+
+    /// Brings one record to the node, which must take it.
+    pub(super) fn takes(self, t: &Rig, record: &Record) -> Check {
+        self.pass(t, std::slice::from_ref(record), &[Taken])?;
+        t.within(self.rounds(), &format!("it takes {record:?}"), true, || self.took(t, record))
     }
 
     pub(super) fn record(self, t: &Rig, tag: &Tag) -> Record {

@@ -28,7 +28,7 @@ pub(super) fn cases(s: &mut Cases) {
 }
 
 /// Publishes a new post, which the node must take.
-fn relayed(t: &Rig, tag: &Tag) -> Check<Record> {
+pub(super) fn relayed(t: &Rig, tag: &Tag) -> Check<Record> {
     let post = t.post(tag, t.now());
     expect("the results", vec![Taken], t.publish(std::slice::from_ref(&post))?)
         .citing("RELAY-1")?;
@@ -222,7 +222,7 @@ fn leases(s: &mut Cases) {
             t.jump_to(leases[0].version + LEASE)?;
             reaches(t, &relayed(t, &tag)?, &audience[1..])?;
             t.note("the clean-up of the old leases must spare the renewed one");
-            t.rounds(3)?;
+            t.rounds(CLEAN_UP)?;
             reaches(t, &relayed(t, &tag)?, &audience[1..])
         })
         .tick();

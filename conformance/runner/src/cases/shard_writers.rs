@@ -63,15 +63,9 @@ pub(super) fn cases(s: &mut Cases) {
     s.add("publish/split/endless-turns-back-off", "SPLIT-6 PUB-6", |t| {
         t.client(4)?;
         let tag = t.tag();
-        t.decide(Ring::Relay, &tag, t.split(1, 1));
-        let key = Ring::Relay.key(&tag).to_string();
-        for level in 0..=6 {
-            let turn = json!({ "results": ["wrong_level"], "levels": { &key: (level + 1) % 7 } });
-            let act = Act::edit(move |_, _, reply| *reply = turn.clone());
-            t.rule(&format!("at level {level}, all relays name the next"), act, move |_, request| {
-                matches!(request, Request::Publish(publish) if publish.level == level)
-            });
-        }
+        relays_turn_for_ever(t, &tag);
+        // Or else the first attempt would store the post, and be the last.
+        t.on(&[], ACKS, "are busy", Act::Refuse(Code::Busy));
         super::outbox::publish(t, &tag)?;
         t.rounds(64)?;
         let sent = super::outbox::relays_tried(t).len();
@@ -86,6 +80,18 @@ pub(super) fn cases(s: &mut Cases) {
             Ok(t.holders(Ring::Relay, &tag).into_iter().filter(|who| !sent.contains(who)).collect())
         })
     });
+}
+
+pub(super) fn relays_turn_for_ever(t: &Rig, tag: &Tag) {
+    t.decide(Ring::Relay, tag, t.split(1, 1));
+    let key = Ring::Relay.key(tag).to_string();
+    for level in 0..=6 {
+        let turn = json!({ "results": ["wrong_level"], "levels": { &key: (level + 1) % 7 } });
+        let act = Act::edit(move |_, _, reply| *reply = turn.clone());
+        t.rule(&format!("at level {level}, all relays name the next"), act, move |_, request| {
+            matches!(request, Request::Publish(publish) if publish.level == level)
+        });
+    }
 }
 
 /// Starts a client of sixteen peers whose relays store nothing. Gives a tag at these levels.

@@ -1,5 +1,6 @@
 //! A relay that is busy during a spike.
 
+use super::records::by;
 use super::relay::subscribers;
 use super::support::*;
 
@@ -42,6 +43,66 @@ pub(super) fn cases(s: &mut Cases) {
         t.jump_to(t.now() + HOUR + 1)?;
         takes_an_hours_worth(t)
     })
+    .tick();
+    repeats(s);
+    shares(s);
+}
+
+fn repeats(s: &mut Cases) {
+    s.add("spike/repeats-are-taken-while-it-is-busy", "BAL-11", |t| {
+        start(t)?;
+        let (taken, _) = spike(t)?;
+        let results = t.publish(&taken)?;
+        // The relay is also a decider, and may have split the tag.
+        let fits = results.iter().all(|result| [Taken, Refused(Code::WrongLevel)].contains(result));
+        ensure(fits, "ok for each post that it has taken before", results)
+    })
+    .tick();
+    s.add("spike/repeats-are-not-carried", "BAL-11 BAL-8", |t| {
+        start(t)?;
+        let all = posts(t, &followed(t)?, HOURLY);
+        let (repeated, last) = all.split_at(all.len() - 1);
+        (0..12).try_for_each(|_| {
+            expect("the results", vec![Taken; repeated.len()], t.publish(repeated)?)
+        })?;
+        expect("the result for the last post of an hour's capacity", vec![Taken], t.publish(last)?)
+    })
+    .tick();
+}
+
+fn shares(s: &mut Cases) {
+    fn publishes(t: &Rig, origin: Who, tag: &Tag) -> Check<Vec<wire::Outcome>> {
+        let records = vec![by(t, origin, &t.post(tag, t.now()))];
+        t.results(origin, wire::Publish { level: 0, records })
+    }
+    fn takes_a_newcomers_post(t: &Rig) -> Check {
+        let results = publishes(t, t.client_at("newcomer.example"), &t.tag())?;
+        expect("the result for one post from a new origin", vec![Taken], results)
+    }
+    s.add("spike/of-one-origin-leaves-room-for-others", "BAL-12", |t| {
+        start(t)?;
+        spike(t)?;
+        takes_a_newcomers_post(t)
+    })
+    .tick();
+    s.add("spike/of-one-batch-again-and-again-leaves-room-for-others", "BAL-12 BAL-11", |t| {
+        start(t)?;
+        let batch = posts(t, &followed(t)?, 32);
+        (0..4).try_for_each(|_| t.publish(&batch).map(drop))?;
+        takes_a_newcomers_post(t)
+    })
+    .tick();
+    s.add("spike/of-subdomains-leaves-room-for-others", "BAL-12", |t| {
+        start(t)?;
+        let tag = followed(t)?;
+        for n in 0..24 * HOURLY {
+            if publishes(t, t.client_at(&format!("n{n}.spam.example")), &tag)? != [Taken] {
+                break;
+            }
+        }
+        takes_a_newcomers_post(t)
+    })
+    .should()
     .tick();
 }
 

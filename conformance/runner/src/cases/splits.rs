@@ -188,7 +188,13 @@ fn merging(add: &mut Add) {
 }
 
 /// Checks that these peers are each sent the split in every two rounds.
-fn keeps_sending(t: &Rig, tag: &Tag, split: Split, receivers: &[Who], windows: u8) -> Check {
+pub(super) fn keeps_sending(
+    t: &Rig,
+    tag: &Tag,
+    split: Split,
+    receivers: &[Who],
+    windows: u8,
+) -> Check {
     let (key, sent) = (t.ring().key(tag), Some(split.age()));
     (0..windows).try_for_each(|_| {
         t.within(2, "the peers that have not been sent the split again", NOBODY, || {

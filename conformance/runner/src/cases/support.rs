@@ -22,6 +22,8 @@ pub(super) const HOUR: Millis = DAY / 24;
 pub(super) const UPKEEP: &[Op] = &[Op::Notify, Op::Neighbours];
 /// The operations that ask for an acknowledgement.
 pub(super) const ACKS: &[Op] = &[Op::Store, Op::Offer];
+/// The rounds within which a node deletes what has expired, once its clock has moved on for good.
+pub(super) const CLEAN_UP: u64 = 8;
 /// Where the node sits in a case whose layout must not depend on the seed.
 pub(super) const FIXED: u64 = crate::rig::TURN / 7;
 pub(super) const NOBODY: Vec<Who> = Vec::new();

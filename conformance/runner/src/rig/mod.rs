@@ -3,6 +3,7 @@
 //! A case is plain blocking code. Its rig has a runtime on the same thread, so the scripted peers
 //! answer only while the case waits, and never see a change half made.
 
+mod backup;
 mod balance;
 mod front;
 mod layout;
@@ -169,7 +170,7 @@ impl<'a> Rig<'a> {
             capacity: w.capacity,
             blocks: w.blocks.clone(),
             clock: if w.clock.is_some() { Clock::Tick } else { Clock::Real },
-            now: w.now(),
+            now: w.node_time(),
             dir: self.folder.path().join(format!("{who:?}")),
             listen: SocketAddr::from((Ipv4Addr::LOCALHOST, 0)),
             // Behind the proxy, a restart needs no port that another process might have taken.
@@ -247,7 +248,8 @@ impl<'a> Rig<'a> {
         if self.running().contains(&Who::Node) {
             self.crash(Who::Node);
         }
-        let mut start = Start { now: self.now(), ..self.settings.borrow()[&Who::Node].clone() };
+        let now = self.with(|w| w.node_time());
+        let mut start = Start { now, ..self.settings.borrow()[&Who::Node].clone() };
         change(&mut start);
         self.launch(Who::Node, start, &self.bench.subject)
     }

@@ -7,10 +7,11 @@ use futures_util::future::join_all;
 use serde::de::IgnoredAny;
 use tagring_spec::Millis;
 use tagring_spec::adapter::{Op, Ticked};
+use tagring_spec::limits::CLOCK_SKEW;
 
 use super::{Rig, no_response};
 use crate::error::{Check, expect, fail};
-use crate::world::{Act, Http, Who};
+use crate::world::{Act, Http, Who, WrongClock};
 
 /// With the real clock, how much longer than its rounds a node may take.
 const GRACE: Duration = Duration::from_secs(10);
@@ -50,7 +51,7 @@ impl Rig<'_> {
         if several {
             self.idle()?;
         }
-        self.with(|w| w.idle_at = w.now());
+        self.with(|w| w.idle_at = w.node_time());
         Ok(())
     }
 
@@ -66,7 +67,7 @@ impl Rig<'_> {
                 worked |= self.tick(who, false)?;
             }
             if !worked || nodes.len() == 1 {
-                self.with(|w| w.idle_at = w.now());
+                self.with(|w| w.idle_at = w.node_time());
                 return Ok(());
             }
         }
@@ -78,6 +79,36 @@ impl Rig<'_> {
         self.idle()?;
         self.note(format!("the clock moves on by {} ms, to {time}", time - self.now()));
         self.with(|w| w.clock = Some(time));
+        self.idle()
+    }
+
+    /// After five rounds, the clock is wrong while `meanwhile` runs and for the round that follows.
+    pub(crate) fn wrong_round<T>(
+        &self,
+        wrong: WrongClock,
+        meanwhile: impl FnOnce() -> Check<T>,
+    ) -> Check<T> {
+        self.rounds(5)?;
+        let whose = if wrong.shared { "everyone's" } else { "the node's" };
+        self.set_clock(Some(wrong), &format!("{whose} clock is wrong by {:+} ms", wrong.by))?;
+        let outcome = meanwhile()?;
+        self.round()?;
+        self.set_clock(None, "the clock is right again")?;
+        Ok(outcome)
+    }
+
+    fn set_clock(&self, wrong: Option<WrongClock>, step: &str) -> Check {
+        self.idle()?;
+        self.note(step);
+        self.with(|w| {
+            w.wrong_clock = wrong;
+            w.idle_at = w.node_time();
+            if wrong.is_none() {
+                // Scripted holders keep to CLOCK-3 in the simplest way.
+                let latest = w.now() + 2 * CLOCK_SKEW;
+                w.parties.values_mut().for_each(|party| party.store.drop_later_than(latest));
+            }
+        });
         self.idle()
     }
 
@@ -124,7 +155,7 @@ impl Rig<'_> {
     pub(crate) fn while_held(&self, bound: u64, meanwhile: impl FnOnce() -> Check) -> Check<bool> {
         for _ in 0..bound {
             self.count_round();
-            self.command(Who::Node, Op::Tick { now: self.now(), round: true });
+            self.command(Who::Node, Op::Tick { now: self.with(|w| w.node_time()), round: true });
             if self.is_held_up()? {
                 meanwhile()?;
                 self.release();
@@ -201,7 +232,7 @@ impl Rig<'_> {
     }
 
     fn tick(&self, who: Who, round: bool) -> Check<bool> {
-        self.command(who, Op::Tick { now: self.now(), round });
+        self.command(who, Op::Tick { now: self.with(|w| w.node_time()), round });
         self.answer::<Ticked>(who).map(|ticked| ticked.worked)
     }
 

@@ -49,7 +49,7 @@ impl World {
             return Ok(Reply::Results(vec![Outcome::Ok; deliver.records.len()].into()));
         }
         let own = self.parties[&who].position.clone().ok_or(Code::NotMember)?;
-        let (now, page_size) = (self.now(), self.page_size);
+        let (now, page_size) = (self.true_time(), self.page_size);
         // A holder's clock may be behind, so the node has to leave out expired records itself.
         self.party(who).store.expire(now - CLOCK_SKEW);
         let store = &self.parties[&who].store;

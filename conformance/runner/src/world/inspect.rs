@@ -58,7 +58,7 @@ impl World {
         target: &str,
         body: &[u8],
     ) -> Inspected {
-        let now = self.now();
+        let now = self.node_time();
         let signed = headers.verify(target, body, &self.network.name, now).or_else(|problem| {
             let sent = headers.pairs().map(|(name, value)| format!("\n{name}: {value}")).concat();
             let expected = format!("a fresh signature over this base:\n{}", headers.base(target));

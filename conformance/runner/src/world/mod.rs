@@ -96,6 +96,15 @@ pub(crate) struct Seen {
     pub(crate) request: Request,
 }
 
+/// A clock that is wrong for a while.
+#[derive(Clone, Copy)]
+pub(crate) struct WrongClock {
+    /// How far it is ahead, in milliseconds.
+    pub(crate) by: i64,
+    /// Whether the scripted peers have it too, or only the node.
+    pub(crate) shared: bool,
+}
+
 /// The state that a case and the runner's listener share.
 pub(crate) struct World {
     pub(crate) network: Network,
@@ -112,7 +121,8 @@ pub(crate) struct World {
     pub(crate) splitting: bool,
     /// The ticked time, or none with the real clock.
     pub(crate) clock: Option<Millis>,
-    /// The ticked time at which the node was last known to be idle.
+    pub(crate) wrong_clock: Option<WrongClock>,
+    /// The time on the node's ticked clock when it was last known to be idle.
     pub(crate) idle_at: Millis,
     pub(crate) round: u64,
     pub(crate) rules: Vec<Rule>,
@@ -154,6 +164,7 @@ impl World {
             splits: BTreeMap::new(),
             splitting: false,
             clock,
+            wrong_clock: None,
             idle_at: clock.unwrap_or(0),
             round: 0,
             rules: Vec::new(),
@@ -175,7 +186,20 @@ impl World {
         }
     }
 
+    /// The time on the scripted peers' clocks.
     pub(crate) fn now(&self) -> Millis {
+        match self.wrong_clock {
+            Some(WrongClock { shared: true, .. }) => self.node_time(),
+            _ => self.true_time(),
+        }
+    }
+
+    /// The time on the clock of a running node.
+    pub(crate) fn node_time(&self) -> Millis {
+        self.true_time().saturating_add_signed(self.wrong_clock.map_or(0, |wrong| wrong.by))
+    }
+
+    fn true_time(&self) -> Millis {
         let real = || SystemTime::UNIX_EPOCH.elapsed().map_or(0, |age| age.as_millis() as Millis);
         self.clock.unwrap_or_else(real)
     }

@@ -17,6 +17,7 @@ pub(crate) struct Rule {
 
 type Applies = dyn Fn(Who, &Request) -> bool + Send;
 type Edit = dyn Fn(&World, Who, &mut Value) + Send + Sync;
+type Invent = dyn Fn(&World, Who, &Request) -> Value + Send + Sync;
 type Effect = dyn Fn(&mut World, Who) + Send + Sync;
 
 /// What a scripted peer does with a request.
@@ -30,6 +31,8 @@ pub(crate) enum Act {
     Each(Outcome),
     /// Changes the ideal reply.
     Edit(Arc<Edit>),
+    /// Makes up a reply to fit the request.
+    Invent(Arc<Invent>),
     /// Sends the ideal reply, and then changes the world.
     Then(Arc<Effect>),
     /// Sends the ideal reply under another status.
@@ -55,6 +58,12 @@ pub(crate) enum Act {
 impl Act {
     pub(crate) fn edit(edit: impl Fn(&World, Who, &mut Value) + Send + Sync + 'static) -> Self {
         Self::Edit(Arc::new(edit))
+    }
+
+    pub(crate) fn invent(
+        reply: impl Fn(&World, Who, &Request) -> Value + Send + Sync + 'static,
+    ) -> Self {
+        Self::Invent(Arc::new(reply))
     }
 
     pub(crate) fn then(effect: impl Fn(&mut World, Who) + Send + Sync + 'static) -> Self {
@@ -97,6 +106,7 @@ impl World {
                 let retry_ms = waits.then_some(self.parameters.round_ms);
                 Http::json(&Results { retry_ms, ..vec![*outcome; items].into() })
             }
+            Act::Invent(reply) => Http::json(&reply(self, who, request)),
             Act::Then(effect) => {
                 let response = self.perform(&Act::Ideal, who, request);
                 effect(self, who);

@@ -224,6 +224,8 @@ impl World {
             Plan::Answer(Http::refusal(Code::Unavailable))
         } else if let Some(plan) = self.reach(to, request.operation().name()) {
             plan
+        } else if self.node_time().abs_diff(self.now()) > limits::CLOCK_SKEW {
+            Plan::Answer(Http::refusal(Code::Stale))
         } else {
             let act = self.act_for(to, request);
             self.held += usize::from(matches!(act, Act::Hold(_)));

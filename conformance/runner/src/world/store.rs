@@ -38,6 +38,10 @@ impl Store {
         self.records.retain(|_, (_, record)| !record.expired(now));
     }
 
+    pub(crate) fn drop_later_than(&mut self, version: Millis) {
+        self.records.retain(|_, (_, record)| record.version <= version);
+    }
+
     pub(super) fn digest(&self, ring: Ring, range: &Range, since: Millis) -> Digest {
         let inside = self.records.range(range.first..=range.last).map(|(_, (_, record))| record);
         let counted = inside.filter(|record| record.ring() == ring && record.version >= since);
