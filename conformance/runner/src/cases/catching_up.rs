@@ -155,7 +155,7 @@ fn refused_for_now(s: &mut Cases) {
     let reasons: [(&str, Spoil); 4] = [
         ("unconfirmed", unconfirmed),
         ("unconfirmed-before-a-crash", unconfirmed),
-        ("under-an-unknown-key", |t, _, post| signed_with(t, &post, &other_key())),
+        ("under-a-key-unknown-for-hours", |t, _, post| signed_with(t, &post, &other_key())),
         // Even the slowest node has caught up on what follows before their time comes.
         ("from-the-future", |t, _, post| t.reissue(&post, t.now() + 5 * CLOCK_SKEW)),
     ];
@@ -174,11 +174,19 @@ fn refused_for_now(s: &mut Cases) {
             if name.ends_with("crash") {
                 t.restart()?;
             }
+            let hours = if name.ends_with("hours") { 3 * HOUR } else { 0 };
+            if hours > 0 {
+                t.jump_to(t.now() + hours)?;
+                t.rounds(CLEAN_UP)?;
+            }
             t.note("the refused posts become acceptable");
             t.with(|w| w.party(origin).down = false);
             t.with(|w| w.party(origin).document.former_keys = vec![other_key().public()]);
             while refused[0].version > t.now() + CLOCK_SKEW {
                 t.round()?;
+            }
+            if hours > 0 {
+                t.jump_to(t.now() + hours)?;
             }
             all.extend(refused);
             let bound = 10 + t.with(|w| w.round) - began;

@@ -67,7 +67,13 @@ pub(super) fn cases(s: &mut Cases) {
     };
     let all = [&OFFSETS[..], &EXTREMES, &SHARED].concat();
     s.needs(&[Profile::Client]);
-    add(s, "client-keeps-all", "CLOCK-1", &[&OFFSETS[1..], &EXTREMES].concat(), client_keeps_all);
+    add(
+        s,
+        "client-keeps-all",
+        "CLOCK-1",
+        [&OFFSETS[..], &EXTREMES].concat().as_slice(),
+        client_keeps_all,
+    );
     add(s, "posts", "CLOCK-2", &all, posts_go_out);
     add(s, "subscriptions", "CLOCK-2", &all, subscriptions_work);
     for ring in Ring::ALL {

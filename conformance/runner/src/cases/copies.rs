@@ -56,7 +56,7 @@ fn tries_only_the_holders(t: &Rig) -> Check {
 fn attempted(t: &Rig, tag: &Tag) -> Check<String> {
     let uri = publish(t, tag)?;
     t.within(2, "a holder has the post", true, || Ok(!having(t, &uri).is_empty()))
-        .citing("PUB-4")?;
+        .citing("PUB-10")?;
     t.idle().map(|()| uri)
 }
 
@@ -90,7 +90,7 @@ fn relayed_once(s: &mut Cases) {
     s.add("publish/relayed-once/after-no-relay-took-it", "PUB-11 PUB-2", |t| {
         t.client(3)?;
         t.on(&[], &[Op::Publish], "are busy", Act::Each(Refused(Code::Busy)));
-        attempted(t, &t.tag()).citing("PUB-10")?;
+        attempted(t, &t.tag())?;
         t.behave();
         t.forget();
         t.within(64, "a relay is tried again", true, || Ok(!relays_tried(t).is_empty()))

@@ -13,16 +13,18 @@ pub(super) fn cases(s: &mut Cases) {
         s.add(format!("hand-over/{ring}/ends-when-the-newcomer-goes"), "REPAIR-4", |t| {
             let (records, newcomer) =
                 displaced(t, |t, _| t.on(&[], ACKS, "are busy", Act::Refuse(Code::Busy)))?;
-            let mut is_holder = false;
+            let mut results = Vec::new();
             let held = during_a_hand_over(t, || {
                 t.gone(&[newcomer]);
                 t.notify(P(7))?;
-                // A node may rely on this round's lookups. It is bound once it acts as a holder.
-                is_holder = t.store(&[t.record(&records[0].tag, t.now())])? == [Taken];
+                results = t.store(&[t.record(&records[0].tag, t.now())])?;
                 Ok(())
             })?;
-            if held && !is_holder {
-                return Ok(());
+            // A node may rely on this round's lookups. It is bound once it acts as a holder.
+            if held && results != [Taken] {
+                let allowed = [Code::NotHolder, Code::Unavailable].map(Refused);
+                let expected = "ok, not_holder or unavailable";
+                return ensure(allowed.contains(&results[0]), expected, results).citing("STORE-4");
             }
             t.throughout(1, "the node holds the record", true, || t.holds(&records[0]))
         })

@@ -39,7 +39,6 @@ pub(super) fn cases(s: &mut Cases) {
     s.needs(&[Profile::Client]);
     let rows = [
         ("one-post-a-page", Posts, One, "100"),
-        ("one-post-a-short-page", Posts, One, "6"),
         ("one-post-a-page-without-more", Posts, OneWithoutMore, "6"),
         ("whole-pages-of-posts", Posts, Page, "100"),
         ("whole-pages-of-posts-without-more", Posts, PageWithoutMore, "100"),
@@ -57,10 +56,13 @@ pub(super) fn cases(s: &mut Cases) {
         s.add(format!("padding/{name}"), requirements, move |t| {
             let stage = Stage::new(t)?;
             stage.pad(filler, amount);
-            let pages = stage.read(&[("limit", limit)])?;
+            let query = [("limit", limit)];
+            let first = stage.page(&query)?;
             if !valid {
-                let expected = uris(&newest_first(&stage.honest));
-                expect("the posts of the first page", expected, posts_of(&pages[..1]))?;
+                is_all_on(&first, &stage.honest)?;
+            }
+            let pages = stage.read_on(first, &query)?;
+            if !valid {
                 expect("the posts of later pages", Vec::new(), posts_of(&pages[1..]))?;
             } else if filler == Posts && matches!(amount, One | Page) {
                 stage.deferral(&pages)?;
@@ -75,7 +77,14 @@ pub(super) fn cases(s: &mut Cases) {
             let stage = Stage::new(t)?;
             stage.pad(filler, One);
             let [since, until] = [3, 17].map(|n: usize| stage.honest[n].version.to_string());
-            let pages = stage.read(&[("since", &since), ("until", &until)])?;
+            // With short pages, the reader has to get past valid padding on each of them.
+            let limit = if filler == Posts { "6" } else { "100" };
+            let query = [("since", &since[..]), ("until", &until), ("limit", limit)];
+            let first = stage.page(&query)?;
+            if filler != Posts {
+                is_all_on(&first, &stage.honest[3..17])?;
+            }
+            let pages = stage.read_on(first, &query)?;
             stage.has_the_honest_posts(&pages, &stage.honest[3..17])
         });
     }
@@ -85,7 +94,7 @@ pub(super) fn cases(s: &mut Cases) {
 fn deferring(s: &mut Cases) {
     s.add("padding/deferred-cursor-reads-what-was-left-out", "HIST-11", |t| {
         let stage = Stage::new(t)?;
-        stage.pad(Posts, One);
+        stage.pad(Posts, Page);
         let pages = stage.read(&[])?;
         let (at, mut cursor) = stage.deferral(&pages)?;
         let mut versions = stage.padding_in(&pages[..=at]);
@@ -131,6 +140,12 @@ fn deferring(s: &mut Cases) {
         expect("each page is complete", true, pages.iter().all(|page| page.complete))
             .citing("HIST-7")
     });
+}
+
+/// Refused records keep no post off the page.
+fn is_all_on(first: &HistoryPage, posts: &[Record]) -> Check {
+    let came = posts_of(std::slice::from_ref(first));
+    expect("the posts of the first page", uris(&newest_first(posts)), came).citing("HIST-9")
 }
 
 fn uris(posts: &[Record]) -> Vec<String> {
@@ -213,7 +228,11 @@ impl<'a> Stage<'a> {
 
     /// Follows `next` to the last page.
     fn read(&self, query: &[(&str, &str)]) -> Check<Vec<HistoryPage>> {
-        let (mut pages, mut lone) = (vec![self.page(query)?], 0);
+        self.read_on(self.page(query)?, query)
+    }
+
+    fn read_on(&self, first: HistoryPage, query: &[(&str, &str)]) -> Check<Vec<HistoryPage>> {
+        let (mut pages, mut lone) = (vec![first], 0);
         loop {
             let last = &pages[pages.len() - 1..];
             let padding = self.padding_in(last).len();

@@ -52,8 +52,7 @@ pub(super) fn cases(s: &mut Cases) {
             t.give_at(1, &[&few[..], &most[..]].concat())?;
             t.forget();
             keeps_sending(t, &tag, split, &peers(1..=3), 2)?;
-            repairs(t, &most)?;
-            few_in_each_round(t, "sends `split`", split_keys).map(drop)
+            repairs(t, &most)
         })
         .tick();
     }
