@@ -163,6 +163,7 @@ fn refused_for_now(s: &mut Cases) {
         s.add(format!("catch-up/comes-back-to-posts-{name}"), "SUB-7", move |t| {
             let (tag, origin, mut all) = (follower(t)?, t.extra(None), Vec::new());
             let (holder, began) = (&holders(t, &tag)[..1], t.with(|w| w.round));
+            let since = t.now();
             t.with(|w| w.page_size = 2);
             one_more(t, holder, &tag, &mut all)?;
             let refused: Vec<Record> =
@@ -174,20 +175,16 @@ fn refused_for_now(s: &mut Cases) {
             if name.ends_with("crash") {
                 t.restart()?;
             }
-            let hours = if name.ends_with("hours") { 3 * HOUR } else { 0 };
-            if hours > 0 {
-                t.jump_to(t.now() + hours)?;
+            if name.ends_with("hours") {
+                t.jump_to(t.now() + 3 * HOUR)?;
                 t.rounds(CLEAN_UP)?;
             }
             t.note("the refused posts become acceptable");
             t.with(|w| w.party(origin).down = false);
             t.with(|w| w.party(origin).document.former_keys = vec![other_key().public()]);
-            while refused[0].version > t.now() + CLOCK_SKEW {
-                t.round()?;
-            }
-            if hours > 0 {
-                t.jump_to(t.now() + hours)?;
-            }
+            t.jump_to(t.now().max(refused[0].version - CLOCK_SKEW))?;
+            // It may be late by as long as it has been refusing, by its clock or by its rounds.
+            t.jump_to(t.now() + (t.now() - since))?;
             all.extend(refused);
             let bound = 10 + t.with(|w| w.round) - began;
             t.within(bound, "the events", sorted(events_of(&all)), || events(t).map(sorted))

@@ -22,7 +22,8 @@ pub(super) fn cases(s: &mut Cases) {
             script(t, &mut disk)?;
             disk.has_all()
         });
-        case.needs_tick = ["FAIR-3", "FAIR-6"].iter().any(|id| requirements.starts_with(id));
+        case.needs_tick =
+            ["FAIR-3", "FAIR-6", "FAIR-7 REC-11"].iter().any(|id| requirements.starts_with(id));
         case.advises = name.starts_with("subdomains");
     };
     limit(&mut add);
@@ -224,13 +225,18 @@ fn forgeries(add: &mut Add) {
         let post = long_post(t, t.client_at("newcomer.example"), &disk.tag);
         disk.takes("one post from a new origin that answers", &[post])
     });
-    add("forgeries-use-none-of-their-victims-part", "FAIR-7 FAIR-4", |t, disk| {
-        // The node confirms the victim's key for a request, and so has no record of it.
-        t.ask::<Value>(Author, wire::Fetch { ids: vec![Id::ONE] })?;
+    add("forgeries-use-none-of-their-victims-part", "FAIR-7 REC-11", |t, disk| {
         t.down(&[Author]);
-        t.rounds(2)?;
         disk.flood(|tag| signed_with(t, &long_post(t, Author, tag), &other_key()))?;
-        disk.takes("one true post of the victim", &[long_post(t, Author, &disk.tag)])
+        let forged = std::mem::take(&mut disk.taken);
+        t.up(&[Author]);
+        // The node may no longer reuse its failure to read the document, and has had no round in
+        // which to drop the forgeries.
+        t.jump_to(t.now() + t.with(|w| w.parameters.round_ms) + 1)?;
+        disk.takes("one true post of the victim", &[long_post(t, Author, &disk.tag)])?;
+        let fetch = wire::Fetch { ids: forged.into_keys().collect() };
+        let left = || t.observe(fetch.clone()).map(|found: wire::Found| found.records.len());
+        t.within(8, "how many forgeries it has", 0, left).citing("REC-11")
     });
 }
 

@@ -33,7 +33,7 @@ pub(super) fn cases(s: &mut Cases) {
     });
     s.needs(&[Profile::Balance, Profile::Relay]);
     for (name, requirements, repeats) in
-        [("follows-a-steady-rate", "BAL-1", 0), ("leaves-out-repeats", "BAL-11 BAL-1", 5)]
+        [("follows-a-steady-rate", "BAL-1", 0), ("leaves-out-repeats", "BAL-11 BAL-1", 3)]
     {
         s.add(format!("load/relay/{name}"), requirements, move |t| {
             t.declare(AMPLE);

@@ -78,7 +78,7 @@ pub(super) fn cases(s: &mut Cases) {
             stage.pad(filler, One);
             let [since, until] = [3, 17].map(|n: usize| stage.honest[n].version.to_string());
             // With short pages, the reader has to get past valid padding on each of them.
-            let limit = if filler == Posts { "6" } else { "100" };
+            let limit = if filler == Posts { "10" } else { "100" };
             let query = [("since", &since[..]), ("until", &until), ("limit", limit)];
             let first = stage.page(&query)?;
             if filler != Posts {

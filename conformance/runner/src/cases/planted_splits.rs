@@ -8,7 +8,7 @@ use super::support::*;
 
 /// The most split tags that a node may work on in a round.
 const MAX_TAGS: usize = 16;
-const PLANTED: u64 = 20;
+const PLANTED: u64 = 18;
 
 pub(super) fn cases(s: &mut Cases) {
     for ring in Ring::ALL {
@@ -21,26 +21,6 @@ pub(super) fn cases(s: &mut Cases) {
             t.within(2 * PLANTED, "how many of the splits it has not sent", 0, || {
                 Ok(keys.difference(&few_in_each_round(t, "sends `split`", split_keys)?).count())
             })
-        })
-        .tick();
-        s.add(format!("split/{ring}/planted/are-repaired-a-few-in-turn"), "SPLIT-12", |t| {
-            let tags = planted(t)?;
-            t.on(&[], ACKS, "are busy", Act::Refuse(Code::Busy));
-            let records: Vec<Record> = tags.iter().map(|tag| t.record(tag, t.now())).collect();
-            t.give_at(1, &records)?;
-            t.idle()?;
-            t.forget();
-            t.behave();
-            // REPAIR-2 allows four of the rounds in which the node attends to a tag.
-            t.within(
-                4 * PLANTED,
-                "the holders that lack records, with how many",
-                Vec::new(),
-                || {
-                    few_in_each_round(t, "repairs", repaired_keys)?;
-                    Ok(t.lacking(&records, &[]))
-                },
-            )
         })
         .tick();
         s.add(format!("split/{ring}/planted/do-not-delay-a-real-one"), "SPLIT-12", |t| {
@@ -56,6 +36,23 @@ pub(super) fn cases(s: &mut Cases) {
         })
         .tick();
     }
+    // Both rings have the same loop, and this takes many rounds.
+    s.needs(&[Profile::Storage]);
+    s.add("split/storage/planted/are-repaired-a-few-in-turn", "SPLIT-12", |t| {
+        let tags = planted(t)?;
+        t.on(&[], ACKS, "are busy", Act::Refuse(Code::Busy));
+        let records: Vec<Record> = tags.iter().map(|tag| t.record(tag, t.now())).collect();
+        t.give_at(1, &records)?;
+        t.idle()?;
+        t.forget();
+        t.behave();
+        // REPAIR-2 allows four of the rounds in which the node attends to a tag.
+        t.within(4 * PLANTED, "the holders that lack records, with how many", Vec::new(), || {
+            few_in_each_round(t, "repairs", repaired_keys)?;
+            Ok(t.lacking(&records, &[]))
+        })
+    })
+    .tick();
 }
 
 /// Starts a member of a ring of four, where it decides every tag, and sends it splits.

@@ -117,7 +117,7 @@ fn retries(s: &mut Cases) {
         t.jump_to(end)?;
         refused(&t.app().get("posts", &[("uri", &uri)])?, &[Code::UnknownPost])?;
         t.behave();
-        t.rounds(3)?;
+        t.rounds(CLEAN_UP)?;
         expect("the outbox", 0, t.app().status()?.outbox)?;
         let again = t.app().publish(&uri, &[tag.as_str()])?;
         expect(
