@@ -75,6 +75,7 @@ pub(super) fn cases(s: &mut Cases) {
         client_keeps_all,
     );
     add(s, "posts", "CLOCK-2", &all, posts_go_out);
+    add(s, "retries", "CLOCK-2", &OFFSETS[..2], retries_go_on);
     add(s, "subscriptions", "CLOCK-2", &all, subscriptions_work);
     for ring in Ring::ALL {
         s.needs(&[ring.into()]);
@@ -192,6 +193,17 @@ fn posts_go_out(t: &Rig, fault: Fault) -> Check {
     let expected = ["post", "retraction", "retraction"].map(|kind| vec![kind; 4]);
     t.within(RECOVERY, what, expected, || Ok(uris.each_ref().map(|uri| at_holders(t, &tag, uri))))?;
     uris.iter().try_for_each(|uri| t.within(1, "the state", vec![State::Stored], || states(t, uri)))
+}
+
+/// The post was accepted at the right time, and its attempt fails in the wrong round.
+fn retries_go_on(t: &Rig, fault: Fault) -> Check {
+    t.client(4)?;
+    t.on(&peers(1..=4), ACKS, "are busy", Act::Refuse(Code::Busy));
+    let accepted = publish(t, &t.tag())?;
+    t.round()?;
+    fault.round(t, || Ok(()))?;
+    t.behave();
+    is_stored(t, &accepted, RECOVERY)
 }
 
 fn subscriptions_work(t: &Rig, fault: Fault) -> Check {

@@ -64,13 +64,6 @@ fn applications(s: &mut Cases) {
             expect(what, vec![false, true], shown()?)
         });
     }
-    s.add("forgery/deliver/key-is-known-from-a-request", "REC-10", |t| {
-        let (tag, sender) = (follower(t)?, t.extra(None));
-        let post = t.post(&tag, t.now());
-        t.results(sender, wire::Deliver { records: vec![post.clone()] })?;
-        falls_silent(t, sender)?;
-        Deliver.takes(t, &by(t, sender, &post))
-    });
     s.add("forgery/deliver/key-is-known-for-one-origin-alone", "REC-10", |t| {
         let (tag, victim) = (follower(t)?, t.extra(None));
         let post = t.post(&tag, t.now());

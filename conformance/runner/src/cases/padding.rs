@@ -52,7 +52,7 @@ pub(super) fn cases(s: &mut Cases) {
     ];
     for (name, filler, amount, limit) in rows {
         let valid = matches!(filler, Posts | Retractions);
-        let requirements = if valid { "HIST-10 HIST-9 HIST-11" } else { "HIST-9 HIST-10" };
+        let requirements = if valid { "HIST-10 HIST-9 HIST-11 HIST-7" } else { "HIST-9 HIST-10" };
         s.add(format!("padding/{name}"), requirements, move |t| {
             let stage = Stage::new(t)?;
             stage.pad(filler, amount);

@@ -9,7 +9,7 @@ use tagring_spec::message::Mark;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Cursor {
     pub(crate) before: Option<Mark>,
-    /// How many lone posts the earlier pages had.
+    /// How many lone posts holders that flooded earlier pages had on them.
     pub(super) lone: u16,
     /// Whether the application has asked to defer nobody.
     pub(super) reads_all: bool,

@@ -82,8 +82,8 @@ impl Pages {
                 return self.defer(&holder, limit, cursor, has_copies);
             }
         }
-        if is_flooded {
-            cursor.lone = cursor.lone.saturating_add(lone as u16);
+        if let Some((_, returned)) = flooder {
+            cursor.lone = cursor.lone.saturating_add(lone_among(page, returned) as u16);
         }
         let before =
             if certain.len() > limit { page.last().map(|&post| post.into()) } else { horizon };
