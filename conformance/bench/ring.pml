@@ -134,7 +134,8 @@ inline learn(x, h, at) {
     :: else
     fi;
     x.candidates = x.candidates | k;
-    set = x.owners | (set & ~k) | BIT(x.peer);
+    /* To a joiner, that host is an entrance only if it lists nobody else. */
+    set = x.owners | (set & ~k) | (x.joined || !(set & ~BIT(h)) -> BIT(x.peer) : 0);
     x.owners = 0;
     k = (x.joined -> 1 : 4);
     for (j : 0 .. N - 1) {
@@ -215,17 +216,28 @@ inline conclude() {
     skip
 }
 
+/* The hosts after `from` and before `to`. */
+#define AFTER(h) (ALL & ~(BIT((h) + 1) - 1))
+#define SKIPPED(from, to) \
+    ((to) == NOBODY -> 0 : ((from) < (to) -> AFTER(from) & (BIT(to) - 1) : AFTER(from) | (BIT(to) - 1)))
+
 inline invariants() {
+    set = members;
     for (i : 0 .. N - 1) {
         if
         :: host[i].joined ->
             assert(host[i].pred != i && host[i].first != i);
             assert(host[i].second == NOBODY || BETWEEN(host[i].second, host[i].first, i));
             best[i] = (HAS(members, host[i].first) -> host[i].first : host[i].second);
-            assert(MEMBERS <= 2 || beyond_zave || HAS(members, best[i]))
+            assert(MEMBERS <= 2 || beyond_zave || HAS(members, best[i]));
+            set = set & ~SKIPPED(i, host[i].first) & ~SKIPPED(host[i].first, host[i].second)
         :: else
         fi
     };
+    /* The principals. */
+    k = 0;
+    for (i : 0 .. N - 1) { k = k + HAS(set, i) };
+    assert(beyond_zave || k + crashes >= MEMBERS);
     if
     :: MEMBERS > 2 && !beyond_zave ->
         set = members;

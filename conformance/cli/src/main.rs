@@ -7,6 +7,7 @@ mod conformance;
 mod derive;
 mod node;
 mod output;
+mod prove;
 mod sim;
 mod vectors;
 
@@ -34,6 +35,8 @@ enum Command {
     Conformance(conformance::Command),
     /// Model-check the state machine, for safety and convergence
     Check(check::Args),
+    /// Prove the ring and hand-over safe for any number of hosts, with z3 or cvc5
+    Prove(prove::Args),
     /// Simulate many hosts in virtual time
     #[command(subcommand, after_help = "Example:\n  tagring sim faults --hosts 50 --seed 1")]
     Sim(sim::Command),
@@ -62,6 +65,7 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Conformance(command) => conformance::run(command),
         Command::Check(args) => check::run(args),
+        Command::Prove(args) => prove::run(args),
         Command::Sim(command) => sim::run(command),
         Command::Vectors(command) => vectors::run(command),
         Command::Derive(command) => derive::run(command),

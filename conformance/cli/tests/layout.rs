@@ -22,12 +22,12 @@ fn each_crate_uses_only_what_it_may() {
             (package["name"].as_str().unwrap(), package["dependencies"].as_array().unwrap());
         let allowed: &[&str] = match name {
             "tagring" => continue,
-            "tagring-spec" | "tagring-vectors" | "tagring-folder" => &[],
+            "tagring-spec" | "tagring-vectors" | "tagring-folder" | "tagring-proof" => &[],
             "tagring-machine" | "tagring-outbound" => &["spec"],
             "tagring-node" => &["spec", "machine", "folder", "outbound"],
             "tagring-bridge" => &["spec", "folder", "outbound"],
             "tagring-rules" => &["spec"],
-            "tagring-watch" => &["spec", "machine", "rules"],
+            "tagring-watch" => &["spec", "machine", "rules", "proof"],
             "tagring-check" | "tagring-sim" => &["spec", "machine", "watch"],
             "tagring-runner" | "tagring-bundle" => &["spec", "vectors"],
             other => panic!("give {other} its place in this test"),

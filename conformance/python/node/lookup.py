@@ -33,10 +33,25 @@ async def find_owner(
     raise Refusal("unavailable", "no position answered")
 
 
-async def entrances(link: Link, ring: str, key: str, contact: str) -> list[Peer]:
-    """For joining and self-lookup: what one route names, clockwise from the key."""
+async def positions_from(link: Link, ring: str, key: str, contact: str) -> list[Peer]:
+    """For a self-lookup: what one route names, clockwise from the key."""
     route = Route(link, ring, key, set(), MAX_REQUESTS)
     return sorted(await route.follow([contact], set()), key=route.past_key)
+
+
+async def entrances(link: Link, ring: str, key: str, contact: str) -> list[Peer] | None:
+    """Where a joiner may enter, clockwise from its ID; None if no route answers (RING-18)."""
+    route = Route(link, ring, key, set(), MAX_REQUESTS)
+    try:
+        referrals = await route.referrals([contact], set())
+    except Refusal:
+        return None
+    found: list[Peer] = []
+    for referral in referrals:
+        found += referral["beyond"]
+        if all(peer.id == key for peer in referral["closer"] + referral["beyond"]):
+            found.append(referral["at"])
+    return sorted(found, key=route.past_key) if referrals else None
 
 
 class Route:

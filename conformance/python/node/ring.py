@@ -10,7 +10,7 @@ from .forms import Message
 from .hints import Hints
 from .identity import Peer, net
 from .link import Link
-from .lookup import entrances
+from .lookup import entrances, positions_from
 from .placement import Lookups, P
 
 REMEMBERED = 8
@@ -75,12 +75,17 @@ class Position:
         await self.refresh_finger()
 
     async def join(self) -> None:
+        answered = False
         # The node itself is the nearest contact, if another of its positions has joined.
         for contact in [self.link.me.url, *self.contacts()]:
-            for peer in await entrances(self.link, self.ring, self.me.id, contact):
+            found = await entrances(self.link, self.ring, self.me.id, contact)
+            answered = answered or found is not None
+            for peer in found or []:
                 if peer.id != self.me.id and await self.approach(peer):
                     self.joined = True
                     return
+        if answered:  # RING-18
+            return
         if not self.seeds or self.ring in self.memory.rows:  # RING-6, RING-8
             self.memory.put(self.ring, self.remembered())
             self.joined = True
@@ -112,7 +117,7 @@ class Position:
         self.turns = [url for url in dict.fromkeys(self.turns + contacts) if url in contacts]
         if not self.turns:
             return
-        found = await entrances(self.link, self.ring, self.me.id, self.turns.pop(0))
+        found = await positions_from(self.link, self.ring, self.me.id, self.turns.pop(0))
         if not found or found[0].id == self.me.id:
             return
         if not self.successors or between(found[0].id, self.me.id, self.successors[0].id):

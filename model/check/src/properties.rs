@@ -17,6 +17,7 @@ pub(crate) enum Property {
     OrderedLists,
     OneRequest,
     OneRing,
+    Principals,
     NoMemberSkipped,
     OnlyWhatWasAsked,
     EnoughCopies,
@@ -45,6 +46,7 @@ impl Property {
             (Self::OrderedLists, true),
             (Self::OneRequest, is_ring),
             (Self::OneRing, is_ring && model.bounds.members > model.bounds.successors),
+            (Self::Principals, is_ring),
             (Self::NoMemberSkipped, model.looks_up()),
             (Self::OnlyWhatWasAsked, !is_ring),
             (Self::EnoughCopies, !is_ring),
@@ -75,6 +77,9 @@ impl Property {
             Self::OneRequest => "a position has one request outstanding",
             Self::OneRing => {
                 "one ordered ring with connected appendages, while the only faults are crashes that empty no list"
+            }
+            Self::Principals => {
+                "as many members as at the start, less the crashes, are skipped by no list, while the only faults are crashes that empty no list"
             }
             Self::NoMemberSkipped => "a lookup skips no host that has been a member throughout",
             Self::OnlyWhatWasAsked => "no host has a record that no application asked for",
@@ -143,6 +148,7 @@ fn holds(property: Property, world: &World, state: &State) -> bool {
         Property::OrderedLists => lists_are_ordered(world, state),
         Property::OneRequest => has_one_request_each(world, state),
         Property::OneRing => state.past.beyond_zave || is_one_ordered_ring(world, state),
+        Property::Principals => state.past.beyond_zave || keeps_principals(world, state),
         Property::NoMemberSkipped => skips_no_member(world, state),
         Property::OnlyWhatWasAsked => world.subjects().all(|subject| {
             let wanted = world.wanted(state, subject);
@@ -217,6 +223,24 @@ fn lists_are_ordered(world: &World, state: &State) -> bool {
             })
         })
     })
+}
+
+/// A principal is a member that no list skips. The first members all are, and by the ring's proof
+/// each stays one until it crashes. Counting them saves a state from naming them.
+fn keeps_principals(world: &World, state: &State) -> bool {
+    let model = &world.tables.model;
+    let (mut members, mut skipped): (HostSet, HostSet) = (0, 0);
+    for host in 0..model.hosts() {
+        let Some(view) = world.facts(state, host).view(model.rings[0]) else { continue };
+        members |= 1 << host;
+        let mut previous = host;
+        for &entry in &view.successors {
+            let (after, before): (HostSet, HostSet) = (!1 << previous, (1 << entry) - 1);
+            skipped |= if previous < entry { after & before } else { after | before };
+            previous = entry;
+        }
+    }
+    (members & !skipped).count_ones() as u8 + state.past.faults.crashes >= model.bounds.members
 }
 
 /// Zave's four properties, over each member's first live successor.

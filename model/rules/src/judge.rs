@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tagring_spec::message::Operation;
-use tagring_spec::{BaseUrl, Millis};
+use tagring_spec::message::{Operation, Request};
+use tagring_spec::{BaseUrl, Endpoint, Millis};
 
 use crate::acknowledgements::Acknowledgements;
 use crate::lookup::{self, Lookups};
@@ -87,11 +87,25 @@ impl<K: Clone + Ord> Judge<K> {
         self.attempts.settle(&seen, &awaits);
         self.relay.settle(&seen, &awaits);
         self.differences.settle(&seen, &awaits);
-        if !self.acknowledgements.is_empty() && !awaits(&[Operation::Store, Operation::Offer], None)
-        {
+        if !self.acknowledgements.is_empty() && !self.is_writing() {
             self.acknowledgements = Acknowledgements::default();
         }
         seen.breaches.into_inner()
+    }
+
+    /// A request of the node's that has not ended.
+    pub fn asked(&self, exchange: &K) -> Option<(&Endpoint, &Request)> {
+        self.asked.get(exchange).map(|asked| (&asked.to, &asked.request))
+    }
+
+    /// A request that the node got in an earlier step, and has not answered.
+    pub fn got(&self, caller: u64) -> Option<&Request> {
+        self.got.get(&caller).map(|got| &got.request)
+    }
+
+    /// Whether a `store` or an `offer` of the node's has not ended.
+    pub fn is_writing(&self) -> bool {
+        self.asked.values().any(|a| matches!(a.request, Request::Store(_) | Request::Offer(_)))
     }
 
     /// Whether work is under way that may yet act on the lookups of an earlier round.

@@ -78,6 +78,9 @@ rules! {
     Retracting "API-4" "a retract leaves a retraction under each tag",
     Following "API-6" "subscribing and unsubscribing change the list, and sign a record that says so",
     EventUri "API-7" "an event has the URI of its post, and a retraction's that of the post which it supersedes",
+    // `tagring-watch` judges these two, since they need more than can be seen from outside a node.
+    RingProof "RING-3" "what a position does is a step of the ring's proof",
+    HandOverProof "REPAIR-4" "what a host does with a record is a step of the hand-over's proof",
 }
 
 /// A rule that a step broke, and how.

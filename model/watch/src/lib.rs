@@ -3,8 +3,11 @@
 //! The rules know nothing of the machine, and the machine nothing of the rules. This crate shows
 //! the one to the other, for the checker and the simulator alike. [`Hosts`] gives both the checks
 //! that a node makes before its machine sees a message.
+//!
+//! It also holds each step to the proofs, which is called the tie.
 
 mod hosts;
+mod tie;
 
 use std::sync::Arc;
 
@@ -15,14 +18,20 @@ pub use tagring_rules::{Breach, Rule};
 use tagring_rules::{Cause, Effect, Node, Position, Setup};
 use tagring_spec::local::State;
 use tagring_spec::{Millis, Ring};
+pub use tie::{judges, tie_broken_by};
 
-/// What the rules remember of one machine since it started.
-pub type Judge = tagring_rules::Judge<Ticket>;
+/// What the rules and the tie remember of one machine since it started.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Judge {
+    rules: tagring_rules::Judge<Ticket>,
+    hand_over: tie::HandOver,
+}
 
 /// How one machine looked after its last step.
 pub struct Watch {
     setup: Setup,
     node: Node,
+    lists: tie::Lists,
     /// Shares its contents with the machine's disk until either is written.
     disk: MemoryDisk,
 }
@@ -30,7 +39,14 @@ pub struct Watch {
 impl Watch {
     pub fn new(machine: &Machine, disk: &MemoryDisk) -> Self {
         let node = Node { positions: positions(machine).into(), disk: contents(disk).into() };
-        Self { setup: setup(machine.config()), node, disk: disk.clone() }
+        let lists = tie::Lists::of(machine);
+        Self { setup: setup(machine.config()), node, lists, disk: disk.clone() }
+    }
+
+    /// The host has lost its disk, and has this one instead: an empty one, or an old backup. The
+    /// records that went are then no drops. A new `Watch` needs no such call.
+    pub fn lose_disk(&mut self, disk: &MemoryDisk) {
+        self.look_at_disk(disk);
     }
 
     /// Takes one step of a machine. Returns its outputs, and the rules that it broke.
@@ -49,10 +65,17 @@ impl Watch {
         self.look(machine, disk);
         let effects: Vec<_> = outputs.iter().filter_map(effect).collect();
         let (setup, before, after) = (&self.setup, &before, &self.node);
-        let mut breaches =
-            judge.step(tagring_rules::Step { setup, now, before, after, cause, effects: &effects });
+        let seen = tagring_rules::Step { setup, now, before, after, cause, effects: &effects };
+        // The tie goes first, while the rules still know the requests that end in this step.
+        let untied = [
+            self.lists.follow(machine, &seen, &judge.rules),
+            judge.hand_over.follow(&seen, &judge.rules),
+        ];
+        let mut breaches = judge.rules.step(seen);
         // The machine puts nothing off until a later round, so it is held to that.
-        breaches.extend(judge.settle(setup, now, after));
+        breaches.extend(judge.rules.settle(setup, now, after));
+        judge.hand_over.settle(&judge.rules);
+        breaches.extend(untied.into_iter().filter_map(Result::err));
         (outputs, breaches)
     }
 
@@ -63,6 +86,10 @@ impl Watch {
         if known.ne(current.map(|p| (p.own(), p.is_joined(), p.predecessor(), p.successors()))) {
             self.node.positions = positions(machine).into();
         }
+        self.look_at_disk(disk);
+    }
+
+    fn look_at_disk(&mut self, disk: &MemoryDisk) {
         // Equal at once while the contents are shared.
         if *disk != self.disk {
             self.node.disk = Arc::new(contents(disk));

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use serde_json::json;
+use tagring_proof::PROOFS;
 use tagring_runner::{Kind, Suite, why_unseen};
 use tagring_spec::requirement::{self, Requirement};
 
@@ -39,11 +40,26 @@ fn coverage(requirement: &Requirement, suite: &Suite, as_json: bool) -> String {
         let cases = of_kind.filter(|case| case.requirements.iter().any(|id| id == requirement.id));
         cases.map(|case| case.id.clone()).collect()
     };
+    let proofs = || PROOFS.into_iter().filter(|proof| proof.requirements.contains(&requirement.id));
+    let proved: Vec<_> = proofs().map(|proof| format!("{}: {}", proof.name, proof.claim)).collect();
+    let assumed = proofs().flat_map(|proof| proof.assumptions).map(ToString::to_string).collect();
+    let checked = tagring_check::properties_for(requirement.id);
+    let simulated = tagring_check::variants::rules_for(requirement.id);
+    let answer = |is_empty: bool| if is_empty { "no" } else { "yes" };
+    let standing = format!(
+        "\nPart of a proof: {}. Checked within bounds: {}. Simulated: {}.\n",
+        answer(proved.is_empty()),
+        answer(checked.is_empty()),
+        answer(simulated.is_empty())
+    );
     let lists = [
+        ("proofs", proved),
+        ("assumed", assumed),
+        ("properties", checked),
+        ("simulated", simulated.into_iter().map(String::from).collect()),
         ("cases", citing(Kind::Case)),
         ("scenarios", citing(Kind::Scenario)),
         ("vectors", citing(Kind::Vector)),
-        ("properties", tagring_check::properties_for(requirement.id)),
     ];
     let unseen = why_unseen(requirement.id);
     if as_json {
@@ -57,6 +73,7 @@ fn coverage(requirement: &Requirement, suite: &Suite, as_json: bool) -> String {
     };
     let excuse = unseen.map(|reason| format!("\nNo case tests this. {reason}\n"));
     paragraph(requirement)
+        + &standing
         + &excuse.unwrap_or_default()
         + &lists.iter().filter_map(section).collect::<String>()
 }

@@ -126,6 +126,22 @@ fn joining(s: &mut Cases) {
         t.down(&[P(1)]);
         t.join(&[P(3)])
     });
+    s.add("ring/join/only-at-an-entrance", "RING-18 RING-7", |t| {
+        t.with(|w| w.parameters.successors = 2);
+        t.lay_out(6);
+        t.down(&peers(1..=2));
+        t.start(&t.rings, &[P(4)])?;
+        waits_for_an_entrance(t)
+    });
+    s.add("ring/join/only-at-an-entrance-after-a-crash", "RING-18 RING-7", |t| {
+        t.with(|w| w.parameters.successors = 2);
+        t.member(6)?;
+        t.no_notifies();
+        t.crash(Node);
+        t.down(&peers(1..=2));
+        t.restart()?;
+        waits_for_an_entrance(t)
+    });
     s.add("ring/join/only-once-a-successor-answers", "RING-3 RING-8", |t| {
         t.lay_out(3);
         t.on(&[], UPKEEP, "fail", Act::Refuse(Code::Busy));
@@ -154,6 +170,14 @@ fn joining(s: &mut Cases) {
         t.with(|w| w.party(Node).listed.clear());
         t.restart_as_member()
     });
+}
+
+/// The first two peers are down, and no list reaches past them until the ring has closed.
+fn waits_for_an_entrance(t: &Rig) -> Check {
+    t.throughout(4, "the node has joined", false, || is_joined(t)).citing("RING-18")?;
+    t.gone(&peers(1..=2));
+    t.joined()?;
+    expect("the first successor", Some(P(3)), t.successor()?)
 }
 
 /// The peers that the node has asked for the way to its own ID.

@@ -12,7 +12,7 @@ mod subscriptions;
 mod wrap;
 
 use tagring_machine::Step;
-use tagring_watch::Rule;
+use tagring_watch::{Rule, judges, tie_broken_by};
 
 use crate::properties::Property;
 use crate::{Bounds, Faults, MODELS, Model};
@@ -99,13 +99,16 @@ impl Variant {
     }
 
     pub(crate) fn is_excused(&self, property: Property) -> bool {
-        self.also_fails.contains(&property)
+        // The tie overlaps the other rules, which name a mistake more closely.
+        matches!(property, Property::Rule(Rule::RingProof | Rule::HandOverProof))
+            || self.also_fails.contains(&property)
             || property.rule().is_some() && self.fails.rule().is_none()
     }
 
-    /// The properties that it fails.
+    /// The properties that it fails. What a proof rejects has to break that proof's tie too.
     pub(crate) fn failures(&self) -> impl Iterator<Item = Property> {
-        [self.fails].into_iter().chain(self.also_fails.iter().copied())
+        let tie = tie_broken_by(self.name).map(Property::Rule);
+        [self.fails].into_iter().chain(self.also_fails.iter().copied()).chain(tie)
     }
 
     const fn also(self, also_fails: &'static [Property]) -> Self {
@@ -117,13 +120,19 @@ impl Variant {
     }
 }
 
+/// The rules for this requirement, which the checker and `sim faults` both hold each step to.
+pub fn rules_for(id: &str) -> Vec<&'static str> {
+    let rules = Rule::ALL.iter().filter(|rule| judges(**rule, id));
+    rules.map(|rule| rule.text()).collect()
+}
+
 /// The properties that some variant fails by breaking this requirement, each with where it is
 /// checked and the variants that show it.
 pub fn properties_for(id: &str) -> Vec<String> {
     let mut shown: Vec<(Property, Vec<&str>)> = Vec::new();
     for variant in Variant::all() {
         let is_about = |property: &Property| match property.rule() {
-            Some(rule) => rule.requirement() == id,
+            Some(rule) => judges(rule, id),
             None => variant.requirements.contains(&id),
         };
         for property in variant.failures().filter(is_about) {

@@ -9,7 +9,9 @@ use super::wrap::{Run, step};
 use super::{Variant, breach, harm};
 use crate::Faults;
 use crate::catalogue::{CRASH, NONE, TIMEOUT};
-use crate::properties::Property::{self, Convergence, OneRequest, OneRing, OrderedLists};
+use crate::properties::Property::{
+    self, Convergence, OneRequest, OneRing, OrderedLists, Principals,
+};
 
 pub(super) const VARIANTS: &[Variant] = &[
     harm(
@@ -20,7 +22,7 @@ pub(super) const VARIANTS: &[Variant] = &[
         ("joins", 3, 1, CRASH),
         step!(original_chord),
     )
-    .also(&[Property::Rule(Rule::ListFromReply)])
+    .also(&[Principals, Property::Rule(Rule::ListFromReply)])
     .recorded(),
     harm(
         "no-cut-at-self",
@@ -48,6 +50,15 @@ pub(super) const VARIANTS: &[Variant] = &[
         Convergence,
         ("founder", 1, 2, CRASH),
         step!(|run| run.ignoring(|timer| matches!(timer, Timer::SelfLookup { .. }))),
+    )
+    .recorded(),
+    harm(
+        "enter-behind",
+        "a joiner whose entrances fail adopts the position that referred it",
+        &["RING-18"],
+        Principals,
+        ("crashes", 4, 1, Faults { crashes: 2, ..NONE }),
+        step!(enter_behind),
     )
     .recorded(),
     harm(
@@ -157,6 +168,19 @@ fn no_fall_back(Run { machine, input, now, disk }: Run) -> Vec<Output> {
         Input::Timer(Timer::Stabilise(ring)) if alone(ring) => Vec::new(),
         input => machine.handle(input, now, disk),
     }
+}
+
+fn enter_behind(run: Run) -> Vec<Output> {
+    let is_joining = run.machine.positions(Ring::Storage).any(|position| !position.is_joined());
+    run.mishearing(|ticket, reply| {
+        // An empty `beyond` stays empty, or the route would end sooner.
+        if let (Purpose::Maintenance, Some(Reply::Referral(referral))) = (ticket.purpose(), reply)
+            && is_joining
+            && !referral.beyond.is_empty()
+        {
+            referral.beyond.push(referral.at.clone());
+        }
+    })
 }
 
 fn two_requests(mut run: Run) -> Vec<Output> {

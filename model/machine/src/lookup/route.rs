@@ -26,6 +26,8 @@ pub(crate) struct Route {
     /// The first `wanted` positions known at or past the key, in order, for a join or self-lookup.
     owners: Vec<Peer>,
     wanted: usize,
+    /// Whether the key is the ID of a joiner, whose `owners` are its entrances.
+    is_joining: bool,
     /// The route ends when this many nodes have been asked.
     limit: usize,
 }
@@ -33,7 +35,13 @@ pub(crate) struct Route {
 impl Route {
     pub(crate) fn new(key: Id, contacts: Vec<Endpoint>, wanted: usize) -> Self {
         let (candidates, asked, owners) = (Vec::new(), Vec::new(), Vec::new());
-        Self { key, contacts, candidates, asked, nearest: None, owners, wanted, limit: MAX_HOPS }
+        let (nearest, is_joining, limit) = (None, false, MAX_HOPS);
+        Self { key, contacts, candidates, asked, nearest, owners, wanted, is_joining, limit }
+    }
+
+    /// A joiner's route to its own ID.
+    pub(crate) fn joining(own: Id, contacts: Vec<Endpoint>, wanted: usize) -> Self {
+        Self { is_joining: true, ..Self::new(own, contacts, wanted) }
     }
 
     /// Starts a route of a lookup: at a contact that has not been asked, or else from `first`.
@@ -78,6 +86,15 @@ impl Route {
         std::mem::take(&mut self.owners)
     }
 
+    /// Those that it has found so far.
+    pub(crate) fn owners(&self) -> &[Peer] {
+        &self.owners
+    }
+
+    pub(crate) fn was_answered(&self) -> bool {
+        self.nearest.is_some()
+    }
+
     /// The `at` nearest to the key.
     pub(super) fn reached(&self) -> Option<Id> {
         self.nearest.map(|(shortfall, _)| self.key - shortfall - Id::ONE)
@@ -95,6 +112,10 @@ impl Route {
         // An entry that makes no progress could lead the route round for ever (LOOK-8).
         closer.retain(|peer| peer.id.between(at.id, key));
         beyond.retain(|peer| !peer.id.between(at.id, key));
+
+        // RING-18. `at` lies behind a joiner, which would skip every other member by adopting it.
+        let knows_no_other = closer.is_empty() && beyond.iter().all(|peer| peer.id == key);
+        let may_own = !self.is_joining || knows_no_other;
 
         let progress = (shortfall(&at, key), closer.is_empty() || !beyond.is_empty());
         let nearest = self.nearest.filter(|known| known.0 <= progress.0).unwrap_or(progress);
@@ -114,7 +135,7 @@ impl Route {
             self.contacts.clear();
         }
 
-        self.owners.extend(beyond.into_iter().chain([at]));
+        self.owners.extend(beyond.into_iter().chain(may_own.then_some(at)));
         self.owners.sort_by_key(|peer| key.distance_to(peer.id));
         self.owners.dedup_by_key(|peer| peer.id);
         self.owners.truncate(self.wanted);

@@ -68,6 +68,16 @@ impl Position {
         &self.successors
     }
 
+    /// Where a joiner may yet enter in this attempt, nearest first (RING-18).
+    pub fn entrances(&self) -> impl Iterator<Item = &Peer> {
+        let (first, others) = match &self.task {
+            Some(Task::Routing(route)) if !self.joined => (None, route.owners()),
+            Some(Task::Notifying { peer, others }) if !self.joined => (Some(peer), &others[..]),
+            _ => (None, &[][..]),
+        };
+        first.into_iter().chain(others).filter(|peer| peer.id != self.own.id)
+    }
+
     pub(super) fn new(ring: Ring, own: Peer) -> Self {
         Self {
             ring,
@@ -151,9 +161,7 @@ impl Position {
             (Some(Task::Notifying { peer, .. }), Some(Reply::Neighbourhood(view))) => {
                 self.on_notified(peer, view, cx);
             }
-            (Some(Task::Notifying { others, .. }), _) if !self.joined => {
-                self.enter(others, is_member, cx)
-            }
+            (Some(Task::Notifying { others, .. }), _) if !self.joined => self.enter(others, cx),
             (Some(Task::Notifying { peer, .. }), _) => self.on_notify_failed(&peer, cx),
             // RING-14. A closer predecessor may have come meanwhile.
             (Some(Task::Checking(peer)), None) => {
@@ -182,19 +190,17 @@ impl Position {
         if is_member {
             contacts.insert(0, self.own.endpoint());
         }
-        self.route(Route::new(self.own.id, contacts, ENTRANCES), is_member, cx);
+        self.route(Route::joining(self.own.id, contacts, ENTRANCES), is_member, cx);
     }
 
-    /// Notifies the first of the positions that might be our successor.
-    fn enter(&mut self, mut candidates: Vec<Peer>, is_member: bool, cx: &mut Context) {
+    /// Notifies the first of the positions that might be our successor. With none left, the join
+    /// starts again in the next round.
+    fn enter(&mut self, mut candidates: Vec<Peer>, cx: &mut Context) {
         // The ring may still list us from an earlier life.
         candidates.retain(|peer| peer.id != self.own.id);
         if !candidates.is_empty() {
-            return self.notify(candidates.remove(0), candidates, cx);
+            self.notify(candidates.remove(0), candidates, cx);
         }
-        // RING-6, RING-8: only a founder or a former member may stand alone.
-        let entitled = cx.contacts(self.ring).is_empty() || !cx.disk.contacts(self.ring).is_empty();
-        self.joined = entitled && !is_member;
     }
 
     /// RING-9, RING-12. A position that is alone falls back to being its own successor, whose
@@ -260,8 +266,13 @@ impl Position {
         if let Some(hop) = route.next_hop() {
             self.send(hop, Lookup { ring: self.ring, key: self.own.id }, cx);
             self.task = Some(Task::Routing(route));
+        } else if !self.joined && route.was_answered() {
+            self.enter(route.take_owners(), cx);
         } else if !self.joined {
-            self.enter(route.take_owners(), is_member, cx);
+            // RING-6, RING-8, RING-17: only a founder or a former member may stand alone.
+            let entitled =
+                cx.contacts(self.ring).is_empty() || !cx.disk.contacts(self.ring).is_empty();
+            self.joined = entitled && !is_member;
         } else if let Some(owner) = route.take_owners().pop().filter(|p| p.id != self.own.id) {
             self.notify(owner, Vec::new(), cx);
         }
