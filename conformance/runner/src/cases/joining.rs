@@ -127,18 +127,18 @@ fn joining(s: &mut Cases) {
         t.join(&[P(3)])
     });
     s.add("ring/join/only-at-an-entrance", "RING-18 RING-7", |t| {
-        t.with(|w| w.parameters.successors = 2);
-        t.lay_out(6);
-        t.down(&peers(1..=2));
-        t.start(&t.rings, &[P(4)])?;
+        t.with(|w| w.parameters.successors = 4);
+        t.lay_out(8);
+        t.down(&peers(1..=4));
+        t.start(&t.rings, &[P(6)])?;
         waits_for_an_entrance(t)
     });
     s.add("ring/join/only-at-an-entrance-after-a-crash", "RING-18 RING-7", |t| {
-        t.with(|w| w.parameters.successors = 2);
-        t.member(6)?;
+        t.with(|w| w.parameters.successors = 4);
+        t.member(8)?;
         t.no_notifies();
         t.crash(Node);
-        t.down(&peers(1..=2));
+        t.down(&peers(1..=4));
         t.restart()?;
         waits_for_an_entrance(t)
     });
@@ -172,12 +172,12 @@ fn joining(s: &mut Cases) {
     });
 }
 
-/// The first two peers are down, and no list reaches past them until the ring has closed.
+/// The first four peers are down, and no list reaches past them until the ring has closed.
 fn waits_for_an_entrance(t: &Rig) -> Check {
     t.throughout(4, "the node has joined", false, || is_joined(t)).citing("RING-18")?;
-    t.gone(&peers(1..=2));
+    t.gone(&peers(1..=4));
     t.joined()?;
-    expect("the first successor", Some(P(3)), t.successor()?)
+    expect("the first successor", Some(P(5)), t.successor()?)
 }
 
 /// The peers that the node has asked for the way to its own ID.

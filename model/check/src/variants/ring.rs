@@ -32,7 +32,7 @@ pub(super) const VARIANTS: &[Variant] = &[
         ("crashes", 3, 0, CRASH),
         step!(no_cut_at_self),
     )
-    .also(&[OrderedLists, Property::Rule(Rule::ListBySteps)])
+    .also(&[OrderedLists, Principals, Property::Rule(Rule::ListBySteps)])
     .recorded(),
     harm(
         "no-fall-back",
