@@ -14,7 +14,7 @@ use tagring_spec::limits::{CLOCK_SKEW, LEAVE_TIMEOUT};
 use tagring_spec::local::{Answer, Call};
 use tagring_spec::message::{Operation, Reply, Request};
 use tagring_spec::{Endpoint, Millis, Problem};
-use tagring_watch::{Breach, Hosts, Judge, Watch};
+use tagring_watch::{Breach, Hosts, Judge, Rule, Watch};
 
 use crate::Dice;
 
@@ -70,7 +70,7 @@ pub struct Host {
     pub skew: Millis,
     /// By how much more it is wrong for now. Peers then refuse its requests, and it theirs.
     pub jump: i64,
-    /// The rules suppose a clock that was never wrong. So it is not held to them until then, or while
+    /// The rules suppose a clock that was never wrong. So it is held only to the tie until then, and while
     /// it has yet to mend a record of that time.
     pub excused_until: Millis,
     /// An operation that it is slow to answer, and by how much.
@@ -314,9 +314,10 @@ impl Network {
             let has_misdated = || !disk.own_after(now + CLOCK_SKEW).is_empty();
             let is_excused = self.now < *excused_until || *excused_until > 0 && has_misdated();
             let (outputs, breaches) = watch.step(judge, self.step, machine, input, now, disk);
-            if !is_excused {
-                self.breach = breaches.into_iter().next().map(|breach| (host, breach));
-            }
+            let counts = |breach: &Breach| {
+                !is_excused || matches!(breach.rule, Rule::RingProof | Rule::HandOverProof)
+            };
+            self.breach = breaches.into_iter().find(counts).map(|breach| (host, breach));
             outputs
         } else {
             (self.step)(machine, input, now, disk)
