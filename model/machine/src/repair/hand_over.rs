@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tagring_spec::digest::{Place, Range};
+use tagring_spec::digest::{Entry, Place, Range};
 use tagring_spec::limits::MAX_BATCH;
 use tagring_spec::{Id, Ring};
 
@@ -16,7 +16,7 @@ use crate::ring::Positions;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct HandOver {
     /// The records that may be dropped once their holders acknowledge them.
-    offered: BTreeSet<Place>,
+    offered: BTreeSet<Entry>,
     acknowledgements: Acknowledgements,
     /// The pass goes on after this place.
     last: Place,
@@ -32,13 +32,13 @@ impl HandOver {
         for holder in to.iter().filter(|_| !records.is_empty()) {
             offers.offer(holder, &records, cx);
         }
-        let offered = records.iter().map(|record| record.place()).collect();
+        let offered = records.iter().map(|record| record.entry()).collect();
         Self { offered, acknowledgements: Acknowledgements::default(), last, is_stuck: false }
     }
 
     /// Calls the drop of these records off. A newer version is acknowledged, and so kept, too.
     pub(super) fn keep(&mut self, ids: &BTreeSet<Id>) {
-        self.offered.retain(|place| !ids.contains(&place.id));
+        self.offered.retain(|entry| !ids.contains(&entry.id));
     }
 
     pub(super) fn on_ended(&mut self, ended: &Ended, offers: &mut Offers, cx: &mut Context) {
@@ -58,13 +58,15 @@ impl HandOver {
 
     /// Drops what `copies` holders have acknowledged. Returns whether the hand-over is stuck.
     pub(super) fn finish(self, ring: Ring, positions: &Positions, cx: &mut Context) -> bool {
-        let view = View { ring, without: &[], positions };
-        for place in self.offered {
-            // A predecessor may have failed meanwhile, and made the node a holder again.
-            if self.acknowledgements.count(place.id) >= cx.copies()
-                && view.owned(cx.shard(ring, place), cx).is_none()
+        let (view, shelf) = (View { ring, without: &[], positions }, Shelf::Held(ring));
+        for entry in self.offered {
+            // Meanwhile a predecessor may have failed and made the node a holder again, or the node
+            // may have signed a misdated record of its own anew.
+            if self.acknowledgements.count(entry.id) >= cx.copies()
+                && view.owned(cx.shard(ring, entry.place()), cx).is_none()
+                && cx.disk.get(shelf, entry.id).is_some_and(|held| held.version == entry.version)
             {
-                cx.disk.remove(Shelf::Held(ring), place.id);
+                cx.disk.remove(shelf, entry.id);
             }
         }
         self.is_stuck
