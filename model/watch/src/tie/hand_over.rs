@@ -106,23 +106,18 @@ impl HandOver {
 
     fn follow_disk(&mut self, step: &Step) -> Result<(), Breach> {
         let (before, after) = (&step.before.disk, &step.after.disk);
-        for (id, record) in before.held.iter().filter(|(_, r)| is_covered(r, step.now)) {
-            let (definition, entry, has) = match after.held.get(id) {
-                Some(now) if now.version == record.version => continue,
-                Some(now) => (&TAKE, now.entry(), Some(now.version)),
-                None => (&DROP, record.entry(), None),
+        for (old, new) in changes(&before.held, &after.held, |record| record.version) {
+            let (definition, record) = match (old, new) {
+                (Some(old), _) if !is_covered(old, step.now) => continue,
+                (_, Some(new)) => (&TAKE, new),
+                (Some(old), None) => (&DROP, old),
+                (None, None) => continue,
             };
-            let has = [Some(record.version), has];
-            self.take(step, Claim { has, ..Claim::new(definition, entry, step) }, |_| {})?;
+            let has = [old, new].map(|record| record.map(|record| record.version));
+            self.take(step, Claim { has, ..Claim::new(definition, record.entry(), step) }, |_| {})?;
         }
-        for (id, record) in after.held.iter().filter(|(id, _)| !before.held.contains_key(id)) {
-            let has = [None, version(&after.held, *id)];
-            self.take(step, Claim { has, ..Claim::new(&TAKE, record.entry(), step) }, |_| {})?;
-        }
-        for (id, (record, state)) in &after.own {
-            let was = before.own.get(id).map(|(last, state)| (last.version, state));
-            if *state == State::Stored
-                && was != Some((record.version, state))
+        for (_, new) in changes(&before.own, &after.own, |(own, state)| (own.version, *state)) {
+            if let Some((record, State::Stored)) = new
                 && record.ring() == Ring::Storage
                 && is_covered(record, step.now)
             {
@@ -168,6 +163,27 @@ impl Claim<'_> {
 /// The proof has no clocks, so it says nothing of a record that has expired or is dated ahead.
 fn is_covered(record: &Record, now: Millis) -> bool {
     !record.expired(now) && record.version <= now + CLOCK_SKEW
+}
+
+/// What each ID had before and has after, where `gist` tells the two apart. One pass over both
+/// maps, since most writes change one record or none.
+fn changes<'a, T, G: PartialEq>(
+    before: &'a BTreeMap<Id, T>,
+    after: &'a BTreeMap<Id, T>,
+    gist: impl Fn(&T) -> G,
+) -> Vec<(Option<&'a T>, Option<&'a T>)> {
+    let (mut rest, mut changes) = (after.iter().peekable(), Vec::new());
+    for (id, old) in before {
+        while let Some((_, new)) = rest.next_if(|(other, _)| *other < id) {
+            changes.push((None, Some(new)));
+        }
+        let new = rest.next_if(|(other, _)| *other == id).map(|(_, new)| new);
+        if new.is_none_or(|new| gist(new) != gist(old)) {
+            changes.push((Some(old), new));
+        }
+    }
+    changes.extend(rest.map(|(_, new)| (None, Some(new))));
+    changes
 }
 
 fn version(held: &BTreeMap<Id, Record>, id: Id) -> Option<Millis> {

@@ -1,7 +1,9 @@
 //! Holds each position to the steps of `model/proof/ring/steps.smt2`.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use rustc_hash::FxHashSet;
 use tagring_machine::{Machine, Position};
 use tagring_proof::{Definition, RING, Situation};
 use tagring_rules::{Breach, Rule};
@@ -19,7 +21,11 @@ static STOP: LazyLock<Definition> = LazyLock::new(|| Definition::of(&RING, "stop
 static FOUND: LazyLock<Definition> = LazyLock::new(|| Definition::of(&RING, "found"));
 
 /// What the proof knows of a machine's positions, after its last step.
-pub(crate) struct Lists(Vec<List>);
+pub(crate) struct Lists {
+    lists: Vec<List>,
+    /// Replies are many, and come in few shapes. These have passed since the lists last changed.
+    allowed: FxHashSet<(&'static str, Scene)>,
+}
 
 #[derive(Clone, PartialEq)]
 struct List {
@@ -46,7 +52,7 @@ impl Lists {
             is_member: position.is_joined(),
             entries: entries(position).collect(),
         };
-        Self(positions(machine).map(list).collect())
+        Self { lists: positions(machine).map(list).collect(), allowed: FxHashSet::default() }
     }
 
     pub(crate) fn follow(
@@ -58,7 +64,7 @@ impl Lists {
         if !self.is_current(machine) {
             let before = std::mem::replace(self, Self::of(machine));
             let ended = ended(step, requests);
-            for &List { ring, own, .. } in before.0.iter().chain(&self.0) {
+            for &List { ring, own, .. } in before.lists.iter().chain(&self.lists) {
                 judge_change(&before.get(ring, own), &self.get(ring, own), ended.as_ref())?;
             }
         }
@@ -66,7 +72,7 @@ impl Lists {
     }
 
     fn is_current(&self, machine: &Machine) -> bool {
-        let mut known = self.0.iter();
+        let mut known = self.lists.iter();
         let is_same = |(ring, position): (Ring, &Position)| {
             known.next().is_some_and(|list| {
                 (list.ring, list.own, list.is_member)
@@ -78,12 +84,14 @@ impl Lists {
     }
 
     /// A position that the machine does not have is one that has not begun to join.
-    fn get(&self, ring: Ring, own: Id) -> List {
-        let known = self.0.iter().find(|list| (list.ring, list.own) == (ring, own));
-        known.cloned().unwrap_or(List { ring, own, is_member: false, entries: Vec::new() })
+    fn get(&self, ring: Ring, own: Id) -> Cow<'_, List> {
+        match self.lists.iter().find(|list| (list.ring, list.own) == (ring, own)) {
+            Some(known) => Cow::Borrowed(known),
+            None => Cow::Owned(List { ring, own, is_member: false, entries: Vec::new() }),
+        }
     }
 
-    fn judge_reply(&self, request: &Request, reply: &Reply) -> Result<(), Breach> {
+    fn judge_reply(&mut self, request: &Request, reply: &Reply) -> Result<(), Breach> {
         let (definition, list, exchange) = match (request, reply) {
             (
                 &Request::Neighbours(Neighbours { ring, to })
@@ -100,7 +108,12 @@ impl Lists {
             }
             _ => return Ok(()),
         };
-        if definition.allows(&Scene::new(&list, &list, &exchange)) {
+        let scene = (definition.name, Scene::new(&list, &list, &exchange));
+        if self.allowed.contains(&scene) {
+            return Ok(());
+        }
+        if definition.allows(&scene.1) {
+            self.allowed.insert(scene);
             return Ok(());
         }
         let how = format!("names {:?}, which `{}` does not allow", exchange.named, definition.name);
@@ -158,56 +171,67 @@ fn prompted<'a>(list: &List, ended: &Ended<'a>) -> Option<(&'static Definition, 
 }
 
 /// One step of one position, with each ID replaced by its rank.
+#[derive(PartialEq, Eq, Hash)]
 struct Scene {
-    own: usize,
-    peer: usize,
-    key: usize,
     has_closer: bool,
     /// Before and after.
     is_member: [bool; 2],
-    /// By rank: whether it is in the list before, in the list after, and named.
-    ids: Vec<[bool; 3]>,
+    /// By rank, the parts that each ID plays.
+    parts: Vec<u8>,
 }
+
+const BEFORE: u8 = 1;
+const AFTER: u8 = 2;
+const NAMED: u8 = 4;
+const OWN: u8 = 8;
+const PEER: u8 = 16;
+const KEY: u8 = 32;
 
 impl Scene {
     fn new(before: &List, after: &List, exchange: &Exchange) -> Self {
-        let named: Vec<Id> = exchange.named.iter().map(|peer| peer.id).collect();
-        let [peer, key] = [exchange.peer, exchange.key].map(|id| id.unwrap_or(before.own));
-        let sets = [&before.entries[..], &after.entries, &named, &[before.own, peer, key]];
-        let mut ids = sets.concat();
-        ids.sort_unstable();
-        ids.dedup();
-        let rank = |id| ids.partition_point(|other| *other < id);
+        let mut ids = Vec::with_capacity(before.entries.len() + exchange.named.len() + 3);
+        ids.push((&before.own, OWN));
+        if before.entries == after.entries {
+            ids.extend(before.entries.iter().map(|id| (id, BEFORE | AFTER)));
+        } else {
+            ids.extend(before.entries.iter().map(|id| (id, BEFORE)));
+            ids.extend(after.entries.iter().map(|id| (id, AFTER)));
+        }
+        ids.extend(exchange.named.iter().map(|peer| (&peer.id, NAMED)));
+        ids.extend(exchange.peer.iter().map(|id| (id, PEER)));
+        ids.extend(exchange.key.iter().map(|id| (id, KEY)));
+        // The slot nearly always decides, and is much quicker to compare.
+        ids.sort_unstable_by_key(|&(id, _)| (id.slot(), id));
+        let together = |same: &[(&Id, u8)]| same.iter().fold(0, |all, (_, part)| all | part);
         Self {
-            own: rank(before.own),
-            peer: rank(peer),
-            key: rank(key),
             has_closer: exchange.has_closer,
             is_member: [before.is_member, after.is_member],
-            ids: ids.iter().map(|id| [0, 1, 2].map(|set| sets[set].contains(id))).collect(),
+            parts: ids.chunk_by(|a, b| a.0 == b.0).map(together).collect(),
         }
     }
 }
 
 impl Situation for Scene {
     fn size(&self, _: &str) -> usize {
-        self.ids.len()
+        self.parts.len()
     }
 
     fn constant(&self, name: &str) -> usize {
-        match name {
-            "self" => self.own,
-            "peer" => self.peer,
-            "key" => self.key,
-            _ => unreachable!("the ring's steps have no constant {name}"),
-        }
+        let part = match name {
+            "self" => OWN,
+            "peer" => PEER,
+            "key" => KEY,
+            _ => 0,
+        };
+        let rank = self.parts.iter().position(|parts| parts & part != 0);
+        rank.unwrap_or_else(|| unreachable!("this step of the ring has no {name}"))
     }
 
     fn holds(&self, relation: &str, arguments: &[usize]) -> bool {
         match (relation, arguments) {
-            ("list", &[id]) => self.ids[id][0],
-            ("list+", &[id]) => self.ids[id][1],
-            ("named", &[id]) => self.ids[id][2],
+            ("list", &[id]) => self.parts[id] & BEFORE != 0,
+            ("list+", &[id]) => self.parts[id] & AFTER != 0,
+            ("named", &[id]) => self.parts[id] & NAMED != 0,
             ("member", []) => self.is_member[0],
             ("member+", []) => self.is_member[1],
             ("has-closer", []) => self.has_closer,
