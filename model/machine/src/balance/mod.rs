@@ -4,9 +4,11 @@
 mod budget;
 mod capacity;
 mod load;
+mod map;
 mod meter;
 mod plan;
 mod room;
+mod survey;
 mod turn;
 
 use std::collections::BTreeMap;
@@ -14,9 +16,11 @@ use std::collections::BTreeMap;
 use budget::Budget;
 use capacity::{Capacity, LEAST_DISK_LIMIT};
 pub(crate) use load::{Flow, Loads};
+use map::Map;
 use meter::{Meter, WINDOW};
-pub use plan::{CONVEX, Cost, Give, Move, Planner, Situation, Standing, Take};
+pub use plan::{CONVEX, Cost, Give, Move, Planner, Shares, Situation, Standing, Take};
 pub(crate) use room::{Room, is_full, may_receive};
+use survey::Survey;
 use tagring_spec::message::{Load, LoadRequest, Reply, Wish};
 use tagring_spec::{Code, Id, Millis, Problem, Record, Ring, Shard, Split};
 use turn::Turn;
@@ -46,6 +50,8 @@ struct OnRing {
     /// A shard to be split, after its load, until the deciders have been told.
     wish: Option<(u64, Shard)>,
     turn: Option<Turn>,
+    /// What the last survey that had to ask has found.
+    surveyed: Option<Map>,
 }
 
 impl Balancer {
@@ -96,21 +102,35 @@ impl Balancer {
         if on_ring.planner.on_round(round, ends, own.load, balance.pace) {
             (on_ring.changed_at, on_ring.passes_due) = (cx.stamp(), 2);
         }
-        if balance.pace.is_turn(round, first.id) {
+        if on_ring.planner.is_turn(round, first.id, balance.pace) {
             let wishes =
                 |&(load, shard): &_| on_ring.planner.wishes(own, load, shard, balance.pace);
             on_ring.wish = on_ring.loads.largest.filter(wishes);
-            if on_ring.wish.is_none() && on_ring.is_settled(ring, positions, cx) {
-                on_ring.turn = Some(Turn::start(ring, cx));
+            // A node that will not move surveys too, since it answers `load` by what it finds.
+            let survey = Survey::start(ring, positions);
+            if survey.as_ref().is_none_or(|survey| survey.next().is_none()) {
+                on_ring.surveyed = None;
             }
+            on_ring.go_on(ring, survey, positions, cx);
         }
     }
 
     pub(crate) fn on(&mut self, ring: Ring, news: Progress, own: &mut Positions, cx: &mut Context) {
-        let Some(turn) = &mut self.rings[ring as usize].turn else { return };
-        match news {
-            Progress::Found(owners) => turn.ask(ring, &owners, own, cx),
-            Progress::Ended(ended) => {
+        let on_ring = &mut self.rings[ring as usize];
+        let Some(turn) = &mut on_ring.turn else { return };
+        match (news, turn.survey.take()) {
+            (Progress::Found(owners), _) => turn.ask(ring, &owners, own, cx),
+            (Progress::Ended(ended), Some(mut survey)) => {
+                survey.extend(match ended.message() {
+                    Some(Reply::Neighbourhood(view)) => &view.successors,
+                    _ => &[],
+                });
+                if survey.next().is_none() {
+                    on_ring.surveyed = survey.map();
+                }
+                on_ring.go_on(ring, Some(survey), own, cx);
+            }
+            (Progress::Ended(ended), None) => {
                 if let Some(Reply::Load(load)) = ended.reply.map(|reply| reply.message) {
                     turn.loads.insert(ended.to.url, load);
                 }
@@ -134,10 +154,11 @@ impl Balancer {
         let Standing { load, capacity } =
             self.standing(ring, cx).ok_or_else(|| Code::NotFound.because(no_profile))?;
         positions.serve(ring)?;
-        let arcs =
-            request.ids.iter().map(|&id| load::arc(ring, id, positions, self.meter.flows(), cx));
-        let settled = self.rings[ring as usize].is_settled(ring, positions, cx);
-        Ok(Load { capacity, load, arcs: arcs.collect(), settled })
+        let on_ring = &self.rings[ring as usize];
+        let arc = |&id| load::arc(ring, id, positions, self.meter.flows(), cx);
+        let walked = on_ring.map(ring, positions, cx).and_then(|map| map.arcs(&request.ids, cx));
+        let arcs = walked.unwrap_or_else(|| request.ids.iter().map(arc).collect());
+        Ok(Load { capacity, load, arcs, settled: on_ring.is_settled(ring, positions, cx) })
     }
 
     /// A pass of repair has gone through all that the node stores.
@@ -213,10 +234,15 @@ impl Balancer {
             let is_settled = on_ring.is_settled(ring, positions, cx);
             turn.loads.retain(|_, load| load.settled && is_settled);
         }
-        let arc = |id| load::arc(ring, id, positions, self.meter.flows(), cx);
-        let (takes, gives) = (turn.takes(arc, cx), turn.gives(ring, &on_ring.loads, positions));
-        let situation =
-            Situation { own, positions: indices.len(), others: turn.others(), takes, gives };
+        let (count, others) = (indices.len(), turn.others());
+        let mut situation = Situation { own, positions: count, others, ..Situation::default() };
+        if let Some(map) = &turn.map {
+            situation.walked = turn.walked(ring, map, cx);
+        } else {
+            let arc = |id| load::arc(ring, id, positions, self.meter.flows(), cx);
+            situation.takes = turn.takes(arc, cx);
+            situation.gives = turn.gives(ring, &on_ring.loads, positions);
+        }
         match on_ring.planner.choose(&situation, CONVEX) {
             Some(Move { take, give }) => {
                 indices.retain(|&index| Some(index) != give);
@@ -224,7 +250,7 @@ impl Balancer {
             }
             // The ring is there, but none of its hosts tells its load.
             None if indices.is_empty() && turn.found_owners() => indices = configured(ring, cx),
-            None => return,
+            None => return on_ring.wish_for_relief(&turn, &situation, cx),
         }
         indices.sort_unstable();
         cx.disk.set_indices(ring, indices);
@@ -233,6 +259,39 @@ impl Balancer {
 }
 
 impl OnRing {
+    /// Takes the next step of a survey. After its last, or without one, starts to look for a move.
+    fn go_on(&mut self, ring: Ring, survey: Option<Survey>, own: &Positions, cx: &mut Context) {
+        self.turn = survey.and_then(|survey| Turn::survey(ring, &survey, cx));
+        if self.turn.is_none() && self.wish.is_none() && self.is_settled(ring, own, cx) {
+            self.turn = Some(match self.map(ring, own, cx) {
+                Some(map) => Turn::on_map(ring, map, cx),
+                None => Turn::start(ring, cx),
+            });
+        }
+    }
+
+    /// The whole ring, if it is small. The node's own positions are as they are now.
+    fn map(&self, ring: Ring, positions: &Positions, cx: &Context) -> Option<Map> {
+        let listed = Survey::start(ring, positions).and_then(|survey| survey.map());
+        let own = positions.joined(ring).map(|position| position.own());
+        Some(listed.as_ref().or(self.surveyed.as_ref())?.changed(|peer| cx.is_own(peer), own))
+    }
+
+    /// An overloaded host that has no move left wishes for the largest split that would relieve it.
+    fn wish_for_relief(&mut self, turn: &Turn, situation: &Situation, cx: &Context) {
+        let (Some(map), Some(balance)) = (&turn.map, cx.config.balance) else { return };
+        if situation.own.load <= situation.own.capacity {
+            return;
+        }
+        for ((load, shard), shifts) in map.splits(cx) {
+            if let Some(shares) = turn.shares(shifts, cx)
+                && self.planner.wishes_relief(situation, shard, &shares, balance.pace)
+            {
+                return self.wish = Some((load, shard));
+            }
+        }
+    }
+
     fn is_settled(&self, ring: Ring, positions: &Positions, cx: &Context) -> bool {
         positions.joined(ring).map(|position| position.own().index).eq(cx.disk.indices(ring))
             && self.planner.is_rested()

@@ -3,6 +3,8 @@
 //! Nothing here sends or stores, so the simulator can run these very decisions on a thousand hosts
 //! and millions of records.
 
+use std::collections::BTreeMap;
+
 use tagring_spec::limits::MAX_KAPPA;
 use tagring_spec::{Id, Shard};
 
@@ -12,6 +14,10 @@ use crate::config::Pace;
 const BAR: f64 = 0.01;
 /// How often the bars may come down again, in rounds: about daily.
 const FORGIVENESS: u64 = 2048;
+/// Relief has no bar, so a count ends it on false figures: this many turns fit into BAL-5's rounds.
+const MAX_STEPS: u8 = 18;
+/// The steps after these are kept for relief.
+const FREE_STEPS: u8 = 12;
 
 /// A host's load and capacity on one ring.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -30,7 +36,12 @@ pub struct Situation {
     pub others: Vec<Standing>,
     pub takes: Vec<Take>,
     pub gives: Vec<Give>,
+    /// On a ring that the host knows whole, these stand in for `takes` and `gives`.
+    pub walked: Vec<(Move, Shares)>,
 }
+
+/// What other hosts would get, or lose, each after its place in `others`.
+pub type Shares = Vec<(usize, f64)>;
 
 /// A candidate ID, and the load that a position there would get.
 #[derive(Clone, Copy, Debug)]
@@ -75,8 +86,12 @@ pub const CONVEX: Cost = |load, capacity, mover| {
 pub struct Planner {
     /// How often each index has been taken or given up.
     flips: [u8; MAX_KAPPA],
-    /// The shard that it last wished to have split, and how often.
-    wished: Option<(Shard, u8)>,
+    /// How often it has wished to have each shard split.
+    wished: BTreeMap<Shard, u8>,
+    /// Its moves, and its wishes for relief, since its records last changed much.
+    steps: u8,
+    /// The load at its first turn with the arcs that it has.
+    steady_load: Option<u64>,
     /// The load when the bars were last looked at.
     former_load: u64,
     /// The ends of the host's arcs, and the rounds until its load counts as settled on them.
@@ -84,24 +99,24 @@ pub struct Planner {
     rest: u8,
 }
 
-impl Pace {
-    /// Hosts that start together get different turns from `seed`, which is one of their IDs.
-    pub fn is_turn(self, round: u64, seed: Id) -> bool {
-        round % u64::from(self.period) == seed.slot() % u64::from(self.period)
-    }
-}
-
 impl Planner {
+    /// Hosts that start together get different turns from `seed`, which is one of their IDs. Each
+    /// step draws anew, or two hosts with one turn would go on spoiling each other's moves.
+    pub fn is_turn(&self, round: u64, seed: Id, pace: Pace) -> bool {
+        let drawn = seed.slot().rotate_right(3 * u32::from(self.steps));
+        round % u64::from(pace.period) == drawn % u64::from(pace.period)
+    }
+
     /// Starts a round. Returns whether the arcs have changed since the last.
     pub fn on_round(&mut self, round: u64, arcs: Vec<Id>, load: u64, pace: Pace) -> bool {
         // Under steady load the bars stay up for good.
-        if round.is_multiple_of(FORGIVENESS) && load.abs_diff(self.former_load) > load / 20 {
+        if round.is_multiple_of(FORGIVENESS) && has_changed(self.former_load, load) {
             self.flips = self.flips.map(|flips| flips / 2);
-            (self.wished, self.former_load) = (None, load);
+            (self.wished, self.steps, self.former_load) = (BTreeMap::new(), 0, load);
         }
         let changed = pace.rest > 0 && arcs != self.arcs;
         if changed {
-            (self.arcs, self.rest) = (arcs, pace.rest);
+            (self.arcs, self.rest, self.steady_load) = (arcs, pace.rest, None);
         } else {
             self.rest = self.rest.saturating_sub(1);
         }
@@ -114,37 +129,72 @@ impl Planner {
 
     /// Whether to wish for a split of the host's largest shard, which has this load.
     pub fn wishes(&mut self, own: Standing, load: u64, shard: Shard, pace: Pace) -> bool {
-        let times =
-            self.wished.filter(|(wished, _)| *wished == shard).map_or(0, |(_, times)| times);
-        let wishes = own.load as f64 > 0.95 * own.capacity as f64
+        own.load as f64 > 0.95 * own.capacity as f64
             && load >= own.capacity.div_ceil(10)
-            && shard.level < pace.max_level
-            && times < pace.wishes;
-        self.wished = wishes.then_some((shard, times + 1)).or(self.wished);
+            && self.count_wish(shard, pace)
+    }
+
+    /// Whether to wish for a split of a shard, however small, that would give the others this.
+    pub(super) fn wishes_relief(
+        &mut self,
+        situation: &Situation,
+        shard: Shard,
+        shares: &Shares,
+        pace: Pace,
+    ) -> bool {
+        let wishes =
+            self.steps < MAX_STEPS && situation.relieves(shares) && self.count_wish(shard, pace);
+        self.steps += u8::from(wishes);
         wishes
     }
 
-    /// The move that gains most over its bar, if any does. A host with no position takes the best
-    /// one, whatever it gains.
+    /// The move that gains most, among those that relieve a host or clear their bar. A host with no
+    /// position takes the best one, whatever it gains.
     pub fn choose(&mut self, situation: &Situation, cost: Cost) -> Option<Move> {
-        let takes = || situation.takes.iter().map(Some).chain([None]);
-        let gives = situation.gives.iter().map(Some).chain([None]);
+        // No move of the host's own explains such a change, so it cannot keep itself going by this.
+        let load = situation.own.load;
+        if has_changed(*self.steady_load.get_or_insert(load), load) {
+            (self.wished, self.steps, self.steady_load) = (BTreeMap::new(), 0, Some(load));
+        }
         let mut best: Option<(f64, Move)> = None;
-        for (take, give) in gives.flat_map(|give| takes().map(move |take| (take, give))) {
-            let Some(gain) = situation.gain(take, give, cost) else { continue };
-            let candidate = Move { take: take.map(|t| t.index), give: give.map(|g| g.index) };
+        for (candidate, shares) in situation.moves() {
+            let mover = situation.own.capacity as f64;
+            let gain = situation.saved(&shares, |load, capacity| cost(load, capacity, mover));
             let flips = candidate.indices().map(|index| self.flips[index]).max().unwrap_or(0);
-            let clears = situation.positions == 0 || gain > BAR * 2f64.powi(flips.into());
-            if clears && best.is_none_or(|(most, _)| gain > most) {
+            // A move that added to the load above capacity could be undone as relief, and so on.
+            let clears = self.steps < FREE_STEPS
+                && gain > BAR * 2f64.powi(flips.into())
+                && situation.saved(&shares, |load, capacity| (load - capacity).max(0.0)) >= 0.0;
+            let relieves = self.steps < MAX_STEPS && situation.relieves(&shares);
+            let is_open = situation.positions == 0 || clears || relieves;
+            if is_open && best.is_none_or(|(most, _)| gain > most) {
                 best = Some((gain, candidate));
             }
         }
         let (_, chosen) = best?;
-        for index in chosen.indices().filter(|_| situation.positions > 0) {
-            self.flips[index] = self.flips[index].saturating_add(1);
+        self.steady_load = None;
+        if situation.positions > 0 {
+            self.steps += 1;
+            for index in chosen.indices() {
+                self.flips[index] = self.flips[index].saturating_add(1);
+            }
         }
         Some(chosen)
     }
+
+    /// Counts a wish, unless the shard cannot be split or has been wished for often enough.
+    fn count_wish(&mut self, shard: Shard, pace: Pace) -> bool {
+        let times = self.wished.get(&shard).copied().unwrap_or(0);
+        let is_open = shard.level < pace.max_level && times < pace.wishes;
+        if is_open {
+            self.wished.insert(shard, times + 1);
+        }
+        is_open
+    }
+}
+
+fn has_changed(former: u64, load: u64) -> bool {
+    load.abs_diff(former) > load / 20
 }
 
 impl Move {
@@ -154,10 +204,21 @@ impl Move {
 }
 
 impl Situation {
-    /// By how much a move lowers the cost, unless it is no move or leaves no position.
-    fn gain(&self, take: Option<&Take>, give: Option<&Give>, cost: Cost) -> Option<f64> {
-        // What each of up to two other hosts gets.
-        let shifts: Vec<(usize, f64)> = match (take, give) {
+    fn moves(&self) -> Vec<(Move, Shares)> {
+        let mut moves = self.walked.clone();
+        for give in self.gives.iter().map(Some).chain([None]) {
+            for take in self.takes.iter().map(Some).chain([None]) {
+                let candidate = Move { take: take.map(|t| t.index), give: give.map(|g| g.index) };
+                moves.extend(self.shares(take, give).map(|shares| (candidate, shares)));
+            }
+        }
+        moves
+    }
+
+    /// What a move does if each arc's load lies with its owner, as it mostly does on a large ring.
+    /// `None` if it is no move or leaves no position.
+    fn shares(&self, take: Option<&Take>, give: Option<&Give>) -> Option<Shares> {
+        Some(match (take, give) {
             (None, None) => return None,
             (None, Some(_)) if self.positions < 2 => return None,
             (None, Some(give)) => vec![(give.to, give.load as f64)],
@@ -171,13 +232,27 @@ impl Situation {
                 None if !take.id.between(give.ids[0], give.ids[1]) => return None,
                 _ => vec![(give.to, give.load as f64 - take.load as f64)],
             },
-        };
-        let saved = |Standing { load, capacity }: Standing, shift: f64| {
-            let at = |load: f64| cost(load.max(0.0), capacity as f64, self.own.capacity as f64);
-            at(load as f64) - at(load as f64 + shift)
-        };
-        let others = shifts.iter().map(|&(other, shift)| saved(self.others[other], shift));
-        let shed: f64 = shifts.iter().map(|(_, shift)| shift).sum();
-        Some(others.sum::<f64>() + saved(self.own, -shed))
+        })
+    }
+
+    /// The load before, the load after and the capacity of each host concerned.
+    fn effects(&self, shares: &Shares) -> impl Iterator<Item = (f64, f64, f64)> {
+        let shed: f64 = shares.iter().map(|(_, share)| share).sum();
+        let others = shares.iter().map(|&(other, share)| (self.others[other], share));
+        others.chain([(self.own, -shed)]).map(|(Standing { load, capacity }, share)| {
+            (load as f64, (load as f64 + share).max(0.0), capacity as f64)
+        })
+    }
+
+    /// By how much the sum of a cost falls, given a load and a capacity.
+    fn saved(&self, shares: &Shares, cost: impl Fn(f64, f64) -> f64) -> f64 {
+        let saved = |(before, after, capacity)| cost(before, capacity) - cost(after, capacity);
+        self.effects(shares).map(saved).sum()
+    }
+
+    /// Whether an overloaded host gets less, and none that gets more ends overloaded (BAL-7).
+    fn relieves(&self, shares: &Shares) -> bool {
+        self.effects(shares).any(|(before, after, capacity)| before > capacity && after < before)
+            && self.effects(shares).all(|(before, after, capacity)| after <= before.max(capacity))
     }
 }

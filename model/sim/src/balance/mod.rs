@@ -160,7 +160,7 @@ fn decide(
     }
     let (mut moves, mut wishes) = (Vec::new(), Vec::new());
     for (number, host) in hosts.iter_mut().enumerate() {
-        if !pace.is_turn(round, host.candidates[0].id) {
+        if !host.planner.is_turn(round, host.candidates[0].id, pace) {
             continue;
         }
         let (own, is_rested) = standings[number];
