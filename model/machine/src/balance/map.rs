@@ -41,6 +41,11 @@ impl Map {
         &self.0
     }
 
+    /// One position of each node.
+    pub(super) fn hosts(&self) -> BTreeMap<&BaseUrl, &Peer> {
+        self.0.iter().map(|peer| (&peer.url, peer)).collect()
+    }
+
     /// The ring once the positions that pass `goes` are given up, and these are taken.
     pub(super) fn changed<'a>(
         &'a self,
@@ -145,8 +150,7 @@ impl Map {
     fn candidates(&self, ids: &[Id], cx: &Context) -> Option<Vec<Peer>> {
         let network = &cx.config.network;
         let at = |host: &Peer, index| Peer::derive(&host.node(), host.address, index, network).ok();
-        let hosts: BTreeMap<_, _> = self.0.iter().map(|peer| (&peer.url, peer)).collect();
-        let first = *ids.first()?;
+        let (hosts, first) = (self.hosts(), *ids.first()?);
         let host = (0..network.kappa)
             .flat_map(|index| hosts.values().filter_map(move |host| at(host, index)))
             .find(|candidate| candidate.id == first)?;

@@ -25,6 +25,7 @@ use tagring_spec::message::{Load, LoadRequest, Reply, Wish};
 use tagring_spec::{Code, Id, Millis, Problem, Record, Ring, Shard, Split};
 use turn::Turn;
 
+use crate::config::Pace;
 use crate::context::{Context, Progress};
 use crate::job::Job;
 use crate::ring::Positions;
@@ -49,6 +50,8 @@ struct OnRing {
     passes_due: u8,
     /// A shard to be split, after its load, until the deciders have been told.
     wish: Option<(u64, Shard)>,
+    /// Whether the last turn began with a wish.
+    has_wished: bool,
     turn: Option<Turn>,
     /// What the last survey that had to ask has found.
     surveyed: Option<Map>,
@@ -103,11 +106,13 @@ impl Balancer {
             (on_ring.changed_at, on_ring.passes_due) = (cx.stamp(), 2);
         }
         if on_ring.planner.is_turn(round, first.id, balance.pace) {
-            let wishes =
-                |&(load, shard): &_| on_ring.planner.wishes(own, load, shard, balance.pace);
-            on_ring.wish = on_ring.loads.largest.filter(wishes);
             // A node that will not move surveys too, since it answers `load` by what it finds.
             let survey = Survey::start(ring, positions);
+            // On a small ring splits often bring a host nothing, and must not use up all of its turns.
+            let moves_first =
+                on_ring.has_wished && survey.is_some() && on_ring.is_settled(ring, positions, cx);
+            on_ring.wish = if moves_first { None } else { on_ring.hot_shard(own, balance.pace) };
+            on_ring.has_wished = on_ring.wish.is_some();
             if survey.as_ref().is_none_or(|survey| survey.next().is_none()) {
                 on_ring.surveyed = None;
             }
@@ -236,7 +241,9 @@ impl Balancer {
         }
         let (count, others) = (indices.len(), turn.others());
         let mut situation = Situation { own, positions: count, others, ..Situation::default() };
-        if let Some(map) = &turn.map {
+        if let (Some(map), Some(balance)) = (&turn.map, cx.config.balance) {
+            let ids = map.peers().iter().map(|peer| peer.id).collect();
+            on_ring.planner.on_layout(map.hosts().len(), ids, balance.pace);
             situation.walked = turn.walked(ring, map, cx);
         } else {
             let arc = |id| load::arc(ring, id, positions, self.meter.flows(), cx);
@@ -250,7 +257,7 @@ impl Balancer {
             }
             // The ring is there, but none of its hosts tells its load.
             None if indices.is_empty() && turn.found_owners() => indices = configured(ring, cx),
-            None => return on_ring.wish_for_relief(&turn, &situation, cx),
+            None => return on_ring.wish_instead(&turn, &situation, cx),
         }
         indices.sort_unstable();
         cx.disk.set_indices(ring, indices);
@@ -277,10 +284,16 @@ impl OnRing {
         Some(listed.as_ref().or(self.surveyed.as_ref())?.changed(|peer| cx.is_own(peer), own))
     }
 
-    /// An overloaded host that has no move left wishes for the largest split that would relieve it.
-    fn wish_for_relief(&mut self, turn: &Turn, situation: &Situation, cx: &Context) {
+    /// The largest shard, if the node wishes to have it split whatever that brings.
+    fn hot_shard(&mut self, own: Standing, pace: Pace) -> Option<(u64, Shard)> {
+        self.loads.largest.filter(|&(load, shard)| self.planner.wishes(own, load, shard, pace))
+    }
+
+    /// With no move on a small ring, wishes for a hot shard's split, or the largest that relieves the node.
+    fn wish_instead(&mut self, turn: &Turn, situation: &Situation, cx: &Context) {
         let (Some(map), Some(balance)) = (&turn.map, cx.config.balance) else { return };
-        if situation.own.load <= situation.own.capacity {
+        self.wish = self.hot_shard(situation.own, balance.pace);
+        if self.wish.is_some() || situation.own.load <= situation.own.capacity {
             return;
         }
         for ((load, shard), shifts) in map.splits(cx) {

@@ -16,7 +16,7 @@ const BAR: f64 = 0.01;
 const FORGIVENESS: u64 = 2048;
 /// Relief has no bar, so a count ends it on false figures: this many turns fit into BAL-5's rounds.
 const MAX_STEPS: u8 = 18;
-/// The steps after these are kept for relief.
+/// After this many steps, or turns on a small ring that keeps changing, a host acts only for relief.
 const FREE_STEPS: u8 = 12;
 
 /// A host's load and capacity on one ring.
@@ -92,6 +92,10 @@ pub struct Planner {
     steps: u8,
     /// The load at its first turn with the arcs that it has.
     steady_load: Option<u64>,
+    /// On a small ring: how many hosts and which positions it had at the last turn, and at how many
+    /// turns those positions were new since `steps` was 0.
+    layout: (usize, Vec<Id>),
+    unrest: u8,
     /// The load when the bars were last looked at.
     former_load: u64,
     /// The ends of the host's arcs, and the rounds until its load counts as settled on them.
@@ -112,7 +116,8 @@ impl Planner {
         // Under steady load the bars stay up for good.
         if round.is_multiple_of(FORGIVENESS) && has_changed(self.former_load, load) {
             self.flips = self.flips.map(|flips| flips / 2);
-            (self.wished, self.steps, self.former_load) = (BTreeMap::new(), 0, load);
+            self.former_load = load;
+            self.start_afresh();
         }
         let changed = pace.rest > 0 && arcs != self.arcs;
         if changed {
@@ -121,6 +126,19 @@ impl Planner {
             self.rest = self.rest.saturating_sub(1);
         }
         changed
+    }
+
+    /// Notes a small ring at a turn. There any host's move changes the load of any other, and figures
+    /// are often stale, so hosts could keep each other moving for small gains.
+    pub(super) fn on_layout(&mut self, hosts: usize, ids: Vec<Id>, pace: Pace) {
+        if pace.rest == 0 || ids == self.layout.1 {
+            return;
+        }
+        (self.unrest, self.steady_load) = (self.unrest.saturating_add(1), None);
+        if hosts != self.layout.0 {
+            self.start_afresh();
+        }
+        self.layout = (hosts, ids);
     }
 
     pub fn is_rested(&self) -> bool {
@@ -154,7 +172,8 @@ impl Planner {
         // No move of the host's own explains such a change, so it cannot keep itself going by this.
         let load = situation.own.load;
         if has_changed(*self.steady_load.get_or_insert(load), load) {
-            (self.wished, self.steps, self.steady_load) = (BTreeMap::new(), 0, Some(load));
+            self.steady_load = Some(load);
+            self.start_afresh();
         }
         let mut best: Option<(f64, Move)> = None;
         for (candidate, shares) in situation.moves() {
@@ -162,7 +181,7 @@ impl Planner {
             let gain = situation.saved(&shares, |load, capacity| cost(load, capacity, mover));
             let flips = candidate.indices().map(|index| self.flips[index]).max().unwrap_or(0);
             // A move that added to the load above capacity could be undone as relief, and so on.
-            let clears = self.steps < FREE_STEPS
+            let clears = self.steps.max(self.unrest) < FREE_STEPS
                 && gain > BAR * 2f64.powi(flips.into())
                 && situation.saved(&shares, |load, capacity| (load - capacity).max(0.0)) >= 0.0;
             let relieves = self.steps < MAX_STEPS && situation.relieves(&shares);
@@ -180,6 +199,10 @@ impl Planner {
             }
         }
         Some(chosen)
+    }
+
+    fn start_afresh(&mut self) {
+        (self.wished, self.steps, self.unrest) = (BTreeMap::new(), 0, 0);
     }
 
     /// Counts a wish, unless the shard cannot be split or has been wished for often enough.

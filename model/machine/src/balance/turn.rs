@@ -42,10 +42,11 @@ impl Turn {
     /// Asks every host about every candidate, since a position may take load from any of them.
     pub(super) fn on_map(ring: Ring, map: Map, cx: &mut Context) -> Self {
         let ids: Vec<Id> = unused(ring, cx).iter().map(|candidate| candidate.id).collect();
-        let others = map.peers().iter().filter(|peer| !cx.is_own(peer));
-        let others: BTreeMap<_, _> = others.map(|peer| (&peer.url, peer.endpoint())).collect();
-        for host in others.into_values() {
-            cx.lanes.put(&Job::Turn(ring), host, LoadRequest { ring, ids: ids.clone() });
+        for host in map.hosts().into_values() {
+            if !cx.is_own(host) {
+                let request = LoadRequest { ring, ids: ids.clone() };
+                cx.lanes.put(&Job::Turn(ring), host.endpoint(), request);
+            }
         }
         Self { map: Some(map), ..Self::default() }
     }
