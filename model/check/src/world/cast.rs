@@ -235,8 +235,6 @@ fn balance(model: &Model, host: HostId, size: u64) -> Option<Balance> {
     let storage = match (change, host) {
         (Change::Move(_), 0) => size * 16 / 15,
         (Change::Raise, 0) => size / 2,
-        // Too small to be given a copy, so the second host keeps the ID that it has.
-        (Change::Move(1), 2) => 2 * size,
         (Change::Move(1), 1) => 64 * size,
         _ => 8 * size,
     };
