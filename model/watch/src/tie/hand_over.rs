@@ -87,7 +87,10 @@ impl HandOver {
 
     fn follow_reply(&mut self, step: &Step, ended: &Ended) -> Result<(), Breach> {
         let (request, peer) = (ended.exchange, &ended.to.url);
-        for (entry, is_ok) in results(ended.request, ended.reply) {
+        let all: Vec<_> = results(ended.request, ended.reply).collect();
+        for (place, &(entry, is_ok)) in all.iter().enumerate() {
+            // A batch may name two versions of one record, for two jobs.
+            let is_last = all[place + 1..].iter().all(|(later, _)| later.id != entry.id);
             let definition = if is_ok { &HEAR } else { &FORGET };
             let has = [version(&step.before.disk.held, entry.id); 2];
             let claim = Claim { definition, entry, has, request: Some(request), peer: Some(peer) };
@@ -98,7 +101,9 @@ impl HandOver {
                 if is_ok && notes.awaits.contains(request) {
                     insert(&mut notes.counts, (peer.clone(), entry.version));
                 }
-                notes.awaits.retain(|other| other != request);
+                if is_last {
+                    notes.awaits.retain(|other| other != request);
+                }
             })?;
         }
         Ok(())
