@@ -111,7 +111,7 @@ class Holder:
 
     def is_doubtful(self, held: Record, version: int) -> bool:
         """Whether the record may be a forgery that hides this version (REC-12)."""
-        return version < held.version and not self.known.knows(held)
+        return version <= held.version and not self.known.knows(held)
 
     async def confirm_again(self) -> None:
         """REC-11. Records share the fate of their key."""

@@ -11,7 +11,9 @@ const LAG: u64 = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Clock {
-    pub(crate) started: Millis,
+    /// The clock at the start, and when it last leapt ahead, as when it was put right.
+    first: Millis,
+    started: Millis,
     /// The last readings that counted, oldest first.
     readings: Vec<Millis>,
     /// When another node last answered, and so agreed with the clock.
@@ -22,16 +24,26 @@ pub(crate) struct Clock {
 
 impl Clock {
     pub(crate) fn new(started: Millis) -> Self {
-        Self { started, readings: Vec::new(), answered: None, last: started }
+        Self { first: started, started, readings: Vec::new(), answered: None, last: started }
     }
 
     pub(crate) fn steady(&self, disk: &dyn Disk) -> Millis {
         let mut all = [0; READINGS];
         if self.readings.len() < READINGS {
-            all.fill(latest(disk).unwrap_or(self.started));
+            all.fill(latest(disk).unwrap_or(self.first));
         }
         all[..self.readings.len()].copy_from_slice(&self.readings);
         *all.select_nth_unstable(READINGS / 2).1
+    }
+
+    /// Everything from before the node's start is dated up to this, even if its clock was behind then.
+    pub(crate) fn started(&self, now: Millis, round: Millis) -> Millis {
+        if now > self.last + CLOCK_SKEW + LAG * round { now } else { self.started }
+    }
+
+    /// Whether the clock and the steady time agree.
+    pub(crate) fn is_near(&self, now: Millis, round: Millis, disk: &dyn Disk) -> bool {
+        now.abs_diff(self.steady(disk)) <= CLOCK_SKEW + LAG * round
     }
 
     /// A time that has surely come, by which things may be deleted.
@@ -42,7 +54,8 @@ impl Clock {
     /// Times above this are misdated.
     pub(crate) fn horizon(&self, now: Millis, round: Millis, disk: &dyn Disk) -> Millis {
         let steady = self.steady(disk);
-        match latest(disk).filter(|_| now + CLOCK_SKEW >= steady) {
+        match latest(disk).filter(|_| now + CLOCK_SKEW >= steady && self.is_near(now, round, disk))
+        {
             Some(latest) => now.max(latest).max(steady + (LAG + 1) * round) + CLOCK_SKEW,
             None => Millis::MAX,
         }
@@ -50,7 +63,7 @@ impl Clock {
 
     pub(crate) fn on_answer(&mut self, now: Millis) {
         // A clock that stands still tells nothing new, so equal situations stay equal states.
-        if now != self.started {
+        if now != self.first {
             self.answered = Some(now);
         }
     }
@@ -64,12 +77,13 @@ impl Clock {
         is_alone: bool,
         disk: &mut dyn Disk,
     ) -> bool {
-        let is_near = now.abs_diff(self.steady(disk)) <= CLOCK_SKEW + LAG * round;
+        self.started = self.started(now, round);
+        let is_near = self.is_near(now, round, disk);
         // Until a steady time is on disk, only the node's own records can show a clock to be behind.
         let is_plausible = latest(disk).is_some() || disk.own_after(now + CLOCK_SKEW).is_empty();
         let answered = self.answered.take();
         let reading = if is_plausible && (is_near || is_alone) { Some(now) } else { answered };
-        self.readings.extend(reading.filter(|&reading| reading != self.started));
+        self.readings.extend(reading.filter(|&reading| reading != self.first));
         if self.readings.len() > READINGS {
             self.readings.remove(0);
         }

@@ -18,6 +18,7 @@ use crate::lanes::{Ended, Lanes};
 use crate::owners::{Holders, Owners};
 
 /// What a job waits for: the answer of Owners, or the end of a request.
+#[expect(clippy::large_enum_variant, reason = "it is passed on, and never kept")]
 pub(crate) enum Progress {
     Found(Holders),
     Ended(Ended),
@@ -101,6 +102,10 @@ impl Context<'_> {
         if self.now + CLOCK_SKEW < steady { steady } else { self.now }
     }
 
+    pub(crate) fn started(&self) -> Millis {
+        self.clock.started(self.now, self.config.parameters.round_ms)
+    }
+
     /// A time that has surely come.
     pub(crate) fn passed(&self) -> Millis {
         self.clock.passed(self.now, self.disk)
@@ -118,7 +123,7 @@ impl Context<'_> {
     /// The number after `last`, for an arrival or an event. Numbers follow the time, so a cursor from
     /// before a restore or a lost disk does not lie ahead of what comes afterwards (HIST-3, API-13).
     pub(crate) fn number_after(&self, last: u64) -> u64 {
-        (last + 1).max(self.clock.started.max(self.clock.steady(self.disk)) * 1000)
+        (last + 1).max(self.started().max(self.clock.steady(self.disk)) * 1000)
     }
 
     /// The lowest version on `ring` that has not expired.

@@ -25,6 +25,8 @@ pub(crate) enum Job {
     Delivery(Domain),
     CatchUp(Tag),
     Recheck,
+    /// A lookup for the sake of any answer, which shows that the clock is right.
+    Clock,
     /// The range that starts at this place.
     Repair(Ring, Place),
     Leave(Ring, Place),
@@ -97,7 +99,7 @@ impl Job {
             Self::Turn(_) => Purpose::Balance,
             Self::Attempt(_) => Purpose::Outbox,
             Self::Delivery(_) => Purpose::Delivery,
-            Self::CatchUp(_) | Self::Recheck => Purpose::CatchingUp,
+            Self::CatchUp(_) | Self::Recheck | Self::Clock => Purpose::CatchingUp,
             Self::Repair(ring, _) => Purpose::Repair(ring),
             Self::Leave(..) => Purpose::Leaving,
             Self::Exchange(..) => Purpose::Splits,

@@ -9,7 +9,7 @@ use tagring_spec::local::{
     Subscriptions, TagsCall,
 };
 use tagring_spec::message::{Mark, Selection};
-use tagring_spec::{Code, Id, PostUri, Problem, Record, Ring, Statement, Tag};
+use tagring_spec::{Code, Id, Millis, PostUri, Problem, Record, Ring, Statement, Tag};
 
 use crate::balance::{Balancer, Standing};
 use crate::context::Context;
@@ -48,7 +48,7 @@ fn state(statement: &Statement, tags: BTreeSet<Tag>, cx: &mut Context) {
         match records::own(statement, &tag, cx).filter(|last| last.statement == *statement) {
             None => records::sign(statement.clone(), tag, cx),
             // The node may have started from a backup, which lacks what it said since (API-12).
-            Some(last) if last.version <= cx.clock.started => {
+            Some(last) if last.version <= cx.started() => {
                 let stored = Retry {
                     copies: cx.config.network.copies,
                     is_relayed: true,
@@ -112,14 +112,10 @@ pub(crate) fn events(query: &EventsQuery, cx: &Context) -> Result<Answer, Proble
     let after = match query.after.as_deref() {
         None => 0,
         Some("now") => last,
-        // One from above the last was issued before a restore, unless it is from the future (API-13).
-        Some(cursor) => {
-            let is_past = |&number: &u64| number < cx.number_after(last);
-            cursor.parse().ok().filter(is_past).ok_or_else(bad_cursor)?
-        }
+        Some(cursor) => event_number(cursor, cx).ok_or_else(bad_cursor)?,
     };
-    let event = |(number, Event { record, uri, .. }): (u64, Event)| local::Event {
-        cursor: number.to_string(),
+    let event = |(number, Event { time, record, uri }): (u64, Event)| local::Event {
+        cursor: format!("{number}-{time}"),
         event: kind(&record),
         tag: record.tag.clone(),
         uri,
@@ -128,8 +124,29 @@ pub(crate) fn events(query: &EventsQuery, cx: &Context) -> Result<Answer, Proble
         origin: record.origin.domain.clone(),
     };
     let events: Vec<_> = cx.disk.events(after, limit).into_iter().map(event).collect();
-    let cursor = events.last().map_or_else(|| last.to_string(), |event| event.cursor.clone());
+    let cursor = match (events.last(), event_time(last, cx)) {
+        (Some(event), _) => event.cursor.clone(),
+        (None, Some(time)) => format!("{last}-{time}"),
+        (None, None) => last.to_string(),
+    };
     Ok(Answer::Events(Events { events, cursor }))
+}
+
+/// Reads a cursor: an event's number and time. One from before a restore lies below what comes after
+/// it, unless a wrong clock has spoilt the numbers. It then names another event, or none yet (API-13).
+fn event_number(cursor: &str, cx: &Context) -> Option<u64> {
+    let (number, time) = match cursor.split_once('-') {
+        Some((number, time)) => (number.parse().ok()?, Some(time.parse().ok()?)),
+        None => (cursor.parse().ok()?, None),
+    };
+    let is_past = number < cx.number_after(cx.disk.last_event());
+    let is_other = || time.is_some() && event_time(number, cx).is_some_and(|own| Some(own) != time);
+    if is_past && !is_other() { Some(number) } else { None }
+}
+
+fn event_time(number: u64, cx: &Context) -> Option<Millis> {
+    let (found, event) = cx.disk.events(number.checked_sub(1)?, 1).pop()?;
+    if found == number { Some(event.time) } else { None }
 }
 
 /// What to ask the holders for. `until` is a mark like any other (HIST-8).

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tagring_spec::confirm::Vetted;
 use tagring_spec::local::{Answer, Call};
 use tagring_spec::message::{Outcome, Reply, Request};
-use tagring_spec::{Code, Endpoint, Millis, NodeRef, Peer, Problem, Ring};
+use tagring_spec::{Code, Endpoint, Id, Millis, NodeRef, Peer, Problem, Ring};
 
 use crate::balance::Balancer;
 use crate::clock::Clock;
@@ -155,6 +155,11 @@ impl Chapters {
                 let is_alone = Ring::ALL.iter().all(|&ring| cx.contacts(ring).is_empty());
                 let round = cx.config.parameters.round_ms;
                 let has_stepped_back = cx.clock.on_round(cx.now, round, is_alone, cx.disk);
+                // A client may have nothing else to ask, and would never learn that time has passed.
+                let is_quiet = cx.config.positions.is_empty() && !cx.awaits(&Job::Clock);
+                if is_quiet && !cx.clock.is_near(cx.now, round, cx.disk) {
+                    cx.owners.find_owners(&Job::Clock, Ring::Storage, &[Id::ZERO]);
+                }
                 records::expire(cx);
                 publishing::mend_dates(has_stepped_back, cx);
                 subscriptions::mend_dates(cx);
@@ -346,7 +351,7 @@ impl Chapters {
             (Job::Delivery(to), Progress::Ended(ended)) => {
                 publishing::on_delivered(to, ended.to, cx)
             }
-            (Job::Delivery(_), Progress::Found(_)) => {}
+            (Job::Delivery(_), Progress::Found(_)) | (Job::Clock, _) => {}
             (Job::CatchUp(tag), news) => self.catch_up.on(tag, news, balancer.allowance(cx), cx),
             (Job::Recheck, news) => self.recheck.on(news, cx),
             (&(Job::Repair(ring, first) | Job::Leave(ring, first)), news) => {

@@ -21,7 +21,7 @@ pub(super) fn falls_silent(t: &Rig, origin: Who) -> Check {
     t.rounds(2)
 }
 
-fn forgery(t: &Rig, record: &Record) -> Record {
+pub(super) fn forgery(t: &Rig, record: &Record) -> Record {
     signed_with(t, record, &other_key())
 }
 
@@ -143,14 +143,22 @@ fn lower_versions(s: &mut Cases) {
                 .citing("REC-8")
         });
     }
+    s.add("forgery/holder/gives-way-at-the-same-version", "REC-12", |t| {
+        let post = knows_the_author(t)?;
+        t.give(&[forgery(t, &post[0])]).citing("REC-7")?;
+        expect("the result of `offer`", vec![Missing], t.offer(&post)?)?;
+        expect("the result of `store`", vec![Taken], t.store(&post)?)?;
+        expect("the node holds the true post", true, t.holds(&post[0])?)
+    });
     s.add("forgery/holder/acknowledges-no-lower-version", "REC-12 STORE-2", |t| {
         t.member(3)?;
         t.down(&[Author]);
         let post = [t.post(&t.tag(), t.now())];
         let forged = [forgery(t, &t.reissue(&post[0], post[0].version + 1000))];
         t.give(&forged).citing("REC-7")?;
-        expect("the result of an `offer` of its own version", vec![Taken], t.offer(&forged)?)
-            .citing("STORE-2")?;
+        expect("the result of an `offer` of its own version", vec![Missing], t.offer(&forged)?)?;
+        expect("the result of a `store` of it", vec![Taken], t.store(&forged)?)
+            .citing("STORE-1")?;
         expect("the result of an `offer` of a lower one", vec![Missing], t.offer(&post)?)?;
         expect("the result of `store`", vec![UNCONFIRMED], t.store(&post)?)?;
         expect("the node holds what it had", true, t.holds(&forged[0])?)

@@ -88,6 +88,14 @@ pub(super) fn cases(s: &mut Cases) {
             stage.has_the_honest_posts(&pages, &stage.honest[3..17])
         });
     }
+    // The honest holders' first page is then one post short, which must not count against them.
+    s.add("padding/beside-a-refused-record-that-the-others-have", "HIST-10 HIST-5", |t| {
+        let stage = Stage::new(t)?;
+        let refused = super::forgeries::forgery(t, &t.post(&stage.tag, stage.top - MINUTE / 2));
+        t.plant(&t.holders(Ring::Storage, &stage.tag)[1..], &[refused]);
+        stage.pad(Posts, Page);
+        stage.has_the_honest_posts(&stage.read(&[("limit", "16")])?, &stage.honest)
+    });
     deferring(s);
 }
 

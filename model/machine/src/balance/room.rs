@@ -45,9 +45,11 @@ impl Room {
     ) -> Result<(), Millis> {
         let end = era(self.ring, record.version);
         if !withdraws(record, held) {
-            let payer = if *is_known { registered(&record.origin.domain) } else { UNKNOWN };
+            // An unknown record may turn out to be its domain's, which must not gain room that way.
+            let unknown = if *is_known { 0 } else { cx.disk.share(self.ring, UNKNOWN) };
+            let share = cx.disk.share(self.ring, registered(&record.origin.domain)).max(unknown);
             // With this, a lone domain fills four fifths of the burst: half of the disk limit.
-            let to_leave_free = cx.disk.share(self.ring, payer) / 4;
+            let to_leave_free = share / 4;
             let ready = self.ready_at(end, record.size() + to_leave_free, cx.now);
             if ready > cx.now {
                 if self.ring == Ring::Storage {

@@ -169,6 +169,7 @@ pub trait Disk {
         });
         all.map(|(tag, kept)| (tag, kept.split)).collect()
     }
+    fn splits_len(&self, ring: Ring) -> u64;
     fn set_split(&mut self, ring: Ring, tag: Id, kept: Option<Kept>);
     /// The indices that a node which balances has chosen, in order.
     fn indices(&self, ring: Ring) -> Vec<u8>;

@@ -220,6 +220,10 @@ impl Disk for MemoryDisk {
         Some((tag, kept))
     }
 
+    fn splits_len(&self, ring: Ring) -> u64 {
+        self.splits.range((ring, Id::ZERO)..=(ring, Id::MAX)).count() as u64
+    }
+
     fn set_split(&mut self, ring: Ring, tag: Id, kept: Option<Kept>) {
         match kept {
             Some(kept) => self.splits.insert((ring, tag), kept),

@@ -67,19 +67,23 @@ impl Pages {
             self.counted().filter(|_| is_flooded).max_by_key(|(_, r)| lone_among(page, r));
 
         if let Some((holder, returned)) = short.or(flooder).filter(|_| may_defer) {
-            let is_flood = usize::from(cursor.lone) + lone_among(&certain, returned) > MAX_LONE;
+            // An honest holder whose page is short must not pay for another's flood.
+            let earlier =
+                if flooder.is_some_and(|(url, _)| url == holder) { cursor.lone } else { 0 };
+            let is_flood = usize::from(earlier) + lone_among(&certain, returned) > MAX_LONE;
             if let Some(last) = returned.last
                 && ends_it(returned)
                 && !is_flood
                 && returned.asked < MAX_ASKED
             {
                 return Next::Ask(holder.clone(), last);
-            } else if is_flood || short.is_some() {
+            } else if (is_flood || short.is_some()) && self.counted().count() > 1 {
                 let holder = holder.clone();
                 if is_flood {
                     cursor.lone = MAX_LONE as u16 + 1;
                 }
-                return self.defer(&holder, limit, cursor, has_copies);
+                self.0.entry(holder).or_default().is_deferred = true;
+                return self.merge(limit, cursor, has_copies);
             }
         }
         if let Some((_, returned)) = flooder {
@@ -88,25 +92,22 @@ impl Pages {
         let before =
             if certain.len() > limit { page.last().map(|&post| post.into()) } else { horizon };
         let next = before.map(|_| Cursor { before, ..cursor });
-        Next::Done(Merged { posts: page.iter().map(|&post| post.clone()).collect(), next })
+        let posts = page.iter().map(|&post| post.clone()).collect();
+        // Nothing is left out of a holder that ends where the page does and has no posts of its own,
+        // as when the reader blocks a run of spam that all have.
+        let is_in_step = |(_, returned): &(&Endpoint, &Returned)| {
+            ends_it(returned) && !returned.records.keys().any(is_lone)
+        };
+        let in_step: Vec<Endpoint> =
+            self.0.iter().filter(is_in_step).map(|(to, _)| to.clone()).collect();
+        in_step
+            .into_iter()
+            .for_each(|holder| self.0.entry(holder).or_default().is_deferred = false);
+        Next::Done(Merged { posts, next })
     }
 
     pub(super) fn records(&self) -> impl Iterator<Item = &Admitted> {
         self.0.values().flat_map(|returned| returned.records.values())
-    }
-
-    fn defer(&mut self, holder: &Endpoint, limit: usize, cursor: Cursor, has_copies: bool) -> Next {
-        if self.counted().count() > 1 {
-            self.0.entry(holder.clone()).or_default().is_deferred = true;
-            return self.merge(limit, cursor, has_copies);
-        }
-        // If all hold the page back, none is held back, as when the reader blocks a run of spam.
-        self.0.values_mut().for_each(|returned| returned.is_deferred = false);
-        let mut merged = self.merge(limit, Cursor { reads_all: true, ..cursor }, has_copies);
-        if let Next::Done(Merged { next: Some(next), .. }) = &mut merged {
-            next.reads_all = false;
-        }
-        merged
     }
 
     fn counted(&self) -> impl Iterator<Item = (&Endpoint, &Returned)> {

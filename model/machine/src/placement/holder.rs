@@ -105,9 +105,7 @@ fn merge(
 fn look_for(ring: Ring, entry: &Entry, cx: &Context) -> Result<Outcome, Code> {
     match records::live(Shelf::Held(ring), entry.id, cx) {
         // It may be a forgery, which is dropped once its origin answers (REC-12).
-        Some(held) if held.version > entry.version && !cx.disk.is_known(entry.id) => {
-            Ok(Outcome::Missing)
-        }
+        Some(_) if !cx.disk.is_known(entry.id) => Ok(Outcome::Missing),
         Some(held) if held.place() == entry.place() && held.version >= entry.version => {
             if cx.blocks(&held) { Err(Code::Blocked) } else { Ok(Outcome::Ok) }
         }

@@ -9,7 +9,7 @@ use tagring_spec::record::lifetime;
 use tagring_spec::{BaseUrl, Code, Endpoint, Millis, Record, Ring};
 
 use crate::context::Context;
-use crate::disk::{Shelf, registered};
+use crate::disk::{Shelf, UNKNOWN, registered};
 use crate::job::Job;
 use crate::lanes::Ended;
 use crate::placement::{Results, store_missing};
@@ -54,19 +54,24 @@ impl Offers {
     /// Reads a holder's results. Returns them, and whether a `store` of what it lacks follows.
     pub(super) fn on_ended(&mut self, ended: &Ended, cx: &mut Context) -> (Results, bool) {
         let (results, shelf) = (Results::of(ended), Shelf::Held(self.ring));
-        let pair =
-            |record: &Record| (ended.to.url.clone(), registered(&record.origin.domain).to_owned());
+        let pair = |record: &Record, cx: &Context| {
+            // A forgery must not keep its victim's own records back.
+            let is_known = cx.disk.is_known(record.id());
+            let payer = if is_known { registered(&record.origin.domain) } else { UNKNOWN };
+            (ended.to.url.clone(), payer.to_owned())
+        };
         for (entry, _) in results.refused.iter().filter(|(_, code)| *code != Code::WrongLevel) {
             if self.unwanted.len() < MAX_UNWANTED {
-                self.unwanted.extend(cx.disk.get(shelf, entry.id).as_ref().map(pair));
+                self.unwanted.extend(cx.disk.get(shelf, entry.id).map(|record| pair(&record, cx)));
             }
         }
         for (&tag, &level) in &results.levels {
             splitting::learn(self.ring, tag, level, cx);
         }
         let missing = results.missing.iter().filter_map(|entry| records::live(shelf, entry.id, cx));
-        let wanted = missing
-            .filter(|record| self.unwanted.is_empty() || !self.unwanted.contains(&pair(record)));
+        let wanted = missing.filter(|record| {
+            self.unwanted.is_empty() || !self.unwanted.contains(&pair(record, cx))
+        });
         let is_storing = store_missing(ended, wanted.collect(), cx);
         (results, is_storing)
     }

@@ -12,9 +12,9 @@ use crate::context::Context;
 /// To how many of its largest split tags a node attends in every round.
 const LARGEST: usize = 4;
 
-/// By ring: the key from which the next of the other tags has its turn.
+/// By ring: the key from which the next tag has its turn, of the smaller ones and of the empty ones.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Attention([Id; 2]);
+pub(crate) struct Attention([[Id; 2]; 2]);
 
 impl Attention {
     /// Chooses among the tags that have a split, or records that a holder has at another level.
@@ -27,18 +27,24 @@ impl Attention {
         }
         let learned = cx.levels.learned.range((ring, Id::ZERO)..=(ring, Id::MAX));
         let learned = learned.map(|(&(_, tag), _)| tag).filter(|&tag| held(ring, tag, cx) > 0);
-        let mut others: BTreeSet<Id> = splits.iter().map(|&(tag, _)| tag).chain(learned).collect();
+        let tags: BTreeSet<Id> = splits.iter().map(|&(tag, _)| tag).chain(learned).collect();
 
         let traffic =
             |tag| if ring == Ring::Relay { balancer.largest_shard(ring, tag, cx) } else { 0 };
-        let weights = others.iter().map(|&tag| (Reverse((traffic(tag), held(ring, tag, cx))), tag));
-        let ranked: BTreeSet<_> = weights.filter(|(weight, _)| weight.0 > (0, 0)).collect();
-        let mut chosen: Vec<Id> = ranked.into_iter().take(LARGEST).map(|(_, tag)| tag).collect();
-        others.retain(|tag| !chosen.contains(tag));
-        let next = &mut self.0[ring as usize];
-        if let Some(&tag) = others.range(*next..).next().or(others.first()) {
-            *next = if others.len() > 1 { tag + Id::ONE } else { Id::ZERO };
-            chosen.push(tag);
+        let mut weights: Vec<_> =
+            tags.iter().map(|&tag| ((traffic(tag), held(ring, tag, cx)), tag)).collect();
+        weights.sort_by_key(|&(weight, tag)| (Reverse(weight), tag));
+        let ranked: Vec<Id> = weights.iter().map(|&(_, tag)| tag).collect();
+        let (used, empty) =
+            ranked.split_at(weights.partition_point(|(weight, _)| *weight > (0, 0)));
+        let (largest, smaller) = used.split_at(used.len().min(LARGEST));
+        let mut chosen = largest.to_vec();
+        // Splits with nothing behind them cost their sender least, so they take turns apart.
+        for (group, next) in [smaller, empty].into_iter().zip(&mut self.0[ring as usize]) {
+            if let Some(&tag) = group.iter().min_by_key(|&&tag| next.distance_to(tag)) {
+                *next = if group.len() > 1 { tag + Id::ONE } else { Id::ZERO };
+                chosen.push(tag);
+            }
         }
 
         cx.levels.resting.retain(|&(on, _)| on != ring);

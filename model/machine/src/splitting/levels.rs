@@ -11,8 +11,9 @@ use crate::disk::Kept;
 
 /// How many levels a node remembers from others' refusals.
 const MAX_LEARNED: usize = 4096;
-/// With this many splits on a ring, a new one takes the place of one whose tag the node has nothing of.
-const MAX_SPLITS: usize = 4096;
+/// With this many splits on a ring, a new one takes the place of the smallest of some others.
+const MAX_SPLITS: u64 = 4096;
+const CANDIDATES: usize = 64;
 
 /// A record, and the shard to whose holders it goes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -79,12 +80,14 @@ pub(super) fn take(ring: Ring, tag: Id, offered: Split, is_decider: bool, cx: &m
 
 /// To refuse the new split instead would let planted ones keep a real one out.
 fn make_room(ring: Ring, new: Id, cx: &mut Context) {
-    let mut tags: Vec<Id> = cx.disk.splits(ring).into_iter().map(|(tag, _)| tag).collect();
-    if tags.len() >= MAX_SPLITS {
-        tags.sort_by_key(|&tag| new.distance_to(tag));
-        if let Some(tag) = tags.into_iter().find(|&tag| held(ring, tag, cx) == 0) {
-            keep(ring, tag, None, cx.now, cx);
-        }
+    if cx.disk.splits_len(ring) < MAX_SPLITS {
+        return;
+    }
+    let from =
+        |first| cx.disk.next_split(ring, first).or_else(|| cx.disk.next_split(ring, Id::ZERO));
+    let next = std::iter::successors(from(new), |&(tag, _)| from(tag + Id::ONE));
+    if let Some((tag, _)) = next.take(CANDIDATES).min_by_key(|&(tag, _)| held(ring, tag, cx)) {
+        keep(ring, tag, None, cx.now, cx);
     }
 }
 

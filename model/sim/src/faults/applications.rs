@@ -30,7 +30,8 @@ impl Applications {
             // A cursor that is refused is no silent skip: the application starts again.
             self.cursors.remove(&host);
             if let Some(Ok(Answer::Events(answer))) = network.ask(host, Call::Events(query)) {
-                let is_all = answer.events.is_empty() || answer.cursor == last.to_string();
+                let is_all =
+                    answer.events.is_empty() || answer.cursor.starts_with(&format!("{last}-"));
                 self.cursors.insert(host, (answer.cursor, if is_all { last } else { 0 }));
                 self.read.extend(
                     answer.events.into_iter().map(|e| (host, e.cursor, e.version, e.uri_hash)),
@@ -43,7 +44,12 @@ impl Applications {
         for (number, event) in network.hosts[host].disk.events(0, usize::MAX) {
             let (record, hash) =
                 (&event.record, event.record.statement.uri_hash().unwrap_or_default());
-            if !self.read.contains(&(host, number.to_string(), record.version, hash)) {
+            if !self.read.contains(&(
+                host,
+                format!("{number}-{}", event.time),
+                record.version,
+                hash,
+            )) {
                 return Err(format!("the application of host {host} has skipped the {record:?}"));
             }
         }

@@ -204,6 +204,10 @@ impl Disk for Database {
         self.query(sql, params![ring as u8, first.to_bytes()], read).pop()
     }
 
+    fn splits_len(&self, ring: Ring) -> u64 {
+        self.integer("SELECT count(*) FROM splits WHERE ring = ?", [ring as u8])
+    }
+
     fn set_split(&mut self, ring: Ring, tag: Id, kept: Option<Kept>) {
         match kept {
             Some(Kept { split, heard }) => self.execute(

@@ -116,7 +116,7 @@ fn readings(disk: &dyn Disk, a: &Record, b: &Record) -> String {
         disk.follows(None, 9),
         disk.events(1, 3),
         disk.contacts(ring),
-        (disk.next_split(ring, key), disk.indices(ring), disk.splits(ring)),
+        (disk.next_split(ring, key), disk.indices(ring), disk.splits(ring), disk.splits_len(ring)),
     );
     let shares = (
         [UNKNOWN, "a.example"].map(|payer| (disk.share(ring, payer), disk.received(payer))),
