@@ -1,4 +1,4 @@
-"""What a node carries on one ring (BAL-1, BAL-2)."""
+"""What a node carries on one ring (BAL-1, BAL-2, BAL-13)."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from ..circle import between, up_to
 from ..forms import Message
 from ..holder import Holder
-from ..identity import Peer
+from ..identity import Peer, Point
 from ..member import Member
 from ..placement import replica_keys
 from ..shards import Shard
+from .survey import Survey, survey
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,16 @@ class Meter:
         return {
             "capacity": self.capacity,
             "load": total(shares),
-            "arcs": [self.arc(shares, new_id) for new_id in request["ids"]],
+            "arcs": await self.arcs(shares, request["ids"]),
             "settled": self.is_settled(),
         }
+
+    async def arcs(self, shares: list[Share], ids: list[str]) -> list[int]:
+        ring = await survey(self.holder.lookups()) if ids and shares else None
+        other = ring.claimant(ids) if ring else None
+        if ring and other and other.node != self.holder.link.me:
+            return [await walked_arc(ring, shares, Point(new_id, other.address)) for new_id in ids]
+        return [self.arc(shares, new_id) for new_id in ids]
 
     def arc(self, shares: list[Share], new_id: str) -> int:
         for position in self.member.joined():
@@ -64,6 +72,17 @@ class Meter:
 
     def is_settled(self) -> bool:
         return self.holder.in_step and self.member.joined() == self.member.positions
+
+
+async def walked_arc(ring: Survey, shares: list[Share], new: Point) -> int:
+    host = ring.network.host
+    lost = [
+        share
+        for share in shares
+        if host(new) not in await ring.holders(share.shard)
+        and host(share.position) not in await ring.holders(share.shard, new)
+    ]
+    return total(lost)
 
 
 def total(shares: list[Share]) -> int:

@@ -1,8 +1,9 @@
 """Choosing positions (BAL-3 to BAL-7).
 
-A node joins where it relieves the most overloaded host. Afterwards it moves only while it is
-overloaded itself: it takes a lighter position, and then gives up the heavier. It never goes back
-to an index, so it comes to rest whatever the others report.
+A node joins where it relieves the most overloaded host. On a small storage ring it then makes any
+move that relieves a host by the walk. Elsewhere it moves only while it is overloaded itself: it
+takes a lighter position, and then gives up the heavier. It never goes back to an index, so it comes
+to rest whatever the others report.
 """
 
 from collections.abc import Callable
@@ -15,6 +16,8 @@ from ..identity import Peer
 from ..ring import Position
 from .levels import Levels
 from .load import Meter, Share, total
+from .relief import ask_all, best_move
+from .survey import survey
 
 # Time for the ring and repair to follow a move. 15 swaps then fit BAL-5 twice.
 PAUSE_ROUNDS = 4
@@ -36,6 +39,8 @@ class Mover:
         self.levels = levels
         self.peer = peer
         self.spent: set[int] = set()
+        # The position that a swap gives up, once the new one has joined.
+        self.leaving: Peer | None = None
         self.rounds = 0
 
     async def run(self) -> None:
@@ -44,7 +49,12 @@ class Mover:
             await self.enter()
         elif self.rounds % PAUSE_ROUNDS == 0 and self.member.joined() == self.member.positions:
             shares = await self.meter.shares()
-            if total(shares) > self.meter.capacity and not await self.levels.wish(shares):
+            is_overloaded = total(shares) > self.meter.capacity
+            if self.leaving:
+                self.leave()
+            elif is_overloaded and await self.levels.wish(shares):
+                return
+            elif not await self.relieve(shares) and is_overloaded:
                 await self.shed(shares)
 
     async def enter(self) -> None:
@@ -59,6 +69,36 @@ class Mover:
         fits = arc <= self.meter.capacity
         return fits, min(arc, excess) if fits else -arc
 
+    async def relieve(self, shares: list[Share]) -> bool:
+        """Makes the best move by the walk, if there is one. Says whether the walk could tell."""
+        own, free = [position.me for position in self.member.positions], self.free()
+        if len(own + free) == 1 or not (ring := await survey(self.meter.holder.lookups())):
+            return False
+        if {peer for peer in ring.positions if peer.node == self.link.me} != set(own):
+            return True  # The ring has yet to follow the last move.
+        # Arcs cost each host a survey, so they are asked for only when they could matter.
+        reports = await ask_all(self.link, ring, [])
+        if reports and any(report["load"] > report["capacity"] for report in reports.values()):
+            reports = await ask_all(self.link, ring, free)
+            if reports and (move := await best_move(ring, reports, shares, own, free)):
+                self.leaving = move.dropped
+                if move.taken:
+                    self.member.take(move.taken.index)
+                else:
+                    self.leave()
+        return reports is not None
+
+    def leave(self) -> None:
+        [position] = [position for position in self.member.positions if position.me == self.leaving]
+        self.leaving = None
+        self.give_up(position)
+
+    def give_up(self, heaviest: Position) -> bool:
+        if may_go := len(self.member.joined()) > 1:  # BAL-3
+            self.spent.add(heaviest.me.index)
+            self.member.give_up(heaviest)
+        return may_go
+
     async def shed(self, shares: list[Share]) -> None:
         def carried(position: Position) -> int:
             return total([share for share in shares if share.position == position.me])
@@ -66,11 +106,7 @@ class Mover:
         heaviest = max(self.member.positions, key=carried)
         load = carried(heaviest)
         heir = next((peer for peer in heaviest.successors if peer.node != self.link.me), None)
-        if not heir or not await self.has_room(heir, load):
-            return
-        if len(self.member.joined()) > 1:  # BAL-3
-            self.spent.add(heaviest.me.index)
-            self.member.give_up(heaviest)
+        if not heir or not await self.has_room(heir, load) or self.give_up(heaviest):
             return
         lighter = [
             (c.report["arcs"][0], c.index)
@@ -86,13 +122,15 @@ class Mover:
         report = await self.link.call(heir.url, "load", ring=self.member.ring, ids=[])
         return not report or (report["settled"] and report["load"] + load <= report["capacity"])
 
+    def free(self) -> list[Peer]:
+        used = self.spent | {position.me.index for position in self.member.positions}
+        return [self.peer(index) for index in range(self.link.network.kappa) if index not in used]
+
     async def candidates(self) -> list[Candidate]:
         lookups, found = self.meter.holder.lookups(), []
-        used = self.spent | {position.me.index for position in self.member.positions}
-        for index in sorted(set(range(self.link.network.kappa)) - used):
+        for peer in self.free():
             with suppress(Refusal):
-                new_id = self.peer(index).id
-                owner = (await lookups.stretch(new_id))[0]
-                report = await self.link.call(owner.url, "load", ring=lookups.ring, ids=[new_id])
-                found.append(Candidate(index, owner, report))
+                owner = (await lookups.stretch(peer.id))[0]
+                report = await self.link.call(owner.url, "load", ring=lookups.ring, ids=[peer.id])
+                found.append(Candidate(peer.index, owner, report))
         return found
