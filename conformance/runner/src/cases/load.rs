@@ -173,4 +173,28 @@ fn arcs(s: &mut Cases) {
         let own = keys.into_iter().filter(|key| key.within(t.id(P(7)), t.id(Node)));
         has_arcs(t, P(7), &own.map(|key| (key, size(&post))).collect::<Vec<_>>())
     });
+    s.add("load/arcs/by-the-walk-on-a-small-ring", "BAL-13", |t| {
+        t.with(|w| w.network.copies = 2);
+        let second = |who| t.candidates_of(who)[1].id;
+        t.lay_out_until(AMPLE, 2, 2, || {
+            // The node follows p2 at either index, so the arcs are the same however it moves.
+            let margin = Id::shifted(3, 251);
+            second(Node).between(t.id(Node), t.id(P(1)))
+                && second(P(1)).between(t.id(P(1)) + margin, t.id(P(2)) - margin)
+        });
+        t.join_anywhere()?;
+        let new = second(P(1));
+        let lost = t.tag_where(|tag| owners(t, Ring::Storage, tag)[..2] == [P(2), P(2)]);
+        let kept = t.tag_where(|tag| Ring::Storage.key(tag).within(new, t.id(P(2))));
+        let (lost, kept) = (posts(t, &lost, 1), posts(t, &kept, 2));
+        t.note("p2 owns both keys of one post, so the walk passes over it and takes the node");
+        t.note("at index 1, p1 would own the first of those keys, and no key of two other posts");
+        t.give(&lost)?;
+        t.give(&kept)?;
+        t.rounds(16)?;
+        let what =
+            "the arcs of p1's IDs: nothing at index 0, which it has, and that post at index 1";
+        t.within(2, what, vec![0, size(&lost)], || Ok(t.load(&[t.id(P(1)), new])?.arcs))
+    })
+    .tick();
 }

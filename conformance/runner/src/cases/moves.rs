@@ -1,6 +1,8 @@
 //! Choosing, keeping and giving up positions.
 
+use super::resting::too_much_for;
 use super::support::*;
+use crate::error::Stop;
 
 /// Enough that four candidate IDs often lie in four arcs.
 const PEERS: usize = 11;
@@ -41,6 +43,24 @@ pub(super) fn cases(s: &mut Cases) {
         t.within(64, "the node has moved, wished or changed a level", true, || {
             Ok(t.kept_indices()? != had || !t.asked(is_wish_or_split).is_empty())
         })
+    })
+    .tick();
+    s.add("move/relieves-a-tiny-host", "BAL-7", |t| {
+        // With one copy the walk ends at the owner, so the peers' arcs are those of BAL-13 too.
+        t.with(|w| w.network.copies = 1);
+        t.lay_out_candidates(AMPLE, 5);
+        t.join_anywhere()?;
+        let had = t.kept_indices()?;
+        let Some(free) = t.candidates().into_iter().find(|own| !had.contains(&own.index)) else {
+            return Err(Stop::Unsupported("the node has taken all of its candidate IDs".into()));
+        };
+        // Only this position would take any of the posts, so no other move relieves the host.
+        let (tiny, all) = (t.scripted_owner(free.id), too_much_for(t, &free));
+        t.plant(&[tiny], &all);
+        t.with(|w| w.party(tiny).capacity = size(&all) / 2);
+        t.note(format!("{tiny:?} is at 200%, and index {} would take all of that", free.index));
+        let what = format!("the node has taken index {}, which relieves {tiny:?}", free.index);
+        t.within(64, &what, true, || Ok(t.kept_indices()?.contains(&free.index)))
     })
     .tick();
     s.add("move/keeps-records-until-they-are-handed-over", "BAL-4 BAL-3 RING-4", |t| {

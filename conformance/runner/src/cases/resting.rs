@@ -47,7 +47,7 @@ pub(super) fn cases(s: &mut Cases) {
 }
 
 /// Posts of about 23,000 bytes that this position would hold, each under a tag of its own.
-fn too_much_for(t: &Rig, own: &Peer) -> Vec<Record> {
+pub(super) fn too_much_for(t: &Rig, own: &Peer) -> Vec<Record> {
     let from = t.with(|w| w.neighbourhood(Ring::Storage, own).predecessor.map_or(own.id, |p| p.id));
     let owned = |tag: &Tag| Ring::Storage.key(tag).within(from, own.id);
     (0..14).map(|_| t.post(&t.tag_where(owned), t.now())).collect()

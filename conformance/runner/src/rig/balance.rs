@@ -27,19 +27,32 @@ impl Rig<'_> {
     /// Gives the node a capacity and four candidate IDs. Each lies well inside the arc of another
     /// of `peers` peers, so each would take a good part of that peer's keys.
     pub(crate) fn lay_out_candidates(&self, capacity: Capacity, peers: usize) {
-        self.declare(capacity);
-        self.with(|w| (w.network.kappa, w.chosen) = (KAPPA, Some(BTreeMap::new())));
         let margin = TURN / (peers as u64 + 1) / 5;
-        for attempt in 0.. {
-            self.with(|w| w.parties.clear());
-            self.lay_out_from(self.with(|w| w.draw(&format!("layout {attempt}")).slot()), peers);
+        self.lay_out_until(capacity, KAPPA, peers, || {
             let clear = |own: &&Peer| {
                 let slots = (1..=peers).map(|n| self.id(Who::Peer(n)).slot());
                 slots.map(|slot| slot.wrapping_sub(own.id.slot())).all(|d| d.min(!d) > margin)
             };
             let candidates = self.candidates();
             let owners = candidates.iter().filter(clear).map(|own| self.scripted_owner(own.id));
-            if owners.collect::<BTreeSet<_>>().len() == usize::from(KAPPA) {
+            owners.collect::<BTreeSet<_>>().len() == usize::from(KAPPA)
+        });
+    }
+
+    /// Gives the node a capacity and `kappa` candidate IDs, and draws layouts until one `fits`.
+    pub(crate) fn lay_out_until(
+        &self,
+        capacity: Capacity,
+        kappa: u8,
+        peers: usize,
+        fits: impl Fn() -> bool,
+    ) {
+        self.declare(capacity);
+        self.with(|w| (w.network.kappa, w.chosen) = (kappa, Some(BTreeMap::new())));
+        for attempt in 0.. {
+            self.with(|w| w.parties.clear());
+            self.lay_out_from(self.with(|w| w.draw(&format!("layout {attempt}")).slot()), peers);
+            if fits() {
                 return;
             }
         }
@@ -47,8 +60,12 @@ impl Rig<'_> {
 
     /// The node's possible positions, by index.
     pub(crate) fn candidates(&self) -> Vec<Peer> {
+        self.candidates_of(Who::Node)
+    }
+
+    pub(crate) fn candidates_of(&self, who: Who) -> Vec<Peer> {
         self.with(|w| {
-            let (node, address) = (&w.parties[&Who::Node].node, w.peer(Who::Node).address);
+            let (node, address) = (&w.parties[&who].node, w.peer(who).address);
             (0..w.network.kappa).flat_map(|i| Peer::derive(node, address, i, &w.network)).collect()
         })
     }
