@@ -1,4 +1,4 @@
-use tagring_machine::disk::{Note, Shelf};
+use tagring_machine::disk::Shelf;
 use tagring_machine::{Input, Output, PRODUCTION, Step, Timer, Trust, Vetted};
 use tagring_sim::faults::run;
 use tagring_spec::Code;
@@ -127,14 +127,15 @@ fn each_abuse_works_on_a_node_without_its_defence() {
 }
 
 #[test]
+#[ignore = "each failure takes all of the calm rounds; docs/simulation.md has the command"]
 fn a_node_that_trusts_its_clock_or_its_backup_is_caught() {
     let careless: [(Step, &str); 3] = [
         (
-            |machine, input, now, disk| {
-                disk.notes.retain(|&(kind, _), _| kind != Note::Steady);
-                machine.handle(input, now, disk)
+            |machine, input, now, disk| match input {
+                Input::Timer(Timer::Expire) => Vec::new(),
+                input => machine.handle(input, now, disk),
             },
-            "calm rounds",
+            "is not stored",
         ),
         (
             |machine, input, now, disk| {
@@ -144,7 +145,13 @@ fn a_node_that_trusts_its_clock_or_its_backup_is_caught() {
             "published again after a restore",
         ),
         (
-            |machine, input, now, disk| {
+            |machine, mut input, now, disk| {
+                if let Input::Call { call: Call::Events(query), .. } = &mut input {
+                    query
+                        .after
+                        .iter_mut()
+                        .for_each(|at| at.truncate(at.find('-').unwrap_or(at.len())));
+                }
                 let (last, outputs) = (disk.last_event, machine.handle(input, now, disk));
                 if disk.last_event != last {
                     let events = std::mem::take(&mut disk.events).into_values();

@@ -56,7 +56,7 @@ fn one_slow_holder_does_not_hold_up_catching_up() {
     network.start(subscriber, 0);
     network.input(subscriber, Input::Timer(Timer::CatchUp));
     network.run_for(MOMENT);
-    assert_eq!(network.hosts[subscriber].disk.last_event(), 128);
+    assert_eq!(network.hosts[subscriber].disk.events.len(), 128);
 
     // The next pass does not wait for the slow holder's part of this one.
     network.hosts[subscriber].side = 1;
@@ -65,7 +65,7 @@ fn one_slow_holder_does_not_hold_up_catching_up() {
     network.hosts[subscriber].side = 0;
     network.input(subscriber, Input::Timer(Timer::CatchUp));
     network.run_for(2 * MOMENT);
-    assert_eq!(network.hosts[subscriber].disk.last_event(), 129);
+    assert_eq!(network.hosts[subscriber].disk.events.len(), 129);
 }
 
 /// How many records a joiner is sent before it has a predecessor, and what lookups that costs in all.

@@ -110,7 +110,7 @@ fn a_node_without_balance_is_not_judged_by_it() {
     let desk = Desk::with_edits("", r#"s/,"balance"//"#);
     let run = desk.test("--filter node/joins-a-ring 'load/arcs/*' 'vector/record_size/*' --json");
     let report = run.json();
-    assert_eq!(run.exits(0).verdicts(), ["pass", "unsupported", "unsupported", "unsupported"]);
+    assert_eq!(run.exits(0).verdicts(), [&["pass"][..], &["unsupported"; 4]].concat());
     assert_eq!(
         [&report["vectors"]["passed"], &report["profiles"]["balance"]],
         [&json!(0), &Value::Null]

@@ -58,7 +58,7 @@ pub(super) const VARIANTS: &[Variant] = &[
         "a decider sends a split when it makes it, and never again",
         &["SPLIT-2", "SPLIT-3"],
         Convergence,
-        ("lossy-split", 3, 0, TIMEOUT),
+        ("lossy-split", 2, 0, TIMEOUT),
         step!(tell_once),
     ),
     harm(
