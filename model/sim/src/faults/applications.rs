@@ -16,6 +16,8 @@ pub(super) struct Applications {
     read: BTreeSet<(usize, String, Millis, Id)>,
     /// The posts that a restored host is to publish again. Its backup has them, and the network their retractions.
     pub(super) repeats: Vec<(usize, PublishCall)>,
+    /// By host: when its application comes back after a restore. By then there are new events to skip.
+    pub(super) away_until: BTreeMap<usize, Millis>,
 }
 
 impl Applications {
@@ -23,7 +25,7 @@ impl Applications {
         for host in network.up() {
             let (after, then) = self.cursors.get(&host).cloned().unzip();
             let last = network.hosts[host].disk.last_event();
-            if then.unwrap_or(0) == last {
+            if then.unwrap_or(0) == last || self.away_until.get(&host) > Some(&network.now()) {
                 continue;
             }
             let query = EventsQuery { after, ..EventsQuery::default() };

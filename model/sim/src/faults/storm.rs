@@ -244,6 +244,8 @@ impl Storm {
                         self.network.start(host, 0);
                         self.ledger.lose(&self.network, host, false);
                         self.ledger.applications.repeats.push((host, post));
+                        let back = self.network.now() + 12 * self.population.parameters.round_ms;
+                        self.ledger.applications.away_until.insert(host, back);
                     }
                 }
             }
