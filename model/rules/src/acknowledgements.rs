@@ -70,6 +70,8 @@ impl Acknowledgements {
                         asked.to.url != seen.setup.node.url && !asked.overtaken.contains(&entry.id);
                     *self.given.entry((entry, net)).or_default() |= is_fresh;
                 }
+                // This may answer repair, while the host has failed for the node's own attempt.
+                Outcome::Refused(Code::Full) if seen.before.disk.held.contains_key(&entry.id) => {}
                 Outcome::Refused(Code::Full) => drop(self.full.insert((entry.id, net))),
                 Outcome::Refused(_) => has_failed = true,
                 Outcome::Missing => {}

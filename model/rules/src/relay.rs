@@ -109,7 +109,9 @@ impl Relay {
                         );
                     }
                     // Lookups that find no holder end in a failure, or at their limit.
-                    let found_none = matches!(seen.heard, Some((_, None))) || walks.are_many();
+                    let found_none = matches!(seen.heard, Some((_, None)))
+                        || walks.has_failed
+                        || walks.are_many();
                     if found_none && matches!(passing.holders, Holders::Unsent(_)) {
                         passing.holders = Holders::Judged;
                     }

@@ -28,7 +28,7 @@ pub(crate) struct Walks {
     /// The positions that failed when a lookup asked for their neighbours.
     silent: BTreeSet<(Ring, Id)>,
     /// Whether any request of a lookup has failed, so that a whole lookup may have.
-    has_failed: bool,
+    pub(crate) has_failed: bool,
 }
 
 /// A position, followed by its successors.

@@ -8,12 +8,12 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use tagring_machine::disk::MemoryDisk;
 use tagring_machine::{
-    Caller, Config, Disk, Input, Machine, Output, Purpose, Step, Ticket, Timer, Trust, Vetted,
+    Caller, Config, Input, Machine, Output, Purpose, Step, Ticket, Timer, Trust, Vetted,
 };
 use tagring_spec::limits::{CLOCK_SKEW, LEAVE_TIMEOUT};
 use tagring_spec::local::{Answer, Call};
 use tagring_spec::message::{Operation, Reply, Request};
-use tagring_spec::{Endpoint, Millis, Problem};
+use tagring_spec::{Endpoint, Millis, Problem, Record};
 use tagring_watch::{Breach, Hosts, Judge, Rule, Watch};
 
 use crate::Dice;
@@ -71,7 +71,7 @@ pub struct Host {
     /// By how much more it is wrong for now. Peers then refuse its requests, and it theirs.
     pub jump: i64,
     /// The rules suppose a clock that was never wrong. So it is held only to the tie until then, and while
-    /// it has yet to mend a record of that time.
+    /// it has a record that is dated in the future.
     pub excused_until: Millis,
     /// An operation that it is slow to answer, and by how much.
     pub slow: Option<(Operation, Millis)>,
@@ -311,11 +311,16 @@ impl Network {
         let outputs = if self.judged && self.breach.is_none() {
             let new = || (Watch::new(machine, disk), Judge::default()).into();
             let (watch, judge) = &mut **watch.get_or_insert_with(new);
-            let has_misdated = || !disk.own_after(now + CLOCK_SKEW).is_empty();
+            let is_ahead = |record: &Record| record.version > now + CLOCK_SKEW;
+            let has_misdated = || disk.records.values().any(|(_, record)| is_ahead(record));
             let is_excused = self.now < *excused_until || *excused_until > 0 && has_misdated();
             let (outputs, breaches) = watch.step(judge, self.step, machine, input, now, disk);
-            let counts = |breach: &Breach| {
-                !is_excused || matches!(breach.rule, Rule::RingProof | Rule::HandOverProof)
+            let counts = |breach: &Breach| match breach.rule {
+                Rule::RingProof | Rule::HandOverProof => true,
+                Rule::EventOnce if disk.events.values().any(|event| is_ahead(&event.record)) => {
+                    false
+                }
+                _ => !is_excused,
             };
             self.breach = breaches.into_iter().find(counts).map(|breach| (host, breach));
             outputs
