@@ -109,8 +109,9 @@ impl Relay {
                         );
                     }
                     // Lookups that find no holder end in a failure, or at their limit.
+                    // In a batch, the reply may then still wait for the holders of another record.
                     let found_none = matches!(seen.heard, Some((_, None)))
-                        || walks.has_failed
+                        || walks.has_failed && publish.records.len() > 1
                         || walks.are_many();
                     if found_none && matches!(passing.holders, Holders::Unsent(_)) {
                         passing.holders = Holders::Judged;

@@ -166,10 +166,10 @@ def test_a_client_behind_a_cdn_publishes_for_a_host_and_changes_its_key(
         ("n1.example", "n1.example", ":9", "bad_identity"),
         ("n1.example", "n1.example", "/none", "bad_identity"),
         ("blog.example", "blog.example", "", "bad_identity"),
-        ("down.example", "down.example", "", "ok"),
-        ("down.example", "forger.example", "", "ok"),
-        ("gone.example", "gone.example", "", "ok"),
-        ("gone.example", "forger.example", "", "ok"),
+        ("down.example", "down.example", "", "unconfirmed"),
+        ("down.example", "forger.example", "", "unconfirmed"),
+        ("gone.example", "gone.example", "", "unconfirmed"),
+        ("gone.example", "forger.example", "", "unconfirmed"),
     ]:
         records = {"records": [forger.post(f"https://{host}/4", "news", origin, rest)]}
         assert forger.ask("client.example", "deliver", records)["results"] == [result], origin
