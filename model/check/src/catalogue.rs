@@ -235,16 +235,6 @@ pub const MODELS: &[Model] = &[
         Data { scripts: [&[], &[Page]], ..PAGING },
         ring("paging-join", "a reader pages while the posts move to a joiner", 2, 1, NONE),
     ),
-    data(
-        Data { prelude: &[], scripts: [&[Publish(0), Publish(1)], &[Page]], ..PAGING },
-        ring(
-            "paging-new",
-            "a reader pages while each holder lacks another post",
-            2,
-            0,
-            Faults { timeouts: 2, ..NONE },
-        ),
-    ),
     everything(ring(
         "everything",
         "both rings, with a subscriber, a post and its retraction",
@@ -258,10 +248,6 @@ pub const MODELS: &[Model] = &[
         ring("two-ids", "a host adds an ID around a publish, and then owns both keys", 3, 0, CRASH),
     ),
     splitting(Change::Raise, ring("split", "a tag splits around a publish", 3, 0, CRASH)),
-    splitting(
-        Change::Raise,
-        ring("lossy-split", "a tag splits, and a request is lost", 3, 0, TIMEOUT),
-    ),
     splitting(Change::Lower, ring("merge", "a tag's shards merge around a publish", 3, 0, CRASH)),
     splitting(
         Change::Lower,
@@ -274,6 +260,20 @@ pub const MODELS: &[Model] = &[
     long(ring("long-joins", "six-joins with three successors", 4, 2, CRASH)),
     long(ring("long-crashes", "six-crashes with three successors", 5, 1, crashes(2))),
     long(ring("half-crash", "any three of six members crash", 6, 0, crashes(3))),
+    deep(data(
+        Data { prelude: &[], scripts: [&[Publish(0), Publish(1)], &[Page]], ..PAGING },
+        ring(
+            "paging-new",
+            "a reader pages while each holder lacks another post",
+            2,
+            0,
+            Faults { timeouts: 2, ..NONE },
+        ),
+    )),
+    deep(splitting(
+        Change::Raise,
+        ring("lossy-split", "a tag splits, and a request is lost", 3, 0, TIMEOUT),
+    )),
     deep(publishing(ring("lossy-replicas", "replicas over a bad link", 3, 1, LOSSY_CRASH))),
     deep(publishing(ring("four-leave", "leave with a third member", 3, 1, LEAVE))),
     deep(publishing(ring("four-partition", "partition with a fourth member", 4, 0, PARTITION))),
