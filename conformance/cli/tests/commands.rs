@@ -73,7 +73,7 @@ fn check_stops_before_memory_runs_out() {
 
 #[test]
 fn a_shard_is_a_part_of_the_tier() {
-    let (status, report) = json("check --shard 32/32");
+    let (status, report) = json("check --shard 30/30");
     assert_eq!((status, report["models"].as_array().map(Vec::len)), (0, Some(1)));
     for part in ["0/4", "5/4", "4", "1/99"] {
         assert_eq!(run(&format!("check --shard {part}")).0, 2);
