@@ -104,6 +104,35 @@ impl Net {
     }
 }
 
+/// How much of an address makes a net, and how much a zone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Grain {
+    pub prefix_bits: u8,
+    pub zone_bits: u8,
+}
+
+impl Grain {
+    /// Each net is its own zone.
+    pub fn of_nets(prefix_bits: u8) -> Self {
+        Self { prefix_bits, zone_bits: prefix_bits }
+    }
+
+    pub fn net(self, address: IpAddr) -> Net {
+        Net::masked(address, self.prefix_bits)
+    }
+
+    /// A zone is named by its first net.
+    pub fn zone(self, address: IpAddr) -> Net {
+        match address.to_canonical() {
+            IpAddr::V4(v4) => {
+                let rest = u32::MAX.checked_shr(self.zone_bits.saturating_sub(12).into());
+                self.net(IpAddr::V4((v4.to_bits() & !rest.unwrap_or(0)).into()))
+            }
+            v6 => Net::masked(v6, self.zone_bits),
+        }
+    }
+}
+
 impl fmt::Display for Net {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&hex::encode(self.0))
@@ -227,13 +256,14 @@ pub enum Profile {
     Relay,
     Storage,
     Balance,
+    Roster,
 }
 
 crate::text::json_names!(Profile);
 
 impl Profile {
-    pub const ALL: [Self; 5] =
-        [Self::Client, Self::Ring, Self::Relay, Self::Storage, Self::Balance];
+    pub const ALL: [Self; 6] =
+        [Self::Client, Self::Ring, Self::Relay, Self::Storage, Self::Balance, Self::Roster];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -242,6 +272,7 @@ impl Profile {
             Self::Relay => "relay",
             Self::Storage => "storage",
             Self::Balance => "balance",
+            Self::Roster => "roster",
         }
     }
 }
@@ -276,24 +307,22 @@ pub struct NodeDocument {
 }
 
 impl NodeDocument {
-    /// The document of a node that has positions at `address` on `rings` (ID-4). It lists no former
-    /// keys yet.
+    /// The document of a node that has positions at `address` on `rings`, and runs these `optional`
+    /// profiles (ID-4). It lists no former keys yet.
     pub fn new(
         node: NodeRef,
         key: PublicKey,
         network: Network,
         address: Option<IpAddr>,
         rings: &[Ring],
-        balances: bool,
+        optional: &[Profile],
     ) -> Self {
         let mut profiles = vec![Profile::Client];
         if !rings.is_empty() {
             profiles.push(Profile::Ring);
             profiles.extend(rings.iter().map(|&ring| Profile::from(ring)));
-            if balances {
-                profiles.push(Profile::Balance);
-            }
         }
+        profiles.extend(optional);
         Self {
             domain: node.domain,
             url: node.url,

@@ -13,7 +13,9 @@ pub const CLOCK_SKEW: Millis = 300_000;
 /// How long a node keeps an event for its application.
 pub const EVENT_RETENTION: Millis = 30 * DAY;
 /// How long a node may reuse a node document or a delegation.
-pub const DOCUMENT_REUSE: Millis = 60 * 60 * 1000;
+pub const DOCUMENT_REUSE: Millis = DAY;
+/// How long a roster's entry lives after its version.
+pub const ENTRY_LIFETIME: Millis = 14 * DAY;
 
 /// How long a node that leaves tries to pass its records on.
 pub const LEAVE_TIMEOUT: Millis = 10_000;
@@ -40,7 +42,9 @@ pub const MAX_KAPPA: usize = 16;
 pub const MIN_DISK_LIMIT: u64 = 256 << 10;
 /// Addresses in a `without` list.
 pub const MAX_WITHOUT: usize = 3;
-/// Positions in a referral's `closer`, and in its `hints`.
+/// Entries in all receipts of one reply.
+pub const MAX_RECEIPTED: usize = 4 * MAX_BATCH;
+/// Positions in a referral's `closer`.
 pub const MAX_CLOSER: usize = 32;
 /// Positions in a successor list.
 pub const MAX_SUCCESSORS: usize = 512;

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::{or_empty, quoted};
-use crate::{BaseUrl, Code, Domain, Endpoint, Id, Millis, Net, NodeRef, PostUri, Problem};
+use crate::{BaseUrl, Code, Domain, Endpoint, Grain, Id, Millis, Net, NodeRef, PostUri, Problem};
 
 /// How nodes reach and trust one another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -31,6 +31,10 @@ pub struct Network {
     pub kind: NetworkKind,
     /// 48 or 64: how much of an IPv6 address makes a net.
     pub prefix_bits: u8,
+    /// How much of an IPv6 address makes a zone. By default 28, and on a local network `prefix_bits`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 20, max = 64))]
+    pub zone_bits: Option<u8>,
     /// How many candidate IDs a node has.
     #[schemars(range(min = 1, max = 16))]
     pub kappa: u8,
@@ -50,6 +54,7 @@ impl Network {
             name: name.to_owned(),
             kind: NetworkKind::Local,
             prefix_bits: 48,
+            zone_bits: None,
             kappa: 16,
             copies: 4,
             delegations: BTreeMap::new(),
@@ -67,6 +72,12 @@ impl Network {
             format!("the network name {} is not 1 to 64 of a-z, 0-9, . and -", quoted(&self.name))
         } else if !matches!(self.prefix_bits, 48 | 64) {
             format!("prefix_bits is {}; it must be 48 or 64", self.prefix_bits)
+        } else if !(20..=self.prefix_bits).contains(&self.grain().zone_bits) {
+            format!(
+                "zone_bits is {}; it must be 20 to {}",
+                self.grain().zone_bits,
+                self.prefix_bits
+            )
         } else if !(1..=16).contains(&self.kappa) {
             format!("kappa is {}; it must be 1 to 16", self.kappa)
         } else if !(1..=4).contains(&self.copies) {
@@ -90,6 +101,11 @@ impl Network {
     /// The net of an address that has been checked.
     pub fn net(&self, address: IpAddr) -> Net {
         Net::masked(address, self.prefix_bits)
+    }
+
+    pub fn grain(&self) -> Grain {
+        let usual = if self.is_public() { 28 } else { self.prefix_bits };
+        Grain { prefix_bits: self.prefix_bits, zone_bits: self.zone_bits.unwrap_or(usual) }
     }
 
     /// Checks that a node's URL is one that this kind of network dials (NET-1).
@@ -176,7 +192,7 @@ pub struct Parameters {
 
 impl Default for Parameters {
     fn default() -> Self {
-        Self { round_ms: 30_000, timeout_ms: 5_000, successors: 8, routes: 3 }
+        Self { round_ms: 300_000, timeout_ms: 5_000, successors: 8, routes: 3 }
     }
 }
 

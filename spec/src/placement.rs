@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Id, Net, Peer, Shard, Tag};
+use crate::{Grain, Id, Net, Peer, Shard, Tag};
 
 /// One of the two independent rings.
 #[derive(
@@ -71,22 +71,25 @@ impl Position for Peer {
     }
 }
 
-/// Takes from each walk, in order, its first position on a host not yet chosen (PLACE-2).
+/// Takes from each walk, in order, its first position in a zone not yet taken, or else its first on
+/// a host not yet taken (PLACE-2).
 ///
 /// Walk `q` lists positions clockwise from `key(q)`. Hosts in `without` are passed over.
 pub fn choose_holders<'a, P: Position + 'a>(
     walks: impl IntoIterator<Item = impl IntoIterator<Item = &'a P>>,
     without: &[IpAddr],
-    prefix_bits: u8,
+    grain: Grain,
 ) -> Vec<P> {
-    let net = |address| Net::masked(address, prefix_bits);
-    let mut passed: Vec<Net> = without.iter().copied().map(net).collect();
-    let mut holders = Vec::new();
+    let mut passed: Vec<Net> = without.iter().map(|&address| grain.net(address)).collect();
+    let mut holders: Vec<P> = Vec::new();
     for walk in walks {
-        if let Some(holder) = walk.into_iter().find(|p| !passed.contains(&net(p.address()))) {
-            passed.push(net(holder.address()));
-            holders.push(holder.clone());
-        }
+        let mut free = walk.into_iter().filter(|p| !passed.contains(&grain.net(p.address())));
+        let Some(first) = free.next() else { continue };
+        let is_apart =
+            |p: &&P| holders.iter().all(|h| grain.zone(h.address()) != grain.zone(p.address()));
+        let holder = std::iter::once(first).chain(free).find(is_apart).unwrap_or(first);
+        passed.push(grain.net(holder.address()));
+        holders.push(holder.clone());
     }
     holders
 }
@@ -97,14 +100,14 @@ pub fn holders<P: Position>(
     positions: &[P],
     without: &[IpAddr],
     copies: u8,
-    prefix_bits: u8,
+    grain: Grain,
 ) -> Vec<P> {
     let walks = replica_keys(key).into_iter().take(copies.into()).map(|key| {
         let mut walk: Vec<&P> = positions.iter().collect();
         walk.sort_by_key(|p| key.distance_to(p.id()));
         walk
     });
-    choose_holders(walks, without, prefix_bits)
+    choose_holders(walks, without, grain)
 }
 
 /// The successor list of `own`, from a successor followed by that successor's list (RING-2).

@@ -21,6 +21,7 @@ chapters!(
     "requests.md",
     "ring.md",
     "lookup.md",
+    "roster.md",
     "records.md",
     "clocks.md",
     "placement.md",

@@ -148,6 +148,14 @@ pub(crate) fn from_hex<const N: usize>(text: &str, what: &str) -> Result<[u8; N]
     Ok(bytes)
 }
 
+/// An address in a signed text, where it may have only one form.
+pub(crate) fn address_in_hex(address: std::net::IpAddr) -> String {
+    match address {
+        std::net::IpAddr::V4(v4) => hex::encode(v4.to_ipv6_mapped().octets()),
+        std::net::IpAddr::V6(v6) => hex::encode(v6.octets()),
+    }
+}
+
 /// Quotes untrusted text for a message: escaped, and cut to a length that stays readable.
 pub(crate) fn quoted(text: &str) -> String {
     match text.char_indices().nth(80) {

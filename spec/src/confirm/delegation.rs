@@ -17,7 +17,7 @@ pub fn url(host: &str) -> String {
 }
 
 /// The host that has to be asked about a record, if any. A local network has a constant instead.
-pub(super) fn host<'a>(record: &'a Record, network: &Network) -> Option<&'a str> {
+pub fn host<'a>(record: &'a Record, network: &Network) -> Option<&'a str> {
     match &record.statement {
         Statement::Post { uri } if network.is_public() => {
             Some(uri.host()).filter(|&host| host != record.origin.domain.as_str())

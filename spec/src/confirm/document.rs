@@ -84,21 +84,25 @@ pub fn reuse_for(is_confirmed: bool, round_ms: Millis) -> Millis {
     if is_confirmed { DOCUMENT_REUSE } else { round_ms }
 }
 
-/// Confirms a key, and returns the document that does so.
+/// Confirms a key, and returns the node's address, if it has one.
 pub(super) async fn key(
     sources: &impl Sources,
     node: &NodeRef,
     key: PublicKey,
     purpose: Purpose,
-) -> Result<Arc<NodeDocument>, Problem> {
+) -> Result<Option<IpAddr>, Problem> {
     let (own, network) = (sources.own(), &sources.own().network);
     let judge = |reading: &Reading| match purpose {
-        Purpose::Peer => of_sender(reading, node, key, network),
-        _ => of_origin(reading, node, key, network),
+        Purpose::Peer => Ok(of_sender(reading, node, key, network)?.address),
+        _ => Ok::<_, Problem>(of_origin(reading, node, key, network)?.address),
     };
     check_pin(sources, node)?;
     if node.url == own.url {
         return judge(&Reading::of(own, node, network));
+    }
+    let entry = sources.entry(&node.domain).filter(|entry| entry.url == node.url);
+    if let Some(entry) = entry.as_ref().filter(|entry| entry.key == key) {
+        return Ok(Some(entry.address));
     }
     let keeps = |reading: &Reading| match (judge(reading).map_err(|p| p.code), reading) {
         // A node that sends requests is up, and may just have had its constants mended.
@@ -106,6 +110,10 @@ pub(super) async fn key(
             if purpose == Purpose::Peer =>
         {
             0
+        }
+        // The entry shows that the key has changed since the copy was made.
+        (_, Reading::Document(copy)) if entry.as_ref().is_some_and(|e| e.key != copy.key) => {
+            sources.round_ms()
         }
         (outcome, _) => reuse_for(outcome.is_ok(), sources.round_ms()),
     };
@@ -119,7 +127,7 @@ pub(super) async fn key(
 }
 
 /// A request counts only under the sender's current key (SIG-6).
-fn of_sender(
+pub(super) fn of_sender(
     reading: &Reading,
     node: &NodeRef,
     key: PublicKey,
@@ -166,7 +174,7 @@ fn unknown_key(node: &NodeRef, key: PublicKey) -> Problem {
 }
 
 /// On a local network nothing else ties a domain to a URL (NET-2). On a public one TLS does.
-fn check_pin(sources: &impl Sources, node: &NodeRef) -> Result<(), Problem> {
+pub(super) fn check_pin(sources: &impl Sources, node: &NodeRef) -> Result<(), Problem> {
     let own = sources.own();
     let pinned = if own.network.is_public() {
         None

@@ -1,7 +1,7 @@
 //! The checks of a whole message, in their order.
 
-use super::{Purpose, Sources, Vetted, peers, records};
-use crate::message::{Operation, Reply, Request};
+use super::{Purpose, Sources, Trust, Vetted, members, peers, records};
+use crate::message::{Operation, Reply, Request, RosterRequest};
 use crate::signature::{Headers, SignatureParameters};
 use crate::{Code, Endpoint, Millis, NodeRef, Problem, PublicKey};
 
@@ -32,14 +32,14 @@ pub async fn request(
     message: Request,
     accept: impl FnOnce() -> Result<(), Problem>,
 ) -> Result<Vetted<Request>, Problem> {
-    let sender = peers::sender(sources, from, key).await?;
+    let address = peers::sender(sources, from, key).await?;
     // Only now, so that a stranger cannot fill the memory of nonces (SIG-5).
     accept()?;
     // Only now, so that no stranger and no replay has this node dial an address or ask an origin.
     if let Request::Notify(notify) = &message {
-        peers::notifier(sources, &notify.peer, &sender).await?;
+        peers::notifier(sources, &notify.peer, address).await?;
     }
-    let trust = records(sources, message.records(), Purpose::RecordInRequest).await?;
+    let trust = trust(sources, &message, Purpose::RecordInRequest).await?;
     Ok(Vetted { message, trust })
 }
 
@@ -59,8 +59,21 @@ pub async fn own_request(
     if !is_relabelled && !peers::is_receiver(&own.endpoint(), to) {
         return Err(Code::BadIdentity.because("this node is not at that address"));
     }
-    let trust = records(sources, message.records(), Purpose::RecordWanted).await?;
+    let trust = trust(sources, &message, Purpose::RecordWanted).await?;
     Ok(Vetted { message, trust })
+}
+
+async fn trust(
+    sources: &impl Sources,
+    request: &Request,
+    purpose: Purpose,
+) -> Result<Vec<Trust>, Problem> {
+    match request {
+        Request::Roster(RosterRequest { entry: Some(entry), .. }) => {
+            Ok(vec![members::entry(sources, entry).await])
+        }
+        _ => records(sources, request.records(), purpose).await,
+    }
 }
 
 /// Checks a valid reply to `operation`. After an error, the request has failed.
@@ -72,6 +85,10 @@ pub async fn reply(
     // Only this list is adopted. Any other peer is asked before it enters a table.
     if let (Operation::Notify, Reply::Neighbourhood(view)) = (operation, &mut message) {
         peers::successors(sources, &mut view.successors).await;
+    }
+    // A relay only passes receipts on.
+    if let (Operation::Publish, Reply::Results(results)) = (operation, &mut message) {
+        members::receipts(sources, &mut results.receipts).await;
     }
     let trust = records(sources, message.records(), Purpose::RecordWanted).await?;
     Ok(Vetted { message, trust })

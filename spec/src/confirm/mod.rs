@@ -9,6 +9,7 @@
 
 pub mod delegation;
 mod document;
+mod members;
 mod message;
 mod peers;
 mod records;
@@ -23,7 +24,7 @@ pub use message::{own_request, receive, reply, request};
 pub use peers::{is_receiver, sender, successors};
 pub use records::records;
 
-use crate::{BaseUrl, Code, Domain, Millis, NodeDocument, NodeRef, Problem, Record};
+use crate::{BaseUrl, Code, Domain, Millis, NodeDocument, NodeRef, Problem, Record, RosterEntry};
 
 /// What a driver can find out. It decides nothing.
 ///
@@ -52,6 +53,9 @@ pub trait Sources {
         purpose: Purpose,
         keeps: impl Fn(&Result<(), Code>) -> Millis,
     ) -> impl Future<Output = Result<Result<(), Code>, Problem>>;
+
+    /// The live entry that the node's roster has for a domain.
+    fn entry(&self, domain: &Domain) -> Option<Arc<RosterEntry>>;
 
     /// As [`Record::verify`].
     fn verify(&self, record: &Record) -> Result<(), Problem>;
@@ -112,7 +116,7 @@ pub enum Trust {
     Refused(Code),
 }
 
-/// A message, with the trust in each of its records.
+/// A message, with the trust in each of its records, or in the entry of a `roster` request.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Vetted<T> {
     pub message: T,

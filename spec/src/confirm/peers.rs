@@ -1,30 +1,30 @@
 //! Whether senders and peers are who and where they say.
 
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use futures_util::future::join_all;
 
 use super::{Purpose, Reading, Sources, document, reuse_for};
 use crate::limits::MAX_HEARSAY;
-use crate::{Code, Endpoint, Millis, NodeDocument, NodeRef, Peer, Problem, PublicKey};
+use crate::{Code, Endpoint, Millis, NodeRef, Peer, Problem, PublicKey};
 
-/// Confirms the key that signed a request (SIG-6), and returns the sender's document.
+/// Confirms the key that signed a request (SIG-6), and returns the sender's address, if it has one.
 pub async fn sender(
     sources: &impl Sources,
     from: &NodeRef,
     key: PublicKey,
-) -> Result<Arc<NodeDocument>, Problem> {
+) -> Result<Option<IpAddr>, Problem> {
     document::key(sources, from, key, Purpose::Peer).await
 }
 
-/// Checks the address of the peer in a `notify`, whose sender has this document (ID-3, PUBLIC-3).
+/// Checks the address of the peer in a `notify`, whose sender is known at this one (ID-3, PUBLIC-3).
 pub(super) async fn notifier(
     sources: &impl Sources,
     peer: &Peer,
-    sender: &NodeDocument,
+    sender: Option<IpAddr>,
 ) -> Result<(), Problem> {
-    if !sources.own().network.is_public() && sender.is_at(peer.address) {
+    let is_there = sender.map(|at| at.to_canonical()) == Some(peer.address.to_canonical());
+    if is_there && !sources.own().network.is_public() {
         return Ok(());
     }
     // It is up, and may just have moved, so no copy that speaks against it counts (ID-5).
@@ -74,6 +74,8 @@ async fn at_address(
     let own = sources.own();
     if node.url == own.url {
         return judge(&Reading::of(own, node, &own.network));
+    } else if sources.entry(&node.domain).is_some_and(|entry| entry.places(node, address)) {
+        return Ok(());
     }
     let keeps = |reading: &Reading| reuse_for(judge(reading).is_ok(), failure_keeps);
     // On a local network an address is only a label, and the URL is dialled.

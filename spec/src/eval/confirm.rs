@@ -14,6 +14,7 @@ use crate::message::Operation;
 use crate::signature::{Headers, ReplayGuard};
 use crate::{
     BaseUrl, Code, Domain, Endpoint, Millis, NodeDocument, NodeRef, Peer, Problem, Record,
+    RosterEntry,
 };
 
 pub(super) fn receive(input: &Value) -> Result<Value, Problem> {
@@ -117,6 +118,10 @@ impl Sources for Given {
     ) -> Result<Result<(), Code>, Problem> {
         let answer = self.get(&delegation::url(host), None);
         Ok(delegation::judge(answer, host, origin).map_err(|problem| problem.code))
+    }
+
+    fn entry(&self, _: &Domain) -> Option<Arc<RosterEntry>> {
+        None
     }
 
     fn verify(&self, record: &Record) -> Result<(), Problem> {

@@ -15,8 +15,8 @@ use crate::message::{Operation, Request};
 use crate::placement::{self, Position};
 use crate::signature::Headers;
 use crate::{
-    Blocks, Code, Domain, Id, Net, Network, NodeRef, PostUri, Problem, Record, Ring, Shard, Split,
-    Statement, Tag,
+    Blocks, Code, Domain, Grain, Id, Net, Network, NodeRef, PostUri, Problem, Receipt, Record,
+    Ring, RosterEntry, Shard, Split, Statement, Tag,
 };
 
 type Function = fn(&Value) -> Result<Value, Problem>;
@@ -43,6 +43,8 @@ pub const FUNCTIONS: &[(&str, Function)] = &[
     ("verify_request", verify_request),
     ("check_request", check_request),
     ("check_reply", check_reply),
+    ("sign_receipt", sign_receipt),
+    ("sign_entry", sign_entry),
     ("may_dial", may_dial),
     ("receive", confirm::receive),
     ("confirm_record", confirm::confirm_record),
@@ -52,8 +54,15 @@ pub const FUNCTIONS: &[(&str, Function)] = &[
 ];
 
 /// The functions that an adapter may lack and still earn a profile.
-pub const OPTIONAL: &[&str] =
-    &["receive", "confirm_record", "verify_successors", "is_receiver", "may_reuse"];
+pub const OPTIONAL: &[&str] = &[
+    "sign_receipt",
+    "sign_entry",
+    "receive",
+    "confirm_record",
+    "verify_successors",
+    "is_receiver",
+    "may_reuse",
+];
 
 /// Runs a function, if there is one of that name.
 pub fn eval(function: &str, input: &Value) -> Option<Result<Value, Problem>> {
@@ -95,12 +104,14 @@ fn replica_keys(input: &Value) -> Result<Value, Problem> {
 }
 
 fn holders(input: &Value) -> Result<Value, Problem> {
+    let (prefix_bits, zone_bits): (u8, Option<u8>) =
+        (field(input, "prefix_bits")?, field(input, "zone_bits")?);
     Ok(ids(placement::holders(
         field(input, "key")?,
         &field::<Vec<Point>>(input, "positions")?,
         &field::<Vec<IpAddr>>(input, "without")?,
         field(input, "copies")?,
-        field(input, "prefix_bits")?,
+        Grain { prefix_bits, zone_bits: zone_bits.unwrap_or(prefix_bits) },
     )))
 }
 
@@ -124,6 +135,32 @@ fn sign_record(input: &Value) -> Result<Value, Problem> {
         &field(input, "secret_key")?,
     );
     Ok(json!({ "text": record.signed_text(&network), "signature": record.signature }))
+}
+
+fn sign_receipt(input: &Value) -> Result<Value, Problem> {
+    let (unsigned, network) = (&input["receipt"], field::<String>(input, "network")?);
+    let receipt = Receipt::sign(
+        (field(unsigned, "holder")?, field(unsigned, "address")?),
+        (field(unsigned, "ring")?, field(unsigned, "level")?),
+        field(unsigned, "nonce")?,
+        field(unsigned, "entries")?,
+        &network,
+        &field(input, "secret_key")?,
+    );
+    Ok(json!({ "text": receipt.signed_text(&network), "signature": receipt.signature }))
+}
+
+fn sign_entry(input: &Value) -> Result<Value, Problem> {
+    let (unsigned, network) = (&input["entry"], field::<String>(input, "network")?);
+    let entry = RosterEntry::sign(
+        field(input, "entry")?,
+        field(unsigned, "address")?,
+        [field(unsigned, "relay")?, field(unsigned, "storage")?],
+        field(unsigned, "version")?,
+        &network,
+        &field(input, "secret_key")?,
+    );
+    Ok(json!({ "text": entry.signed_text(&network), "signature": entry.signature }))
 }
 
 fn check_record(input: &Value) -> Result<Value, Problem> {

@@ -12,7 +12,7 @@ use crate::limits::{
     MAX_SUCCESSORS, MAX_WITHOUT,
 };
 use crate::text::{bodies, json_objects, optional_integer, or_empty, wire_integer};
-use crate::{Code, Id, Millis, Peer, Record, Ring, Split, Tag};
+use crate::{Code, Id, Millis, Peer, Receipt, Record, Ring, RosterEntry, Split, Tag};
 
 bodies! {
     /// Asks for the next step towards a key.
@@ -31,10 +31,6 @@ bodies! {
         /// The entries of `at`'s successor list at or past the key, in order.
         #[schemars(length(max = MAX_SUCCESSORS))]
         pub beyond: Vec<Peer>,
-        /// Positions that answer, and that `at`'s successor list leaves out.
-        #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")]
-        #[schemars(with = "Option<Vec<Peer>>", length(max = MAX_CLOSER))]
-        pub hints: Vec<Peer>,
     }
 
     /// Asks a position for its predecessor and successors.
@@ -67,6 +63,9 @@ bodies! {
         pub level: u8,
         #[schemars(length(max = MAX_BATCH))]
         pub records: Vec<Record>,
+        /// Asks for the holders' receipts, which have to name it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub nonce: Option<Id>,
     }
 
     /// Hands posts and retractions to a subscriber.
@@ -86,6 +85,10 @@ bodies! {
         pub without: Vec<IpAddr>,
         #[schemars(length(max = MAX_BATCH))]
         pub records: Vec<Record>,
+        /// Unless it is empty: for each record, the nonce under which a receipt is wanted.
+        #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")]
+        #[schemars(with = "Option<Vec<Option<Id>>>", length(max = MAX_BATCH))]
+        pub nonces: Vec<Option<Id>>,
     }
 
     /// Asks a holder which of these record versions it has.
@@ -114,6 +117,10 @@ bodies! {
         #[serde(default, deserialize_with = "optional_integer", skip_serializing_if = "Option::is_none")]
         #[schemars(range(max = MAX_INTEGER))]
         pub retry_ms: Option<Millis>,
+        /// In reply to a `store` with nonces, or to a `publish` with one.
+        #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")]
+        #[schemars(with = "Option<Vec<Receipt>>", length(max = MAX_BATCH))]
+        pub receipts: Vec<Receipt>,
     }
 
     /// What became of one record or entry.
@@ -146,6 +153,14 @@ bodies! {
         #[schemars(length(max = MAX_RANGES))]
         pub digests: Vec<Digest>,
     }
+
+    /// Tells a node that the holders of its records may have changed.
+    pub struct Alert {
+        pub ring: Ring,
+    }
+
+    /// The reply to an `alert`.
+    pub struct Alerted {}
 
     /// A point in a tag's history, which is ordered by version and then by record ID.
     #[derive(Copy, PartialOrd, Ord)]
@@ -289,6 +304,30 @@ bodies! {
         pub arcs: Vec<u64>,
         /// False while these figures are about to change.
         pub settled: bool,
+    }
+
+    /// Asks a partner for the entries that have arrived in its roster.
+    pub struct RosterRequest {
+        /// Only entries with this arrival or a later one.
+        #[serde(deserialize_with = "wire_integer")]
+        #[schemars(range(max = MAX_INTEGER))]
+        pub since: Millis,
+        /// The sender's own.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub entry: Option<Box<RosterEntry>>,
+    }
+
+    /// Entries of a roster, in order of arrival.
+    #[derive(Default)]
+    pub struct RosterPage {
+        #[schemars(length(max = MAX_BATCH))]
+        pub entries: Vec<RosterEntry>,
+        /// The `since` that continues after them.
+        #[serde(deserialize_with = "wire_integer")]
+        #[schemars(range(max = MAX_INTEGER))]
+        pub next: Millis,
+        /// Whether later ones follow.
+        pub more: bool,
     }
 }
 

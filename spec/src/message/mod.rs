@@ -113,11 +113,13 @@ operations! {
     "store" Store(Store) -> Results: "Hand records to a holder",
     "offer" Offer(Offer) -> Results: "Ask a holder which of these record versions it has",
     "compare" Compare(Compare) -> Digests: "Ask a holder for the digests of ranges",
+    "alert" Alert(Alert) -> Alerted: "Tell a node that the holders of its records may have changed",
     "history" History(History) -> Page: "Ask a holder for a tag's records, newest first",
     "changes" Changes(Changes) -> Arrivals: "Ask a holder for a tag's records in its order of arrival",
     "fetch" Fetch(Fetch) -> Found: "Ask a holder for records by ID",
     "split" Split(SplitRequest) -> Holding: "Tell a node of a tag's split, and ask for its own",
     "load" Load(LoadRequest) -> Load: "Ask a node for its load, and for the load of arcs",
+    "roster" Roster(RosterRequest) -> RosterPage: "Ask a partner for the entries that have arrived in its roster",
 }
 
 /// The body of a 200 response.
@@ -133,6 +135,8 @@ pub enum Reply {
     Found(Found),
     Holding(Holding),
     Load(Load),
+    Alerted(Alerted),
+    RosterPage(RosterPage),
 }
 
 impl Operation {

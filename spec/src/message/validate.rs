@@ -7,9 +7,9 @@ use super::{
 };
 use crate::limits::{
     MAX_BATCH, MAX_CLOSER, MAX_CURSOR, MAX_INTEGER, MAX_KAPPA, MAX_LEVEL, MAX_RANGES,
-    MAX_SUCCESSORS, MAX_WITHOUT,
+    MAX_RECEIPTED, MAX_SUCCESSORS, MAX_WITHOUT,
 };
-use crate::{Code, Network, NodeRef, Peer, Problem, Record, Ring, Split};
+use crate::{Code, Network, NodeRef, Peer, Problem, Receipt, Record, Ring, Split};
 
 impl Request {
     /// Checks limits, claimed identities, and that records are of the kind the operation takes.
@@ -17,7 +17,7 @@ impl Request {
         network.check_node(from)?;
         at_most("records", self.records().len(), MAX_BATCH)?;
         match self {
-            Self::Lookup(_) | Self::Neighbours(_) => Ok(()),
+            Self::Lookup(_) | Self::Neighbours(_) | Self::Alert(_) => Ok(()),
             Self::Notify(notify) => {
                 notify.peer.validate(network)?;
                 if notify.peer.node() != *from {
@@ -30,7 +30,9 @@ impl Request {
                 of_ring(&publish.records, Ring::Storage)
             }
             Self::Deliver(deliver) => of_ring(&deliver.records, Ring::Storage),
-            Self::Store(Store { ring, level: at, without, records }) => {
+            Self::Store(Store { ring, level: at, without, records, nonces }) => {
+                let fits = nonces.is_empty() || nonces.len() == records.len();
+                require(fits, "nonces must have one item for each record")?;
                 level(*at)?;
                 passed_over(without, network)?;
                 of_ring(records, *ring)
@@ -56,6 +58,13 @@ impl Request {
                 require(wish.is_none_or(|w| w.shard >> level == 0), "shard must be below 2^level")
             }
             Self::Load(probe) => at_most("ids", probe.ids.len(), MAX_KAPPA),
+            Self::Roster(request) => match &request.entry {
+                Some(entry) if entry.node() != *from => {
+                    Err(Code::BadIdentity.because("a node sends only its own entry"))
+                }
+                Some(entry) => entry.validate(network),
+                None => Ok(()),
+            },
         }
     }
 }
@@ -65,7 +74,8 @@ impl Reply {
     pub fn validate(&self, request: &Request, network: &Network) -> Result<(), Problem> {
         of_ring(self.records(), Ring::Storage)?;
         in_range(self.split())?;
-        if let Self::Results(Results { levels, .. }) = self {
+        if let Self::Results(Results { levels, receipts, .. }) = self {
+            well_formed(receipts, network)?;
             at_most("levels", levels.len(), MAX_BATCH)?;
             levels.values().try_for_each(|&given| level(given))?;
         }
@@ -73,8 +83,7 @@ impl Reply {
             (Self::Referral(referral), Request::Lookup(_)) => {
                 at_most("closer", referral.closer.len(), MAX_CLOSER)?;
                 at_most("beyond", referral.beyond.len(), MAX_SUCCESSORS)?;
-                at_most("hints", referral.hints.len(), MAX_CLOSER)?;
-                let named = referral.closer.iter().chain(&referral.beyond).chain(&referral.hints);
+                let named = referral.closer.iter().chain(&referral.beyond);
                 genuine(named.chain([&referral.at]), network)
             }
             (Self::Neighbourhood(view), Request::Neighbours(_) | Request::Notify(_)) => {
@@ -108,7 +117,14 @@ impl Reply {
                     && found.records.iter().all(|record| fetch.ids.contains(&record.id()));
                 require(asked, "a record was not asked for")
             }
-            (Self::Holding(_), Request::Split(_)) => Ok(()),
+            (Self::Holding(_), Request::Split(_)) | (Self::Alerted(_), Request::Alert(_)) => Ok(()),
+            (Self::RosterPage(page), Request::Roster(asked)) => {
+                at_most("entries", page.entries.len(), MAX_BATCH)?;
+                require(page.next >= asked.since, "next is before since")?;
+                let goes_on = page.next > asked.since && !page.entries.is_empty();
+                require(goes_on || !page.more, "a page that makes no progress cannot have more")?;
+                page.entries.iter().try_for_each(|entry| entry.validate(network))
+            }
             (Self::Load(reply), Request::Load(probe)) => {
                 require(reply.capacity > 0, "capacity must be above 0")?;
                 require(reply.arcs.iter().all(|&arc| arc <= MAX_INTEGER), "an arc is too great")?;
@@ -150,6 +166,18 @@ fn level(level: u8) -> Result<(), Problem> {
 fn in_range(split: Option<Split>) -> Result<(), Problem> {
     let holds = split.is_none_or(|split| (split.level..=MAX_LEVEL).contains(&split.reach));
     require(holds, "a split's reach must be from its level to 6")
+}
+
+fn well_formed(receipts: &[Receipt], network: &Network) -> Result<(), Problem> {
+    at_most("receipts", receipts.len(), MAX_BATCH)?;
+    let named = receipts.iter().map(|receipt| receipt.entries.len()).sum();
+    at_most("the entries of all receipts", named, MAX_RECEIPTED)?;
+    receipts.iter().try_for_each(|receipt| {
+        at_most("entries", receipt.entries.len(), MAX_BATCH)?;
+        level(receipt.level)?;
+        network.check_node(&receipt.holder)?;
+        network.check_address(receipt.address)
+    })
 }
 
 fn of_ring(records: &[Record], ring: Ring) -> Result<(), Problem> {
