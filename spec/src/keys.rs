@@ -95,6 +95,12 @@ impl SecretKey {
         PublicKey(self.0.pair.public_key().as_ref().try_into().expect("a key has 32 bytes"))
     }
 
+    /// A hash that nobody without the key can work out.
+    pub fn hash(&self, parts: &[&[u8]]) -> crate::Id {
+        let inner = crate::Id::hash(parts).to_bytes();
+        crate::Id::hash(&[b"tagring-secret-1", &self.0.seed, &inner])
+    }
+
     pub fn sign(&self, message: &[u8]) -> Signature {
         Signature(self.0.pair.sign(message).as_ref().try_into().expect("it has 64 bytes"))
     }

@@ -25,10 +25,13 @@ pub(crate) enum Hidden {
     Keys,
     /// Each step begins a new round, so a host forgets the owners that it has looked up.
     Owners,
+    /// After each step all work is due, so repair, sharing and catching up may start at any time.
+    Agenda,
+    Rosters,
 }
 
 impl Hidden {
-    pub(crate) const ALL: [Self; 11] = [
+    pub(crate) const ALL: [Self; 13] = [
         Self::Records,
         Self::SteadyRings,
         Self::Fingers,
@@ -40,13 +43,15 @@ impl Hidden {
         Self::BackOff,
         Self::Keys,
         Self::Owners,
+        Self::Agenda,
+        Self::Rosters,
     ];
 
     pub(crate) fn text(self) -> &'static str {
         match self {
             Self::Records => "records",
             Self::SteadyRings => "the maintenance of a ring on which nobody joins or fails",
-            Self::Fingers => "fingers and hints",
+            Self::Fingers => "fingers",
             Self::SelfLookups => "self-lookups",
             Self::Turns => "the turns of hosts that have no reason to move or wish",
             Self::Contacts => "remembered peers",
@@ -55,13 +60,21 @@ impl Hidden {
             Self::BackOff => "back-off",
             Self::Keys => "the keys that a host has confirmed",
             Self::Owners => "the cache of owners",
+            Self::Agenda => {
+                "being quiet, alerts and repeated deliveries; any work may start at any time"
+            }
+            Self::Rosters => "rosters",
         }
     }
 
     fn covers(self, timer: Timer, host: HostId, model: &Model) -> bool {
         use Timer::*;
         match (self, timer) {
-            (Self::Records, Expire | Renew | Outbox | Splits(_) | Repair(_) | CatchUp) => true,
+            (
+                Self::Records,
+                Expire | Renew | Outbox | Splits(_) | Repair(_) | CatchUp { .. } | Recheck,
+            ) => true,
+            (Self::Agenda, Alert(_) | Sweep) | (Self::Rosters, Roster { .. }) => true,
             (Self::Records | Self::Owners, Round) => true,
             (
                 Self::SteadyRings,
@@ -84,7 +97,12 @@ impl Model {
                 Hidden::Cursors | Hidden::BackOff | Hidden::Keys | Hidden::Owners => {
                     self.data.is_some()
                 }
-                Hidden::SteadyRings | Hidden::Fingers | Hidden::Turns | Hidden::Contacts => true,
+                Hidden::SteadyRings
+                | Hidden::Fingers
+                | Hidden::Turns
+                | Hidden::Contacts
+                | Hidden::Agenda
+                | Hidden::Rosters => true,
             }
     }
 

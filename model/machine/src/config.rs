@@ -1,7 +1,7 @@
 //! What a machine is told once, when it starts.
 
 use tagring_spec::limits::MAX_LEVEL;
-use tagring_spec::{BaseUrl, Blocks, Network, NodeRef, Parameters, Peer, Ring, SecretKey};
+use tagring_spec::{BaseUrl, Blocks, Network, NodeRef, Parameters, Peer, Profile, Ring, SecretKey};
 
 /// A node's identity and settings.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -17,6 +17,8 @@ pub struct Config {
     pub seeds: Vec<BaseUrl>,
     /// With this the node runs the `balance` profile.
     pub balance: Option<Balance>,
+    /// Whether the node runs the `roster` profile.
+    pub roster: bool,
     pub blocks: Blocks,
 }
 
@@ -45,6 +47,13 @@ pub struct Pace {
 }
 
 impl Config {
+    /// The profiles that the node runs besides those of a client and of its rings.
+    pub fn optional_profiles(&self) -> Vec<Profile> {
+        let balance =
+            (self.balance.is_some() && !self.positions.is_empty()).then_some(Profile::Balance);
+        balance.into_iter().chain(self.roster.then_some(Profile::Roster)).collect()
+    }
+
     /// The position that the node has or could have at this index, if it serves `ring`.
     pub fn position(&self, ring: Ring, index: u8) -> Option<Peer> {
         let (_, own) = self.positions.iter().find(|(on, _)| *on == ring)?;

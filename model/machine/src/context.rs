@@ -1,4 +1,4 @@
-//! What lies under every chapter during one step: the clock, the disk, Owners and Lanes.
+//! What lies under every chapter during one step: the clock, the disk, Owners, Lanes and the agenda.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,6 +9,7 @@ use tagring_spec::message::{Reply, Request};
 use tagring_spec::record::lifetime;
 use tagring_spec::{Endpoint, Id, Millis, Peer, Problem, Record, Ring, Shard};
 
+use crate::agenda::Agenda;
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::disk::Disk;
@@ -16,6 +17,7 @@ use crate::io::Output;
 use crate::job::{Caller, Errand, Job, Ticket};
 use crate::lanes::{Ended, Lanes};
 use crate::owners::{Holders, Owners};
+use crate::roster::Guesses;
 
 /// What a job waits for: the answer of Owners, or the end of a request.
 #[expect(clippy::large_enum_variant, reason = "it is passed on, and never kept")]
@@ -41,6 +43,8 @@ pub(crate) struct Context<'a> {
     pub(crate) clock: &'a mut Clock,
     pub(crate) disk: &'a mut dyn Disk,
     pub(crate) owners: &'a mut Owners,
+    pub(crate) guesses: &'a mut Guesses,
+    pub(crate) agenda: &'a mut Agenda,
     pub(crate) lanes: &'a mut Lanes,
     pub(crate) levels: &'a mut Levels,
     /// The keys of the tags under which this step has signed a record.
@@ -94,6 +98,15 @@ impl Context<'_> {
     /// The shard in which a record lies at the level in force. Subscriptions lie at the deciders.
     pub(crate) fn shard(&self, ring: Ring, Place { key, id }: Place) -> Shard {
         Shard::of(key, if ring == Ring::Storage { self.disk.level(ring, key) } else { 0 }, id)
+    }
+
+    /// Makes the records of the tag with this key due for repair. A split tag waits for its turn.
+    pub(crate) fn repair_tag(&mut self, ring: Ring, tag: Id) {
+        if self.disk.split(ring, tag).is_some() {
+            self.agenda.on(ring).shared.remove(&tag);
+        } else {
+            self.agenda.on(ring).repair(tag, tag);
+        }
     }
 
     /// The time to write down. A clock that has fallen behind does not lower it.

@@ -5,6 +5,7 @@ use tagring_spec::local::{Answer, Call};
 use tagring_spec::message::{Reply, Request};
 use tagring_spec::{Endpoint, NodeRef, Problem, Ring};
 
+use crate::agenda::SWEEP;
 use crate::job::{Caller, Ticket};
 
 /// Something that happens to a node.
@@ -67,19 +68,29 @@ pub enum Timer {
     Stabilise(Ring),
     /// Each round: look up our own ID through the contact whose turn it is.
     SelfLookup { ring: Ring, turn: u64 },
-    /// Each round: refresh the finger and the hint whose turn it is.
+    /// Each round: refresh the finger whose turn it is.
     Fingers { ring: Ring, turn: u64 },
-    /// Each round: renew subscriptions that are half way through their lease.
-    Renew,
-    /// Each round: make the attempts that are due.
-    Outbox,
-    /// Each round: exchange each split with its deciders, and as a decider with all holders.
+    /// Each round: tell the other holders if a predecessor has changed.
+    Alert(Ring),
+    /// Each round: exchange the splits that are due with their deciders, and as a decider with all holders.
     Splits(Ring),
-    /// Each round: compare what we hold with the other holders.
+    /// Each round: compare the ranges that are due with the other holders.
     Repair(Ring),
-    /// Every fourth round: read what the holders of our tags have taken since the last time, and
-    /// try again to confirm records that we took without knowing them.
-    CatchUp,
+    /// Each round: renew the node's entry if it needs that, and read the partner whose turn it is.
+    Roster { turn: u64 },
+    /// Each round: renew subscriptions that are past half of their lease.
+    Renew,
+    /// Each round: make the attempts that are due, and deliver again what has failed.
+    Outbox,
+    /// Each round: read what the holders have taken, for the tags that have a gap or their turn.
+    CatchUp { turn: u64 },
+    /// Every fourth round: try again to confirm records that we took without knowing them.
+    Recheck,
+    /// Every 60th round: all repair and all splits are due, although nothing is known to have changed.
+    Sweep,
+    /// At [`Machine::next_wake`](crate::Machine::next_wake): some of the above, while the node
+    /// joins, heals or retries.
+    Early,
     /// `limits::LEAVE_TIMEOUT` after [`Input::Leave`]: leave, whatever has not been passed on.
     LeaveDeadline,
 }
@@ -88,6 +99,9 @@ impl Timer {
     /// The timers of round `number`, counted from 0 at each start.
     pub fn round(number: u64) -> Vec<Self> {
         let mut timers = vec![Self::Round, Self::Expire];
+        if number.is_multiple_of(SWEEP) {
+            timers.push(Self::Sweep);
+        }
         for ring in Ring::ALL {
             timers.extend([
                 Self::Balance { ring, turn: number },
@@ -95,13 +109,15 @@ impl Timer {
                 Self::Stabilise(ring),
                 Self::SelfLookup { ring, turn: number },
                 Self::Fingers { ring, turn: number },
+                Self::Alert(ring),
                 Self::Splits(ring),
                 Self::Repair(ring),
             ]);
         }
-        timers.extend([Self::Renew, Self::Outbox]);
+        let turn = number;
+        timers.extend([Self::Roster { turn }, Self::Renew, Self::Outbox, Self::CatchUp { turn }]);
         if number.is_multiple_of(4) {
-            timers.push(Self::CatchUp);
+            timers.push(Self::Recheck);
         }
         timers
     }

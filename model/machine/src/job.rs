@@ -17,7 +17,12 @@ pub struct Caller(pub u64);
 pub(crate) enum Job {
     /// Of the position with this index.
     Fingers(Ring, u8),
-    Hints(Ring, u8),
+    /// Finding whom the position with this index has to alert.
+    Alerting(Ring, u8),
+    /// An `alert`, for whose reply nothing waits.
+    Alert,
+    /// A turn at this partner.
+    Roster(BaseUrl),
     Turn(Ring),
     /// An attempt for the records whose tag has this key.
     Attempt(Id),
@@ -39,6 +44,7 @@ pub(crate) enum Job {
 /// The kind of work that a request belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Purpose {
+    Alerts,
     Balance,
     CatchingUp,
     Delivery,
@@ -49,6 +55,7 @@ pub enum Purpose {
     Maintenance,
     Outbox,
     Repair(Ring),
+    Roster,
     /// A request or call that the node has yet to answer.
     Serving,
     Splits,
@@ -95,7 +102,9 @@ pub(crate) enum Errand {
 impl Job {
     pub(crate) fn purpose(&self) -> Purpose {
         match *self {
-            Self::Fingers(..) | Self::Hints(..) => Purpose::Fingers,
+            Self::Fingers(..) => Purpose::Fingers,
+            Self::Alerting(..) | Self::Alert => Purpose::Alerts,
+            Self::Roster(_) => Purpose::Roster,
             Self::Turn(_) => Purpose::Balance,
             Self::Attempt(_) => Purpose::Outbox,
             Self::Delivery(_) => Purpose::Delivery,

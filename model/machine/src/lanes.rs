@@ -3,12 +3,12 @@
 //! Jobs put requests in. A lane sends a few at a time, and joins those that have waited into
 //! batches. Each job gets its own part of the reply. So a slow peer holds up only its own lanes.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use tagring_spec::confirm::Vetted;
 use tagring_spec::limits::MAX_BATCH;
-use tagring_spec::message::{Operation, Reply, Request, Results};
-use tagring_spec::{Endpoint, Millis};
+use tagring_spec::message::{Mark, Operation, Reply, Request, Results};
+use tagring_spec::{Endpoint, Millis, Receipt};
 
 use crate::io::Output;
 use crate::job::{Errand, Job, Ticket};
@@ -58,6 +58,8 @@ fn width(operation: Operation) -> u8 {
         Operation::Store | Operation::Offer => 4,
         // The application waits for these, and they cannot be joined.
         Operation::History | Operation::Fetch => u8::MAX,
+        // Checks of entries go to the node itself, and one partner must not hold up the others.
+        Operation::Roster => u8::MAX,
         _ => 8,
     }
 }
@@ -111,8 +113,9 @@ impl Lanes {
             let reply = match &mut reply {
                 Some(Vetted { message: Reply::Results(all), .. }) => {
                     let results = all.results.drain(..request.items()).collect();
-                    let own =
-                        Results { results, levels: all.levels.clone(), retry_ms: all.retry_ms };
+                    let (levels, receipts) =
+                        (all.levels.clone(), receipts_for(&request, &all.receipts));
+                    let own = Results { results, levels, retry_ms: all.retry_ms, receipts };
                     Some(Vetted { message: Reply::Results(own), trust: Vec::new() })
                 }
                 whole => whole.take(),
@@ -142,6 +145,12 @@ impl Lanes {
                     (joined, lane.waiting) =
                         lane.waiting.drain(..).partition(|(_, next)| join(&mut request, next));
                     batch.extend(joined);
+                }
+                // A batch has one nonce, and each job has to know which.
+                for (_, part) in &mut batch {
+                    if let (Request::Publish(part), Request::Publish(whole)) = (part, &request) {
+                        part.nonce = whole.nonce;
+                    }
                 }
                 lane.backlog -= request.items().max(1);
                 lane.in_flight.insert(slot, (now, batch));
@@ -176,6 +185,29 @@ impl Lane {
     }
 }
 
+/// A job's part of a batch's receipts. Those for a `publish` have been verified, so they can be cut.
+fn receipts_for(request: &Request, receipts: &[Receipt]) -> Vec<Receipt> {
+    match request {
+        Request::Store(store) => {
+            receipts.iter().filter(|r| store.nonces.contains(&Some(r.nonce))).cloned().collect()
+        }
+        Request::Publish(publish) => {
+            let own: BTreeSet<Mark> = publish.records.iter().map(Mark::from).collect();
+            let part = |receipt: &Receipt| {
+                let entries: Vec<Mark> =
+                    receipt.entries.iter().copied().filter(|e| own.contains(e)).collect();
+                (!entries.is_empty()).then(|| Receipt {
+                    entries,
+                    holder: receipt.holder.clone(),
+                    ..*receipt
+                })
+            };
+            receipts.iter().filter_map(part).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
 /// Adds the items of `next` to `batch`, if they fit and all else is the same.
 fn join(batch: &mut Request, next: &Request) -> bool {
     if next.items() == 0 || batch.items() + next.items() > MAX_BATCH {
@@ -189,6 +221,11 @@ fn join(batch: &mut Request, next: &Request) -> bool {
         (Request::Store(a), Request::Store(b))
             if (a.ring, a.level, &a.without) == (b.ring, b.level, &b.without) =>
         {
+            if !a.nonces.is_empty() || !b.nonces.is_empty() {
+                a.nonces.resize(a.records.len(), None);
+                a.nonces.extend_from_slice(&b.nonces);
+                a.nonces.resize(a.records.len() + b.records.len(), None);
+            }
             a.records.extend_from_slice(&b.records);
         }
         (Request::Offer(a), Request::Offer(b))

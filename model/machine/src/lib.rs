@@ -4,13 +4,15 @@
 //! random source, and keeps its records behind the [`Disk`] that its driver lends it for the step.
 //! The HTTP node, the model checker and the simulator are three drivers of this one machine.
 //!
-//! A driver owes it three things:
+//! A driver owes it four things:
 //!
 //! - Each step's writes are on disk before any of its outputs is acted on.
 //! - Each [`Output::Send`] gets exactly one [`Input::Reply`], also when it is to the node itself.
 //! - Requests and replies have passed their `validate`, and senders have been confirmed.
+//! - It fires the timers of each round, and [`Timer::Early`] at [`Machine::next_wake`].
 
 // What lies under every chapter.
+mod agenda;
 mod clock;
 mod config;
 mod context;
@@ -31,6 +33,7 @@ mod publishing;
 mod records;
 mod repair;
 mod ring;
+mod roster;
 mod splitting;
 mod subscriptions;
 

@@ -1,14 +1,15 @@
 //! Hands each input, each answer of Owners and each reply from the lanes to the chapter that it
 //! concerns.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tagring_spec::confirm::Vetted;
 use tagring_spec::local::{Answer, Call};
-use tagring_spec::message::{Outcome, Reply, Request};
+use tagring_spec::message::{Alerted, Operation, Outcome, Reply, Request};
 use tagring_spec::{Code, Endpoint, Id, Millis, NodeRef, Peer, Problem, Ring};
 
+use crate::agenda::Agenda;
 use crate::balance::Balancer;
 use crate::clock::Clock;
 use crate::config::Config;
@@ -24,13 +25,16 @@ use crate::owners::{Owners, Walk};
 use crate::placement::Write;
 use crate::publishing::{self, Outbox, Relaying};
 use crate::records::{self, Recheck};
-use crate::repair::{self, Repair};
+use crate::repair::{self, Alerts, Repair};
 use crate::ring::{Duty, Position, Positions};
+use crate::roster::{self, Guesses, Partners};
 use crate::splitting::{Attention, Exchanges, Receiving};
 use crate::subscriptions::{self, CatchUp};
 
 /// How many requests and calls may wait for peers before further ones are refused as `busy`.
 const MAX_WAITING: usize = 1024;
+/// How long a node waits between two tries to join, or to find the others again.
+const REJOIN_WAIT: Millis = 10_000;
 
 /// One node's protocol state, apart from what is on its disk.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -38,6 +42,8 @@ pub struct Machine {
     config: Arc<Config>,
     clock: Clock,
     owners: Owners,
+    guesses: Guesses,
+    agenda: Box<Agenda>,
     lanes: Lanes,
     levels: Levels,
     chapters: Chapters,
@@ -52,6 +58,8 @@ struct Chapters {
     catch_up: CatchUp,
     /// By ring.
     repairs: [Option<Box<Repair>>; 2],
+    alerts: Alerts,
+    partners: Partners,
     attention: Attention,
     exchanges: Exchanges,
     balancer: Box<Balancer>,
@@ -81,15 +89,27 @@ impl Machine {
     /// A node that starts at `now`. Its positions join at the first round.
     pub fn new(config: Arc<Config>, now: Millis) -> Self {
         let chapters = Chapters { positions: Positions::new(&config), ..Chapters::default() };
-        let (owners, lanes, levels) = (Owners::default(), Lanes::default(), Levels::default());
-        Self { config, clock: Clock::new(now), owners, lanes, levels, chapters }
+        let (owners, guesses, agenda, lanes, levels) = Default::default();
+        Self { config, clock: Clock::new(now), owners, guesses, agenda, lanes, levels, chapters }
     }
 
     /// Takes one step. `now` is the node's clock.
     pub fn handle(&mut self, input: Input, now: Millis, disk: &mut dyn Disk) -> Vec<Output> {
-        let Self { config, clock, owners, lanes, levels, chapters } = self;
+        let Self { config, clock, owners, guesses, agenda, lanes, levels, chapters } = self;
         let (signed, outputs) = (Vec::new(), Vec::new());
-        let mut cx = Context { config, now, clock, disk, owners, lanes, levels, signed, outputs };
+        let mut cx = Context {
+            config,
+            now,
+            clock,
+            disk,
+            owners,
+            guesses,
+            agenda,
+            lanes,
+            levels,
+            signed,
+            outputs,
+        };
         chapters.on_input(input, &mut cx);
         while chapters.go_on(&mut cx) {}
         cx.lanes.flush(now, &mut cx.outputs);
@@ -98,6 +118,17 @@ impl Machine {
             cx.outputs.push(Output::Left);
         }
         cx.outputs
+    }
+
+    /// When to fire [`Timer::Early`], by the node's clock. Any step may change it.
+    pub fn next_wake(&self) -> Option<Millis> {
+        self.agenda.next_wake().filter(|_| self.chapters.life == Life::Running)
+    }
+
+    /// Makes all work due, as at the start. A model that does so after each step explores that work
+    /// at any time, and not only after a change.
+    pub fn forget_agenda(&mut self) {
+        *self.agenda = Agenda::default();
     }
 
     pub fn config(&self) -> &Arc<Config> {
@@ -119,6 +150,7 @@ impl Machine {
         successors: Vec<Peer>,
     ) {
         if let Some(own) = self.config.position(ring, index) {
+            self.agenda.on(ring).alerted.extend(predecessor.as_ref().map(|peer| (index, peer.id)));
             self.chapters.positions.place(ring, own, predecessor, successors);
         }
     }
@@ -150,7 +182,12 @@ impl Chapters {
     fn on_timer(&mut self, timer: Timer, cx: &mut Context) {
         let Self { positions, balancer, .. } = self;
         match timer {
-            Timer::Round => cx.owners.begin_round(),
+            Timer::Round => {
+                cx.owners.begin_round();
+                cx.agenda.begin_round(cx.now, cx.config.parameters.round_ms);
+            }
+            Timer::Sweep => Ring::ALL.into_iter().for_each(|ring| cx.agenda.on(ring).sweep()),
+            Timer::Early => self.on_early(cx),
             Timer::Expire => {
                 let is_alone = Ring::ALL.iter().all(|&ring| cx.contacts(ring).is_empty());
                 let round = cx.config.parameters.round_ms;
@@ -161,18 +198,29 @@ impl Chapters {
                     cx.owners.find_owners(&Job::Clock, Ring::Storage, &[Id::ZERO]);
                 }
                 records::expire(cx);
+                roster::expire(cx);
                 publishing::mend_dates(has_stepped_back, cx);
                 subscriptions::mend_dates(cx);
             }
             Timer::Balance { ring, turn } => balancer.on_round(ring, turn, positions, cx),
             Timer::CheckPredecessor(ring) => positions.on_duty(ring, Duty::CheckPredecessor, cx),
-            Timer::Stabilise(ring) => positions.on_duty(ring, Duty::Stabilise, cx),
-            Timer::SelfLookup { ring, turn } => positions.on_duty(ring, Duty::SelfLookup(turn), cx),
+            Timer::Stabilise(ring) => {
+                positions.on_duty(ring, Duty::Stabilise, cx);
+                if positions.is_adrift(ring, cx) {
+                    cx.agenda.hurry(cx.now);
+                }
+            }
+            Timer::SelfLookup { ring, turn } => positions.on_self_lookup(ring, turn, cx),
             Timer::Fingers { ring, turn } => {
                 positions.on_mut(ring).for_each(|p| p.refresh(turn, cx))
             }
             Timer::Renew => subscriptions::renew(cx),
-            Timer::Outbox => self.outbox.on_round(cx),
+            Timer::Outbox => {
+                self.outbox.on_round(cx);
+                publishing::redeliver(false, cx);
+            }
+            Timer::Alert(ring) => self.alerts.start(ring, positions, cx),
+            Timer::Roster { turn } => self.partners.on_round(turn, positions, cx),
             Timer::Splits(ring) if positions.is_member(ring) => {
                 let tags = self.attention.choose(ring, balancer, cx).into_iter();
                 self.exchanges.start_all(ring, tags.chain(balancer.wished(ring)), cx);
@@ -181,12 +229,38 @@ impl Chapters {
                 self.repairs[ring as usize]
                     .get_or_insert_with(|| Repair::start(ring, false, cx).into());
             }
-            Timer::CatchUp => {
-                self.catch_up.begin();
-                self.recheck.start(cx);
-            }
+            Timer::CatchUp { turn } => self.catch_up.on_round(turn, cx),
+            Timer::Recheck => self.recheck.start(cx),
             Timer::Splits(_) | Timer::Repair(_) | Timer::LeaveDeadline => {}
         }
+    }
+
+    /// A round is long. Joining, healing and retrying do not wait for the next.
+    fn on_early(&mut self, cx: &mut Context) {
+        let waited = cx.agenda.on_early(cx.now, cx.config.parameters.round_ms);
+        let may_repair = waited.is_some_and(|waited| cx.agenda.may_repair_early(waited));
+        if may_repair {
+            cx.owners.begin_round();
+        }
+        for ring in Ring::ALL {
+            let is_adrift = self.positions.is_adrift(ring, cx);
+            if is_adrift {
+                cx.agenda.wake((cx.now + 1).next_multiple_of(REJOIN_WAIT));
+            }
+            if is_adrift || waited.is_some() {
+                self.balancer.take_positions(ring, &mut self.positions, cx);
+                self.positions.on_early(ring, cx);
+                self.alerts.start(ring, &self.positions, cx);
+            }
+            if may_repair {
+                self.on_timer(Timer::Repair(ring), cx);
+            }
+        }
+        if waited.is_some() {
+            self.partners.greet(&self.positions, cx);
+        }
+        self.outbox.on_round(cx);
+        publishing::redeliver(true, cx);
     }
 
     /// Returns the reply, unless a job will give it.
@@ -198,29 +272,46 @@ impl Chapters {
         cx: &mut Context,
     ) -> Result<Option<Reply>, Problem> {
         let (Self { positions, balancer, waiting, .. }, message) = (self, request.message);
-        let (job, verdicts) =
-            (Job::Serve(caller), records::admit(message.records(), &request.trust, cx));
         if let Some(ring) = ring_of(&message) {
             positions.serve(ring)?;
         }
+        use Operation::{Offer, Publish, Split, Store};
+        if waiting.len() >= MAX_WAITING
+            && [Publish, Store, Offer, Split].contains(&message.operation())
+        {
+            return Err(busy());
+        }
+        // Only now, since it takes note of keys, and a refused request has no effect (MSG-5).
+        let (job, verdicts) =
+            (Job::Serve(caller), records::admit(message.records(), &request.trust, cx));
         let reply = match message {
-            Request::Lookup(lookup) => Reply::Referral(positions.refer(lookup.ring, lookup.key)?),
+            Request::Lookup(lookup) => {
+                Reply::Referral(positions.refer(lookup.ring, lookup.key, cx)?)
+            }
             Request::Neighbours(ask) => {
                 Reply::Neighbourhood(positions.find(ask.ring, ask.to)?.neighbourhood())
             }
             Request::Notify(notify) => Reply::Neighbourhood(positions.on_notify(notify, cx)?),
-            Request::Deliver(_) => {
-                Reply::Results(subscriptions::on_deliver(verdicts, balancer.allowance(cx), cx))
-            }
+            Request::Deliver(deliver) => Reply::Results(subscriptions::on_deliver(
+                &deliver.records,
+                verdicts,
+                balancer.allowance(cx),
+                cx,
+            )),
             Request::Compare(compare) => Reply::Digests(repair::on_compare(&compare, cx)),
             Request::History(request) => Reply::Page(history::on_history(&request, cx)),
             Request::Changes(request) => Reply::Arrivals(history::on_changes(&request, cx)),
             Request::Fetch(request) => Reply::Found(history::on_fetch(&request, cx)),
             Request::Load(request) => Reply::Load(balancer.on_load(&request, positions, cx)?),
-            _ if waiting.len() >= MAX_WAITING => return Err(busy()),
+            Request::Alert(alert) => {
+                cx.agenda.on_change(alert.ring, cx.now);
+                Reply::Alerted(Alerted {})
+            }
+            Request::Roster(asked) => {
+                Reply::RosterPage(roster::on_roster(asked, &request.trust, cx)?)
+            }
             Request::Publish(publish) => {
-                let relaying =
-                    Relaying::new(&from, publish.level, verdicts).start(&job, positions, cx);
+                let relaying = Relaying::new(&from, &publish, verdicts).start(&job, positions, cx);
                 return Ok(wait(waiting, caller, Waiting::Publish(relaying)));
             }
             Request::Store(store) => {
@@ -271,8 +362,16 @@ impl Chapters {
 
     fn on_reply(&mut self, ticket: Ticket, reply: Option<Vetted<Reply>>, cx: &mut Context) {
         let Ticket { errand, to } = ticket;
-        if reply.is_some() && to != cx.config.node.url {
-            cx.clock.on_answer(cx.now);
+        if to != cx.config.node.url {
+            cx.agenda.on_ended(reply.is_some(), cx.now);
+            // A member that does not balance refuses `load`, and is none the worse for it.
+            let shows_nothing = matches!(errand, Errand::Batch { operation: Operation::Load, .. });
+            if reply.is_some() {
+                cx.clock.on_answer(cx.now);
+                cx.guesses.on_answer(&to);
+            } else if cx.config.roster && !shows_nothing {
+                cx.guesses.on_failure(&to);
+            }
         }
         match errand {
             Errand::Maintenance(ring, index) => {
@@ -288,7 +387,11 @@ impl Chapters {
                 let refusal = Outcome::Refused(Code::NotHolder);
                 let is_doubtful = match reply.as_ref().map(|reply| &reply.message) {
                     Some(Reply::Results(reply)) => reply.results.contains(&refusal),
-                    other => other.is_none() && purpose != Purpose::Delivery,
+                    other => {
+                        other.is_none()
+                            && ![Purpose::Delivery, Purpose::Roster, Purpose::Alerts]
+                                .contains(&purpose)
+                    }
                 };
                 if is_doubtful {
                     cx.owners.doubt(&to);
@@ -307,12 +410,20 @@ impl Chapters {
             Some(Walk::new(key, position.own().clone(), position.neighbourhood()))
         };
         let own = |ring| positions.joined(ring).map(|position| position.own().clone()).collect();
+        let (disk, now, has_roster) = (&*cx.disk, cx.now, cx.config.roster);
+        let grain = cx.config.network.grain();
+        let listed = |ring, key| {
+            let mut zones = BTreeSet::new();
+            let all = disk.roster().clockwise(ring, key, now).take_while(|_| has_roster);
+            all.filter(|peer| zones.insert(grain.zone(peer.address))).take(8).collect()
+        };
         if let Some(ended) = cx.lanes.next_ended() {
             self.on_progress(ended.job.clone(), Progress::Ended(ended), cx);
         } else if let Some(id) = cx.owners.next_lookup(cx.config.network.copies, own_walk) {
-            let referral = positions.refer(id.ring, id.key).ok();
+            let referral = positions.refer(id.ring, id.key, cx).ok();
             self.lookups.start(id, referral, cx);
-        } else if let Some((job, holders)) = cx.owners.next_answer(&cx.config.network, own) {
+        } else if let Some((job, holders)) = cx.owners.next_answer(&cx.config.network, own, listed)
+        {
             self.on_progress(job, Progress::Found(holders), cx);
         } else {
             for repair in &mut self.repairs {
@@ -334,24 +445,20 @@ impl Chapters {
     fn on_progress(&mut self, job: Job, news: Progress, cx: &mut Context) {
         let Self { positions, balancer, .. } = self;
         match (&job, news) {
-            (Job::Fingers(ring, index) | Job::Hints(ring, index), news) => {
-                match (positions.get_mut(*ring, *index), news) {
-                    (Some(position), Progress::Found(owners)) => {
-                        position.on_finger_found(&owners, cx)
-                    }
-                    (Some(position), Progress::Ended(ended)) => match job {
-                        Job::Hints(..) => position.hints.on_checked(&ended),
-                        _ => position.fingers.on_checked(ended.reply.is_some()),
-                    },
-                    (None, _) => {}
+            (&Job::Fingers(ring, index), news) => match (positions.get_mut(ring, index), news) {
+                (Some(position), Progress::Found(owners)) => position.on_finger_found(&owners, cx),
+                (Some(position), Progress::Ended(ended)) => {
+                    position.fingers.on_checked(ended.reply.is_some())
                 }
-            }
+                (None, _) => {}
+            },
+            (&Job::Alerting(ring, index), news) => self.alerts.on((ring, index), news, cx),
+            (Job::Roster(partner), Progress::Ended(ended)) => self.partners.on(partner, ended, cx),
             (&Job::Turn(ring), news) => balancer.on(ring, news, positions, cx),
             (&Job::Attempt(tag), news) => self.outbox.on(tag, news, cx),
-            (Job::Delivery(to), Progress::Ended(ended)) => {
-                publishing::on_delivered(to, ended.to, cx)
-            }
-            (Job::Delivery(_), Progress::Found(_)) | (Job::Clock, _) => {}
+            (Job::Delivery(to), Progress::Ended(ended)) => publishing::on_delivered(to, ended, cx),
+            (Job::Delivery(_) | Job::Roster(_), Progress::Found(_))
+            | (Job::Clock | Job::Alert, _) => {}
             (Job::CatchUp(tag), news) => self.catch_up.on(tag, news, balancer.allowance(cx), cx),
             (Job::Recheck, news) => self.recheck.on(news, cx),
             (&(Job::Repair(ring, first) | Job::Leave(ring, first)), news) => {
@@ -382,7 +489,10 @@ impl Chapters {
             }
             (Waiting::Write(write), Progress::Found(holders)) => {
                 let (reply, acknowledged) = write.take(&holders, positions, balancer, cx);
-                self.repairs.iter_mut().flatten().for_each(|r| r.on_acknowledged(&acknowledged));
+                self.repairs
+                    .iter_mut()
+                    .flatten()
+                    .for_each(|r| r.on_acknowledged(&acknowledged, cx));
                 return cx.reply(caller, Ok(reply));
             }
             (Waiting::Split(receiving), Progress::Found(holders)) => {
@@ -427,6 +537,7 @@ fn ring_of(request: &Request) -> Option<Ring> {
         Request::Store(store) => Some(store.ring),
         Request::Offer(offer) => Some(offer.ring),
         Request::Compare(compare) => Some(compare.ring),
+        Request::Alert(alert) => Some(alert.ring),
         Request::Split(split) => Some(split.ring),
         _ => None,
     }

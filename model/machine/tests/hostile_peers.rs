@@ -74,7 +74,12 @@ fn reply(request: &Request, noise: &[u8]) -> Reply {
     let results = |count: usize| {
         let levels = Ring::ALL.map(|ring| (ring.key(&"a".parse().unwrap()), noise[3] % 3)).into();
         let results = (0..count).map(outcome).collect();
-        Reply::Results(Results { results, levels, retry_ms: Some(size(noise[4])) })
+        Reply::Results(Results {
+            results,
+            levels,
+            retry_ms: Some(size(noise[4])),
+            receipts: receipts(request, noise),
+        })
     };
     let (records, more) = (vec![record(Ring::Storage, noise[0])], noise[1] < 4);
     let cut = usize::from(noise[0] % 4) + 1;
@@ -83,7 +88,6 @@ fn reply(request: &Request, noise: &[u8]) -> Reply {
             at: peer(noise[0]),
             closer: peers(&noise[1..cut]),
             beyond: peers(&noise[cut..]),
-            hints: peers(&noise[5..]),
         }),
         Request::Neighbours(_) | Request::Notify(_) => Reply::Neighbourhood(Neighbourhood {
             predecessor: (noise[1] > 3).then(|| peer(noise[0])),
@@ -115,7 +119,30 @@ fn reply(request: &Request, noise: &[u8]) -> Reply {
             arcs: vec![size(noise[2]); probe.ids.len()],
             settled: noise[3] > 1,
         }),
+        Request::Alert(_) => Reply::Alerted(Alerted {}),
+        Request::Roster(asked) => Reply::RosterPage(RosterPage {
+            entries: noise[cut..].iter().map(|&number| entry(number)).collect(),
+            next: asked.since + 1,
+            more,
+        }),
     }
+}
+
+fn entry(number: u8) -> RosterEntry {
+    let (member, secret) = (peer(number), SecretKey::from_seed([number; 32]));
+    RosterEntry::sign(member.node(), member.address, [vec![0], vec![0, 1]], NOW, "test", &secret)
+}
+
+fn receipts(request: &Request, noise: &[u8]) -> Vec<Receipt> {
+    let Request::Publish(Publish { records, nonce: Some(nonce), .. }) = request else {
+        return Vec::new();
+    };
+    let receipt = |&number: &u8| {
+        let (holder, entries) = (peer(number), records.iter().map(Mark::from).collect());
+        let (place, secret) = ((Ring::Storage, number % 2), SecretKey::from_seed([number; 32]));
+        Receipt::sign((holder.node(), holder.address), place, *nonce, entries, "test", &secret)
+    };
+    noise[3..].iter().map(receipt).collect()
 }
 
 struct Rig {
@@ -128,12 +155,13 @@ struct Rig {
 }
 
 impl Rig {
-    fn new(balances: bool) -> Self {
+    fn new(balances: bool, roster: bool, zones: bool) -> Self {
         let pace = Pace { period: 1, rest: 0, ..Pace::default() };
         let config = Config {
             node: peer(0).node(),
             secret: SecretKey::from_seed([0; 32]),
-            network: Network::local("test"),
+            network: Network { zone_bits: zones.then_some(46), ..Network::local("test") },
+            roster,
             parameters: Parameters::default(),
             positions: vec![
                 (Ring::Relay, peer(0)),
@@ -196,6 +224,7 @@ impl Rig {
                         level: 0,
                         without: Vec::new(),
                         records: vec![record(ring, noise[1])],
+                        nonces: vec![Some(Id::ONE).filter(|_| noise[3] < 8)],
                     }
                     .into(),
                     noise[2],
@@ -203,11 +232,29 @@ impl Rig {
             }
             8 => {
                 return self.request(
-                    Publish { level: 0, records: vec![record(Ring::Storage, noise[1])] }.into(),
+                    Publish {
+                        level: 0,
+                        records: vec![record(Ring::Storage, noise[1])],
+                        nonce: Some(Id::ONE),
+                    }
+                    .into(),
                     noise[2],
                 );
             }
             9 if noise[..2] == [0, 0] => return self.handle(Input::Leave),
+            9 if noise[1] == 15 => {
+                let entry = Some(entry(noise[2]).into());
+                let message = RosterRequest { since: 0, entry }.into();
+                let (caller, request) =
+                    (self.caller(), Vetted { message, trust: vec![Trust::Confirmed] });
+                return self.handle(Input::Request {
+                    caller,
+                    from: peer(noise[2]).node(),
+                    request,
+                });
+            }
+            9 if noise[1] == 14 => return self.request(Alert { ring }.into(), 9),
+            9 if noise[1] == 13 => return self.handle(Input::Timer(Timer::Early)),
             9 if noise[1] < 8 => {
                 let (key, wish) = (ring.key(&"a".parse().unwrap()), Wish { shard: 0, load: 9 });
                 let wish = (noise[1] < 4).then_some(wish);
@@ -245,7 +292,10 @@ impl Rig {
         for output in self.machine.handle(input, NOW + self.round * 30_000, &mut self.disk) {
             match output {
                 Output::Send { ticket, request, .. } => {
-                    request.validate(&peer(0).node(), &Network::local("test")).unwrap();
+                    // It has others' entries checked by sending them to itself.
+                    if *ticket.to() != peer(0).url || request.operation() != Operation::Roster {
+                        request.validate(&peer(0).node(), &Network::local("test")).unwrap();
+                    }
                     assert!(
                         self.sent.iter().all(|(other, _)| *other != ticket),
                         "{ticket:?} is in use"
@@ -266,8 +316,8 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 96, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn every_caller_is_answered_once(balances: bool, steps in prop::collection::vec((0..80u8, prop::array::uniform6(0..16u8)), 0..600)) {
-        let mut rig = Rig::new(balances);
+    fn every_caller_is_answered_once(balances: bool, roster: bool, zones: bool, steps in prop::collection::vec((0..80u8, prop::array::uniform6(0..16u8)), 0..600)) {
+        let mut rig = Rig::new(balances, roster, zones);
         steps.iter().for_each(|(kind, noise)| rig.step(*kind, noise));
         (0..100_000).for_each(|_| rig.step(10, &[0; 6]));
         prop_assert_eq!((rig.sent.len(), rig.waiting.len()), (0, 0));

@@ -66,6 +66,13 @@
          (and (=> (heard+ g v) (or (heard g v) (and (= g peer) (= v version))))
               (=> (counts+ g v) (or (counts g v) (and (= g peer) (= v version) (awaits request))))))))
 
+; As the origin, it gets a holder's receipt from a relay. That counts for no drop.
+(define-fun read-receipt () Bool
+  (and same-disk no-new-request
+       (forall ((g Host) (v Version))
+         (and (=> (heard+ g v) (or (heard g v) (and (= g peer) (= v version))))
+              (=> (counts+ g v) (counts g v))))))
+
 (define-fun handed-over () Bool (forall ((g Host)) (=> (in g quorum) (counts g version))))
 
 ; It drops its version (REPAIR-4).

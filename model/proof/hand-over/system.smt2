@@ -60,6 +60,9 @@
 
 (define-fun do-hear () Bool (and hear (oks request peer version)))
 
+; A relay cannot forge a receipt. It may pass on that of any `ok` to any request, however old.
+(define-fun do-read-receipt () Bool (and read-receipt (oks request peer version)))
+
 (define-fun do-drop () Bool drop)
 (define-fun drop.keepers ((h Host)) Bool
   (ite (and (keepers self) (covers version)) (later h self) (keepers h)))

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tagring_spec::digest::Entry;
-use tagring_spec::message::{Outcome, Request};
-use tagring_spec::{Code, Id, Net};
+use tagring_spec::message::{Outcome, Reply, Request};
+use tagring_spec::{Code, Id, Net, Receipt};
 
 use crate::Rule;
 use crate::step::{Asked, Seen, entries, results};
@@ -15,6 +15,7 @@ pub(crate) struct Acknowledgements {
     given: BTreeMap<(Entry, Net), bool>,
     /// The hosts whose only complaint about a record was that they are full.
     full: BTreeSet<(Id, Net)>,
+    pub(crate) has_receipts: bool,
 }
 
 impl Acknowledgements {
@@ -61,6 +62,10 @@ impl Acknowledgements {
 
     fn note_reply(&mut self, seen: &Seen) {
         let Some((asked, reply)) = &seen.heard else { return };
+        for (entry, receipt) in receipted(&asked.request, reply.as_ref()) {
+            self.given.entry((entry, seen.setup.network.net(receipt.address))).or_default();
+            self.has_receipts = true;
+        }
         let Some(net) = seen.net(&asked.to).filter(|_| is_write(&asked.request)) else { return };
         let mut has_failed = reply.is_none();
         for (entry, outcome) in results(&asked.request, reply.as_ref()) {
@@ -93,6 +98,19 @@ impl Acknowledgements {
             }
         }
     }
+}
+
+/// Each record of a `publish`, with each receipt in the reply that names it and has that request's nonce.
+pub fn receipted<'a>(request: &Request, reply: Option<&'a Reply>) -> Vec<(Entry, &'a Receipt)> {
+    let (Request::Publish(publish), Some(Reply::Results(reply))) = (request, reply) else {
+        return Vec::new();
+    };
+    let mut named = Vec::new();
+    for receipt in reply.receipts.iter().filter(|receipt| Some(receipt.nonce) == publish.nonce) {
+        let records = publish.records.iter().filter(|&r| receipt.entries.contains(&r.into()));
+        named.extend(records.map(|record| (record.entry(), receipt)));
+    }
+    named
 }
 
 fn is_write(request: &Request) -> bool {

@@ -90,7 +90,7 @@ impl<K: Clone + Ord> Judge<K> {
         self.attempts.settle(&seen, &awaits);
         self.relay.settle(&seen, &awaits);
         self.differences.settle(&seen, &awaits);
-        if !self.acknowledgements.is_empty() && !self.is_writing() {
+        if !self.acknowledgements.is_empty() && !self.may_count(setup) {
             self.acknowledgements = Acknowledgements::default();
         }
         seen.breaches.into_inner()
@@ -106,11 +106,16 @@ impl<K: Clone + Ord> Judge<K> {
         self.got.get(&caller).map(|got| &got.request)
     }
 
-    /// Whether a `store` or an `offer` of the node's has not ended, or a `fetch` beside it (API-12).
-    pub fn is_writing(&self) -> bool {
-        self.asked
-            .values()
-            .any(|a| matches!(a.request, Request::Store(_) | Request::Offer(_) | Request::Fetch(_)))
+    /// Whether the node may yet count the acknowledgements that it has. It may while a `store` or an
+    /// `offer` has not ended, or a `fetch` beside it (API-12). Receipts come before the lookups for
+    /// their holders, and so do the replies to a guess.
+    pub fn may_count(&self, setup: &Setup) -> bool {
+        let waits = setup.has_roster || self.acknowledgements.has_receipts;
+        self.asked.values().any(|asked| match asked.request {
+            Request::Store(_) | Request::Offer(_) | Request::Fetch(_) => true,
+            Request::Publish(_) => waits,
+            _ => waits && asked.in_lookup,
+        })
     }
 
     /// Whether work is under way that may yet act on the lookups of an earlier round.

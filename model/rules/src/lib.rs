@@ -24,6 +24,7 @@ mod step;
 mod subscriber;
 mod walks;
 
+pub use acknowledgements::receipted;
 pub use judge::Judge;
 pub use node::{Disk, Node, Position, Setup};
 pub use rule::{Breach, Rule};

@@ -19,6 +19,7 @@ pub struct Setup {
     pub seeds: Vec<BaseUrl>,
     pub blocks: Blocks,
     pub balances: bool,
+    pub has_roster: bool,
     pub disk_limit: Option<u64>,
 }
 
@@ -53,6 +54,13 @@ pub struct Disk {
     pub splits: BTreeMap<(Ring, Id), Split>,
     /// The peers that it remembers.
     pub contacts: Vec<(Ring, BaseUrl)>,
+}
+
+impl Setup {
+    /// Whether a zone can have several hosts.
+    pub(crate) fn has_zones(&self) -> bool {
+        self.network.grain().zone_bits < self.network.prefix_bits
+    }
 }
 
 impl Node {

@@ -131,6 +131,7 @@ impl Attempts {
         {
             for (entry, outcome) in results(&asked.request, reply.as_ref()) {
                 if outcome == Outcome::Ok {
+                    self.refused.remove(&entry);
                     self.untaken.remove(&entry);
                     self.relayed.insert(entry);
                 }
@@ -138,7 +139,7 @@ impl Attempts {
             failed = reply.is_none().then_some(&asked.to.url);
         }
         for (to, request) in &seen.sent {
-            let Request::Publish(Publish { level, records }) = request else { continue };
+            let Request::Publish(Publish { level, records, .. }) = request else { continue };
             for record in records {
                 if self.relayed.contains(&record.entry()) {
                     seen.breach(Rule::RelayedOnce, format!("publishes {} again", named(record)));
@@ -173,7 +174,9 @@ impl Attempts {
             self.refused.clear();
             self.untaken.values_mut().for_each(|attempt| attempt.is_past_relays = true);
         }
-        for (_, request) in seen.sent.iter().filter(|(_, r)| r.operation() == Operation::Offer) {
+        for (_, request) in
+            seen.sent.iter().filter(|(_, r)| matches!(r, Request::Offer(_) | Request::Store(_)))
+        {
             for entry in entries(request) {
                 self.refused.remove(&entry);
                 self.untaken.entry(entry).and_modify(|attempt| attempt.is_past_relays = true);
@@ -190,11 +193,11 @@ impl Attempts {
     }
 
     pub(crate) fn settle(&mut self, seen: &Seen, awaits: Awaits) {
-        use Operation::{Lookup, Neighbours, Offer, Publish};
-        if !self.refused.is_empty() && !awaits(&[Lookup, Neighbours, Offer, Publish], None) {
+        use Operation::{Lookup, Neighbours, Offer, Publish, Store};
+        if !self.refused.is_empty() && !awaits(&[Lookup, Neighbours, Offer, Publish, Store], None) {
             for entry in std::mem::take(&mut self.refused) {
                 let how = format!(
-                    "offers the record {:.6} to no holder, since no relay took it",
+                    "sends the record {:.6} to no holder, since no relay took it",
                     entry.id
                 );
                 seen.breach(Rule::HoldersAnyway, how);

@@ -41,6 +41,8 @@ fn judge_drop(seen: &Seen, acknowledgements: &Acknowledgements, record: &Record)
     let (ring, entry, copies) = (record.ring(), record.entry(), usize::from(seen.copies()));
     let level = if ring == Ring::Storage { seen.after.level(ring, entry.key) } else { 0 };
     let (all, fresh) = (acknowledgements.count(entry), acknowledgements.count_fresh(entry));
+    // The owner of a later key is passed over if its zone is taken.
+    let always_held = if seen.setup.has_zones() { 1 } else { seen.copies() };
     if all < copies {
         seen.breach(Rule::Dropping, format!("drops {}; acknowledgements: {all}", named(record)));
     } else if fresh < copies {
@@ -48,7 +50,7 @@ fn judge_drop(seen: &Seen, acknowledgements: &Acknowledgements, record: &Record)
         seen.breach(Rule::FreshAcknowledgements, how);
     } else if seen
         .after
-        .owner(ring, Shard::of(entry.key, level, entry.id).key(), seen.copies())
+        .owner(ring, Shard::of(entry.key, level, entry.id).key(), always_held)
         .is_some()
     {
         seen.breach(

@@ -101,6 +101,9 @@ impl Walks {
         without: &[IpAddr],
         url: &BaseUrl,
     ) -> bool {
+        if seen.setup.has_zones() {
+            return true;
+        }
         let walks = self.by_key(seen, ring, first, without);
         let is_named = walks.iter().flatten().flatten().any(|(_, host)| host == url);
         is_named
@@ -117,6 +120,9 @@ impl Walks {
         first: Id,
         without: &[IpAddr],
     ) -> bool {
+        if seen.setup.has_zones() {
+            return true;
+        }
         let (walks, own) = (self.by_key(seen, ring, first, without), &seen.setup.node.url);
         walks.iter().all(|choices| !choices.is_empty())
             && self.choose(&walks, &mut Vec::new(), &mut |list| {
@@ -131,7 +137,7 @@ impl Walks {
     /// Whom the node has to ask, if it is to ask all holders of `key(0)`.
     pub(crate) fn unasked(&self, seen: &Seen, ring: Ring, first: Id) -> Unasked {
         let mut lists = BTreeSet::new();
-        if self.has_failed || self.are_many() {
+        if self.has_failed || self.are_many() || seen.setup.has_roster || seen.setup.has_zones() {
             return Unasked(lists);
         }
         self.choose(&self.by_key(seen, ring, first, &[]), &mut Vec::new(), &mut |list| {

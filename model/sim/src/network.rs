@@ -8,13 +8,13 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use tagring_machine::disk::MemoryDisk;
 use tagring_machine::{
-    Caller, Config, Input, Machine, Output, Purpose, Step, Ticket, Timer, Trust, Vetted,
+    Caller, Config, Disk, Input, Machine, Output, Purpose, Step, Ticket, Timer, Trust, Vetted,
 };
 use tagring_spec::limits::{CLOCK_SKEW, LEAVE_TIMEOUT};
 use tagring_spec::local::{Answer, Call};
 use tagring_spec::message::{Operation, Reply, Request};
 use tagring_spec::{Endpoint, Millis, Problem, Record};
-use tagring_watch::{Breach, Hosts, Judge, Rule, Watch};
+use tagring_watch::{Breach, Hosts, Judge, Known, Rule, Watch};
 
 use crate::Dice;
 
@@ -81,6 +81,8 @@ pub struct Host {
     pub lies: bool,
     /// Counts its starts, so that nothing meant for an earlier life reaches it.
     life: u32,
+    /// When it has asked to be woken, by its own clock.
+    wake: Option<Millis>,
     /// From its first judged step in this life.
     watch: Option<Box<(Watch, Judge)>>,
 }
@@ -130,6 +132,10 @@ enum Event {
         host: usize,
         life: u32,
         number: u64,
+    },
+    Wake {
+        host: usize,
+        time: Millis,
     },
     LeaveDeadline {
         host: usize,
@@ -221,6 +227,7 @@ impl Network {
             side: 0,
             lies: false,
             life: 0,
+            wake: None,
             watch: None,
         });
         self.hosts.len() - 1
@@ -231,7 +238,7 @@ impl Network {
         let (now, started) = (self.clock(host), &mut self.hosts[host]);
         (started.machine, started.life) =
             (Some(Machine::new(started.config.clone(), now)), started.life + 1);
-        started.watch = None;
+        (started.watch, started.wake) = (None, None);
         let life = started.life;
         self.plan(after, Event::Round { host, life, number: 0 });
     }
@@ -327,6 +334,11 @@ impl Network {
         } else {
             (self.step)(machine, input, now, disk)
         };
+        let wake = machine.next_wake().filter(|_| self.links.rounds.is_some());
+        if let Some(time) = wake.filter(|_| self.hosts[host].wake != wake) {
+            self.plan(time.saturating_sub(now), Event::Wake { host, time });
+        }
+        self.hosts[host].wake = wake;
         for output in outputs {
             match output {
                 Output::Send { ticket, to, request } => self.send(host, ticket, &to, request),
@@ -363,6 +375,11 @@ impl Network {
                 self.plan(period, Event::Round { host, life, number: number + 1 });
                 Some(host)
             }
+            Event::Wake { host, time } => {
+                self.hosts[host].wake.take_if(|wake| *wake == time)?;
+                self.input(host, Input::Timer(Timer::Early));
+                Some(host)
+            }
             Event::LeaveDeadline { host, life } => {
                 lives(&self.hosts[host], life).then_some(())?;
                 self.input(host, Input::Timer(Timer::LeaveDeadline));
@@ -380,7 +397,7 @@ impl Network {
                     self.reply(to, caller, Some(lie(&self.hosts[to].config, &request)));
                     return Some(to);
                 }
-                match self.documents.request(from, to, caller, request) {
+                match self.documents.request(from, to, caller, request, self.known(to)) {
                     Ok(input) => self.input(to, input),
                     Err(_) if self.hosts[to].machine.is_some() => self.reply(to, caller, None),
                     Err(_) => {}
@@ -406,15 +423,29 @@ impl Network {
                         u64::from(reply.is_some() && request.operation() == Operation::Lookup);
                     self.tally.failed_hops += u64::from(reply.is_none());
                 }
-                self.input(host, self.documents.reply(host, ticket, request.operation(), reply));
+                self.input(
+                    host,
+                    self.documents.reply(
+                        host,
+                        ticket,
+                        request.operation(),
+                        reply,
+                        self.known(host),
+                    ),
+                );
                 Some(host)
             }
         }
     }
 
+    fn known(&self, host: usize) -> Known<'_> {
+        Known { roster: Some((self.hosts[host].disk.roster(), self.clock(host))), reads: None }
+    }
+
     fn send(&mut self, host: usize, ticket: Ticket, to: &Endpoint, request: Request) {
         let Host { config, life, .. } = &self.hosts[host];
-        if self.strict {
+        // A node has others' entries checked by sending them to itself.
+        if self.strict && (request.operation() != Operation::Roster || to.url != config.node.url) {
             request
                 .validate(&config.node, &config.network)
                 .expect("the machine sent an invalid request");

@@ -57,6 +57,7 @@ impl Population {
             seeds: seeds.iter().map(|&seed| self::node(seed).url).collect(),
             node,
             balance: None,
+            roster: false,
             blocks: Default::default(),
         }
     }
@@ -134,13 +135,8 @@ impl Truth {
     /// The numbers of the hosts that hold `key`, in order.
     pub fn holders(&self, key: Id, constants: &Constants) -> Vec<usize> {
         let peers: Vec<Peer> = self.positions.iter().map(|(peer, _)| peer.clone()).collect();
-        let holders = tagring_spec::placement::holders(
-            key,
-            &peers,
-            &[],
-            constants.copies,
-            constants.prefix_bits,
-        );
+        let holders =
+            tagring_spec::placement::holders(key, &peers, &[], constants.copies, constants.grain());
         let mut hosts: Vec<usize> = self
             .positions
             .iter()

@@ -71,7 +71,7 @@ pub fn measure(hosts: usize, seed: u64) -> Traffic {
     let follows_one = |&host: &usize| network.hosts[host].disk.follows(None, 2).len() == 1;
     let subscribers: Vec<usize> = network.up().into_iter().filter(follows_one).collect();
     let catch_up = cost(network, &subscribers, |network, &host| {
-        network.input(host, Input::Timer(Timer::CatchUp));
+        network.input(host, Input::Timer(Timer::CatchUp { turn: 0 }));
     });
     let round = cost(network, &sample, |network, &host| {
         Timer::round(1).into_iter().for_each(|timer| network.input(host, Input::Timer(timer)));

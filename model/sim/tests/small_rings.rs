@@ -80,7 +80,7 @@ impl Oracle {
                 let (before, after) = ring.split_at(ring.partition_point(|peer| peer.id < key));
                 after.iter().chain(before).copied()
             });
-            for holder in choose_holders(walks, &[], 48) {
+            for holder in choose_holders(walks, &[], tagring_spec::Grain::of_nets(48)) {
                 let host = self.candidates.iter().position(|own| own[0].address == holder.address);
                 loads[host.unwrap()] += size;
             }

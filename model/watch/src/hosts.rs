@@ -1,24 +1,37 @@
 //! Where the hosts of a model or a simulation are, and the checks that a node makes of a message.
 
+use std::cell::RefCell;
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use tagring_machine::disk::Roster;
 use tagring_machine::{Caller, Config, Input, Ticket};
 use tagring_spec::confirm::{self, Failure, Fault, Purpose, Reading, Sources, at_once};
 use tagring_spec::message::{Operation, Reply, Request};
 use tagring_spec::{
     BaseUrl, Code, Domain, Endpoint, Millis, NodeDocument, NodeRef, Problem, Record, Ring,
+    RosterEntry,
 };
 
 /// Each host's node document, by the host's number.
 ///
 /// A document can always be read, also while its host is down, so no record is `unconfirmed` for
-/// that. Signatures are taken as verified, no host delegates, and no two hosts share a domain.
+/// that. The signatures of records and entries are taken as verified,
+/// no host delegates, and no two hosts share a domain.
 #[derive(Clone, Default)]
 pub struct Hosts {
     documents: Vec<Arc<NodeDocument>>,
     by_url: FxHashMap<BaseUrl, usize>,
+}
+
+/// What a simulation adds to the checks of one message.
+#[derive(Clone, Copy, Default)]
+pub struct Known<'a> {
+    /// The receiver's, with its clock.
+    pub roster: Option<(&'a Roster, Millis)>,
+    /// The URL of each document that is read is added to this.
+    pub reads: Option<&'a RefCell<Vec<BaseUrl>>>,
 }
 
 impl Hosts {
@@ -30,9 +43,9 @@ impl Hosts {
         let rings: Vec<Ring> = Ring::ALL.into_iter().filter(serves).collect();
         let (node, key, network) =
             (config.node.clone(), config.secret.public(), config.network.clone());
-        let balances = config.balance.is_some();
+        let optional = config.optional_profiles();
         self.documents
-            .push(NodeDocument::new(node, key, network, address, &rings, balances).into());
+            .push(NodeDocument::new(node, key, network, address, &rings, &optional).into());
     }
 
     /// The host that a request to `to` reaches: none, if it is not at the address claimed for it.
@@ -48,8 +61,9 @@ impl Hosts {
         to: usize,
         caller: Caller,
         request: Request,
+        known: Known,
     ) -> Result<Input, Problem> {
-        let (sender, view) = (&self.documents[from], self.seen_by(to));
+        let (sender, view) = (&self.documents[from], self.seen_by(to, known));
         let node = NodeRef { domain: sender.domain.clone(), url: sender.url.clone() };
         let request = if from == to {
             at_once(confirm::own_request(&view, &sender.endpoint(), request))
@@ -67,13 +81,15 @@ impl Hosts {
         ticket: Ticket,
         operation: Operation,
         reply: Option<Reply>,
+        known: Known,
     ) -> Input {
-        let check = |reply| at_once(confirm::reply(&self.seen_by(host), operation, reply)).ok();
+        let check =
+            |reply| at_once(confirm::reply(&self.seen_by(host, known), operation, reply)).ok();
         Input::Reply { ticket, reply: reply.and_then(check) }
     }
 
-    fn seen_by(&self, host: usize) -> View<'_> {
-        View { hosts: self, own: &self.documents[host] }
+    fn seen_by<'a>(&'a self, host: usize, known: Known<'a>) -> View<'a> {
+        View { hosts: self, own: &self.documents[host], known }
     }
 }
 
@@ -81,6 +97,7 @@ impl Hosts {
 struct View<'a> {
     hosts: &'a Hosts,
     own: &'a Arc<NodeDocument>,
+    known: Known<'a>,
 }
 
 impl Sources for View<'_> {
@@ -100,6 +117,9 @@ impl Sources for View<'_> {
         _: impl Fn(&Reading) -> Millis,
     ) -> Result<Reading, Problem> {
         let network = &self.own.network;
+        if let Some(reads) = self.known.reads {
+            reads.borrow_mut().push(node.url.clone());
+        }
         match self.hosts.dial(&Endpoint { url: node.url.clone(), address: at }) {
             Some(host) => Ok(Reading::of(&self.hosts.documents[host], node, network)),
             None => {
@@ -117,6 +137,15 @@ impl Sources for View<'_> {
         _: impl Fn(&Result<(), Code>) -> Millis,
     ) -> Result<Result<(), Code>, Problem> {
         Ok(Err(Code::WrongOrigin))
+    }
+
+    fn entry(&self, domain: &Domain) -> Option<Arc<RosterEntry>> {
+        let (roster, now) = self.known.roster?;
+        roster.get(domain).filter(|entry| entry.is_live(now)).cloned()
+    }
+
+    fn is_signed(&self, _: &RosterEntry) -> bool {
+        true
     }
 
     fn verify(&self, _: &Record) -> Result<(), Problem> {

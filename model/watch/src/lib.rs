@@ -11,7 +11,7 @@ mod tie;
 
 use std::sync::Arc;
 
-pub use hosts::Hosts;
+pub use hosts::{Hosts, Known};
 use tagring_machine::disk::{MemoryDisk, Shelf};
 use tagring_machine::{Config, Disk, Input, Machine, Output, Step, Ticket, Timer};
 pub use tagring_rules::{Breach, Rule};
@@ -68,7 +68,7 @@ impl Watch {
         let mut breaches = judge.rules.step(seen);
         // The machine puts nothing off until a later round, so it is held to that.
         breaches.extend(judge.rules.settle(setup, now, after));
-        judge.hand_over.settle(&judge.rules);
+        judge.hand_over.settle(setup, &judge.rules);
         breaches.extend(untied.into_iter().filter_map(Result::err));
         (outputs, breaches)
     }
@@ -96,6 +96,7 @@ fn setup(config: &Config) -> Setup {
         seeds: config.seeds.clone(),
         blocks: config.blocks.clone(),
         balances: config.balance.is_some(),
+        has_roster: config.roster,
         disk_limit: config.balance.and_then(|balance| balance.disk_limit),
     }
 }

@@ -92,6 +92,7 @@ fn setup(start: Start) -> Setup {
             local_listen: (Ipv4Addr::LOCALHOST, 0).into(),
             rings: start.rings,
             seeds: start.seeds,
+            roster: true,
             tls: None,
             outbound: Default::default(),
             network: start.network,

@@ -9,7 +9,9 @@ use crate::{Code, Millis, NodeRef, Problem, PublicKey, Receipt, RosterEntry};
 
 /// Verifies an entry, and checks it unless the roster has its like (ROSTER-2).
 pub(super) async fn entry(sources: &impl Sources, entry: &RosterEntry) -> Trust {
-    if !entry.is_signed(&sources.own().network.name) {
+    // A member sends its entry with each request, and it seldom changes.
+    if sources.entry(&entry.domain).is_none_or(|held| *held != *entry) && !sources.is_signed(entry)
+    {
         return Trust::Refused(Code::BadSignature);
     }
     // An older copy could bring back a key that its member has given up.

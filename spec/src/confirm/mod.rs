@@ -57,6 +57,11 @@ pub trait Sources {
     /// The live entry that the node's roster has for a domain.
     fn entry(&self, domain: &Domain) -> Option<Arc<RosterEntry>>;
 
+    /// As [`RosterEntry::is_signed`].
+    fn is_signed(&self, entry: &RosterEntry) -> bool {
+        entry.is_signed(&self.own().network.name)
+    }
+
     /// As [`Record::verify`].
     fn verify(&self, record: &Record) -> Result<(), Problem>;
 

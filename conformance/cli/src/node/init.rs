@@ -142,6 +142,7 @@ pub(super) fn settings(
         capacity: Some(Default::default()),
         blocks: Default::default(),
         seeds: Vec::new(),
+        roster: true,
         tls: None,
         outbound: Dialling::default(),
         network: Network::local("local"),

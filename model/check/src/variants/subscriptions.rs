@@ -69,7 +69,7 @@ pub(super) const VARIANTS: &[Variant] = &[
         &["SUB-7"],
         Convergence,
         ("cursors", 2, 0, NONE),
-        step!(|run| run.ignoring(|timer| timer == Timer::CatchUp)),
+        step!(|run| run.ignoring(|timer| matches!(timer, Timer::CatchUp { .. }))),
     ),
     harm(
         "hasty-cursor",

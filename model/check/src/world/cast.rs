@@ -74,6 +74,7 @@ impl Cast {
                 positions: rings.map(|ring| (ring, own.clone())).collect(),
                 seeds: seeds.iter().map(|&seed| peers[usize::from(seed)].url.clone()).collect(),
                 balance: balance(model, host, size),
+                roster: false,
                 blocks: Default::default(),
             })
         };

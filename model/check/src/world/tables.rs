@@ -12,7 +12,7 @@ use tagring_machine::{Caller, Disk, Input, Machine, Output, Purpose, Step, Ticke
 use tagring_spec::local::{Answer, Call, LookupQuery};
 use tagring_spec::message::{Operation, Reply, Request};
 use tagring_spec::{Code, Millis, Problem, Ring, Split};
-use tagring_watch::{Breach, Judge, Rule, Watch};
+use tagring_watch::{Breach, Judge, Known, Rule, Watch};
 
 use super::cast::{Cast, NOW};
 use super::facts::Facts;
@@ -346,11 +346,17 @@ impl Tables {
                             Code::Unavailable.because("nobody is at that address"),
                         ));
                     }
-                    let input = documents.request(asker.into(), asked.into(), caller, request);
+                    let input = documents.request(
+                        asker.into(),
+                        asked.into(),
+                        caller,
+                        request,
+                        Known::default(),
+                    );
                     input.map_err(|refusal| (caller, refusal))?
                 }
                 Message { asker, ticket, operation, stage: Stage::Reply(reply), .. } => {
-                    documents.reply(asker.into(), ticket, operation, reply)
+                    documents.reply(asker.into(), ticket, operation, reply, Known::default())
                 }
                 Message { stage: Stage::Serving(_), .. } => return Ok(None),
             },
@@ -376,6 +382,9 @@ impl Tables {
     fn intern(&mut self, mut own: Host) -> LocalId {
         if self.model.hides(Hidden::Owners) {
             self.step(&mut own, Input::Timer(Timer::Round), NOW);
+        }
+        if let Some(machine) = own.machine.as_mut().filter(|_| self.model.hides(Hidden::Agenda)) {
+            machine.forget_agenda();
         }
         let Host { machine, mut disk, judge, breach } = own;
         self.model.hide(&mut disk);

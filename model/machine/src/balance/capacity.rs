@@ -12,6 +12,8 @@ const LEAST_STORAGE: u64 = 256 << 20;
 pub(super) const LEAST_DISK_LIMIT: u64 = 4 * LEAST_STORAGE;
 /// For a day: 50 kB a second.
 const LEAST_RELAY: u64 = 4 << 30;
+/// A liar uses all of its IDs, so honest hosts need several on the storage ring to outweigh it.
+pub const USUAL_POSITIONS: usize = 4;
 /// Over how many days the node's own traffic is averaged.
 const DAYS: u64 = 30;
 
@@ -39,6 +41,12 @@ impl Capacity {
                 .disk_limit
                 .unwrap_or(storage.saturating_mul(4).max(LEAST_DISK_LIMIT)),
         }
+    }
+
+    /// How many positions a host with this capacity aims for.
+    pub(super) fn positions(self, ring: Ring) -> usize {
+        let affordable = self.storage / (LEAST_STORAGE / USUAL_POSITIONS as u64);
+        if ring == Ring::Storage { affordable.clamp(1, USUAL_POSITIONS as u64) as usize } else { 1 }
     }
 
     pub(super) fn on(self, ring: Ring) -> u64 {

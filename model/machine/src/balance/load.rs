@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tagring_spec::digest::Range;
+use tagring_spec::digest::{Place, Range};
 use tagring_spec::limits::{MAX_INTEGER, MAX_LEVEL};
 use tagring_spec::placement::replica_keys;
 use tagring_spec::{Id, Ring, Shard};
@@ -19,6 +19,8 @@ pub(crate) struct Loads {
     pub(super) largest: Option<(u64, Shard)>,
     /// Too few of the other holders have some of the records, so this one should stay where it is.
     pub(crate) is_needed: bool,
+    /// The ranges of which the node has records and is no holder: each one's start, by its end.
+    unheld: BTreeMap<Place, Place>,
 }
 
 /// One shard's recent traffic.
@@ -41,6 +43,18 @@ impl Loads {
     /// Counts a split tag that repair has passed by, without knowing by which position it is held.
     pub(crate) fn add_resting(&mut self, tag: Range, cx: &Context) {
         self.add(u8::MAX, cx.disk.size(Ring::Storage, tag), None);
+    }
+
+    /// A range that is handed over in batches comes again with a later start.
+    pub(crate) fn add_unheld(&mut self, range: Range) {
+        self.unheld.entry(range.last).or_insert(range.first);
+    }
+
+    /// The load of the storage ring as it is now, with what has come since the measurement.
+    pub(super) fn stored(&self, cx: &Context) -> u64 {
+        let size = |range| cx.disk.size(Ring::Storage, range);
+        let unheld = self.unheld.iter().map(|(&last, &first)| size(Range { first, last })).sum();
+        size(Range::ALL).saturating_sub(unheld).min(MAX_INTEGER)
     }
 
     pub(super) fn add(&mut self, index: u8, load: u64, largest: Option<(u64, Shard)>) {

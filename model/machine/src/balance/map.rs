@@ -160,7 +160,7 @@ impl Map {
 
     fn holders(&self, key: Id, cx: &Context) -> Vec<Peer> {
         let walks = replica_keys(key).into_iter().take(cx.copies()).map(|key| self.clockwise(key));
-        choose_holders(walks, &[], cx.config.network.prefix_bits)
+        choose_holders(walks, &[], cx.config.network.grain())
     }
 }
 

@@ -11,9 +11,10 @@ mod room;
 mod survey;
 mod turn;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use budget::Budget;
+pub use capacity::USUAL_POSITIONS;
 use capacity::{Capacity, LEAST_DISK_LIMIT};
 pub(crate) use load::{Flow, Loads};
 use map::Map;
@@ -29,6 +30,11 @@ use crate::config::Pace;
 use crate::context::{Context, Progress};
 use crate::job::Job;
 use crate::ring::Positions;
+
+/// A node looks for a move at each turn until its ring has been calm for this many rounds, and
+/// then at one turn in `RARELY`. Looking costs a request to each of some 16 hosts.
+const STIRRED: u8 = 32;
+const RARELY: u64 = 7;
 
 /// All that a node remembers for balancing. It stays empty on a node that does not balance.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -52,6 +58,8 @@ struct OnRing {
     wish: Option<(u64, Shard)>,
     /// Whether the last turn began with a wish.
     has_wished: bool,
+    /// Whether the node could not use its last turn, and so takes the next however calm the ring is.
+    was_unsettled: bool,
     turn: Option<Turn>,
     /// What the last survey that had to ask has found.
     surveyed: Option<Map>,
@@ -73,19 +81,9 @@ impl Balancer {
             return;
         }
         self.capacity = None;
-        if cx.disk.indices(ring).is_empty() {
-            let placed = positions.indices(ring);
-            // A founder has nobody to ask (BAL-6), and a former member must be able to stand alone.
-            if placed.is_empty()
-                && cx.disk.contacts(ring).is_empty()
-                && !cx.contacts(ring).is_empty()
-            {
-                return self.rings[ring as usize].turn = Some(Turn::start(ring, cx));
-            }
-            cx.disk
-                .set_indices(ring, if placed.is_empty() { configured(ring, cx) } else { placed });
+        if !self.take_positions(ring, positions, cx) {
+            return;
         }
-        follow_indices(ring, positions, cx);
         if ring == Ring::Relay {
             let (indices, splits) =
                 (positions.indices(ring), BTreeMap::from_iter(cx.disk.splits(ring)));
@@ -105,7 +103,21 @@ impl Balancer {
         if on_ring.planner.on_round(round, ends, own.load, balance.pace) {
             (on_ring.changed_at, on_ring.passes_due) = (cx.stamp(), 2);
         }
-        if on_ring.planner.is_turn(round, first.id, balance.pace) {
+        if ring == Ring::Storage {
+            // Plans rest on the loads of single positions and shards, which only a whole pass measures.
+            if own.load.abs_diff(on_ring.loads.total()) > own.capacity / 100 {
+                cx.agenda.on(ring).stir();
+            } else if on_ring.passes_due > 0 || on_ring.loads.is_needed {
+                cx.agenda.on(ring).sweep();
+            }
+        }
+        let is_awake = cx.agenda.calm(ring) < STIRRED
+            || (round / u64::from(balance.pace.period)).is_multiple_of(RARELY)
+            || on_ring.has_wished
+            || on_ring.was_unsettled;
+        if is_awake && on_ring.planner.is_turn(round, first.id, balance.pace) {
+            on_ring.was_unsettled =
+                balance.pace.rest > 0 && !on_ring.is_settled(ring, positions, cx);
             // A node that will not move surveys too, since it answers `load` by what it finds.
             let survey = Survey::start(ring, positions);
             // On a small ring splits often bring a host nothing, and must not use up all of its turns.
@@ -118,6 +130,39 @@ impl Balancer {
             }
             on_ring.go_on(ring, survey, positions, cx);
         }
+    }
+
+    /// Follows the positions that were decided on. Returns false if the node has to ask first.
+    pub(crate) fn take_positions(
+        &mut self,
+        ring: Ring,
+        positions: &mut Positions,
+        cx: &mut Context,
+    ) -> bool {
+        if cx.config.balance.is_none()
+            || cx.config.position(ring, 0).is_none()
+            || cx.awaits(&Job::Turn(ring))
+        {
+            return false;
+        }
+        if cx.disk.indices(ring).is_empty() {
+            let placed = positions.indices(ring);
+            // A founder has nobody to ask (BAL-6), and a former member must be able to stand alone.
+            if placed.is_empty()
+                && cx.disk.contacts(ring).is_empty()
+                && !cx.contacts(ring).is_empty()
+            {
+                self.rings[ring as usize].turn = Some(Turn::start(ring, cx));
+                return false;
+            }
+            let wanted = self.wanted(ring, cx);
+            cx.disk.set_indices(
+                ring,
+                if placed.is_empty() { configured(ring, wanted, cx) } else { placed },
+            );
+        }
+        follow_indices(ring, positions, cx);
+        true
     }
 
     pub(crate) fn on(&mut self, ring: Ring, news: Progress, own: &mut Positions, cx: &mut Context) {
@@ -222,7 +267,17 @@ impl Balancer {
     /// `None` on a node that does not balance.
     pub(crate) fn standing(&mut self, ring: Ring, cx: &Context) -> Option<Standing> {
         let capacity = self.capacity(cx)?.on(ring);
-        Some(Standing { load: self.rings[ring as usize].loads.total(), capacity })
+        let loads = &self.rings[ring as usize].loads;
+        Some(Standing {
+            load: if ring == Ring::Storage { loads.stored(cx) } else { loads.total() },
+            capacity,
+        })
+    }
+
+    /// How many positions the node aims for.
+    fn wanted(&mut self, ring: Ring, cx: &Context) -> usize {
+        let wanted = self.capacity(cx).map_or(1, |capacity| capacity.positions(ring));
+        wanted.min(cx.config.network.kappa.into())
     }
 
     fn capacity(&mut self, cx: &Context) -> Option<Capacity> {
@@ -231,16 +286,20 @@ impl Balancer {
     }
 
     fn decide_if_done(&mut self, ring: Ring, positions: &mut Positions, cx: &mut Context) {
-        let own = self.standing(ring, cx).unwrap_or_default();
+        if cx.awaits(&Job::Turn(ring)) {
+            return;
+        }
+        let (own, wanted) = (self.standing(ring, cx).unwrap_or_default(), self.wanted(ring, cx));
         let on_ring = &mut self.rings[ring as usize];
-        let Some(mut turn) = on_ring.turn.take_if(|_| !cx.awaits(&Job::Turn(ring))) else { return };
+        let Some(mut turn) = on_ring.turn.take() else { return };
         let mut indices = cx.disk.indices(ring);
         if !indices.is_empty() {
             let is_settled = on_ring.is_settled(ring, positions, cx);
             turn.loads.retain(|_, load| load.settled && is_settled);
         }
         let (count, others) = (indices.len(), turn.others());
-        let mut situation = Situation { own, positions: count, others, ..Situation::default() };
+        let mut situation =
+            Situation { own, positions: count, wanted, others, ..Situation::default() };
         if let (Some(map), Some(balance)) = (&turn.map, cx.config.balance) {
             let ids = map.peers().iter().map(|peer| peer.id).collect();
             on_ring.planner.on_layout(map.hosts().len(), ids, balance.pace);
@@ -251,12 +310,17 @@ impl Balancer {
             situation.gives = turn.gives(ring, &on_ring.loads, positions);
         }
         match on_ring.planner.choose(&situation, CONVEX) {
+            Some(Move { take: Some(first), .. }) if indices.is_empty() => {
+                indices = situation.first_positions(first, CONVEX);
+            }
             Some(Move { take, give }) => {
                 indices.retain(|&index| Some(index) != give);
                 indices.extend(take);
             }
             // The ring is there, but none of its hosts tells its load.
-            None if indices.is_empty() && turn.found_owners() => indices = configured(ring, cx),
+            None if indices.is_empty() && turn.found_owners() => {
+                indices = configured(ring, wanted, cx)
+            }
             None => return on_ring.wish_instead(&turn, &situation, cx),
         }
         indices.sort_unstable();
@@ -331,11 +395,18 @@ fn follow_indices(ring: Ring, positions: &mut Positions, cx: &mut Context) {
     if positions.joined(ring).filter(|position| is_wanted(position.own().index)).count()
         == wanted.len()
     {
-        positions.give_up(ring, |index| !is_wanted(index));
+        positions.give_up(ring, |index| !is_wanted(index), cx);
     }
 }
 
-fn configured(ring: Ring, cx: &Context) -> Vec<u8> {
+/// The indices that the node was given, and the lowest others up to the number wanted.
+fn configured(ring: Ring, wanted: usize, cx: &Context) -> Vec<u8> {
     let on_ring = cx.config.positions.iter().filter(|(on, _)| *on == ring);
-    on_ring.map(|(_, own)| own.index).collect()
+    let mut indices: BTreeSet<u8> = on_ring.map(|(_, own)| own.index).collect();
+    for index in 0..wanted as u8 {
+        if indices.len() < wanted {
+            indices.insert(index);
+        }
+    }
+    indices.into_iter().collect()
 }

@@ -12,7 +12,9 @@ use crate::config::Pace;
 
 /// What a move has to gain, as a share of the mover's capacity.
 const BAR: f64 = 0.01;
-/// How often the bars may come down again, in rounds: about daily.
+/// What each position is worth to a host that has fewer than it wants, likewise.
+const WORTH: f64 = 0.05;
+/// How often the bars may come down again, in rounds: about weekly.
 const FORGIVENESS: u64 = 2048;
 /// Relief has no bar, so a count ends it on false figures: this many turns fit into BAL-5's rounds.
 const MAX_STEPS: u8 = 18;
@@ -30,8 +32,9 @@ pub struct Standing {
 #[derive(Clone, Debug, Default)]
 pub struct Situation {
     pub own: Standing,
-    /// How many positions it has.
+    /// How many positions it has, and how many it aims for.
     pub positions: usize,
+    pub wanted: usize,
     /// The settled hosts that a move could concern.
     pub others: Vec<Standing>,
     pub takes: Vec<Take>,
@@ -178,7 +181,8 @@ impl Planner {
         let mut best: Option<(f64, Move)> = None;
         for (candidate, shares) in situation.moves() {
             let mover = situation.own.capacity as f64;
-            let gain = situation.saved(&shares, |load, capacity| cost(load, capacity, mover));
+            let gain = situation.saved(&shares, |load, capacity| cost(load, capacity, mover))
+                + situation.worth(candidate);
             let flips = candidate.indices().map(|index| self.flips[index]).max().unwrap_or(0);
             // A move that added to the load above capacity could be undone as relief, and so on.
             let clears = self.steps.max(self.unrest) < FREE_STEPS
@@ -227,6 +231,29 @@ impl Move {
 }
 
 impl Situation {
+    /// The indices with which a host joins: `first`, and the best others that it has room for.
+    pub(super) fn first_positions(mut self, first: u8, cost: Cost) -> Vec<u8> {
+        let (mut indices, mut next) = (Vec::new(), Some(first));
+        while let Some(taken) = self.takes.iter().find(|take| Some(take.index) == next).copied() {
+            indices.push(taken.index);
+            self.own.load += taken.load;
+            if let Some(from) = taken.from.map(|from| &mut self.others[from]) {
+                from.load = from.load.saturating_sub(taken.load);
+            }
+            let room = (self.own.capacity / 10 * 9).saturating_sub(self.own.load);
+            let is_short = indices.len() < self.wanted;
+            self.takes.retain(|take| is_short && take.index != taken.index && take.load <= room);
+            next = Planner::default().choose(&self, cost).and_then(|chosen| chosen.take);
+        }
+        indices
+    }
+
+    /// What a move gains by bringing the host's positions nearer to the number that it aims for.
+    fn worth(&self, Move { take, give }: Move) -> f64 {
+        let after = self.positions + usize::from(take.is_some()) - usize::from(give.is_some());
+        WORTH * (after.min(self.wanted) as f64 - self.positions.min(self.wanted) as f64)
+    }
+
     fn moves(&self) -> Vec<(Move, Shares)> {
         let mut moves = self.walked.clone();
         for give in self.gives.iter().map(Some).chain([None]) {

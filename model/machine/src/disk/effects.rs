@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 use tagring_spec::digest::{Digest, Place, Range};
 use tagring_spec::message::Mark;
 use tagring_spec::record::lifetime;
-use tagring_spec::{BaseUrl, Endpoint, Id, Millis, PostUri, Record, Ring, Split, Tag};
+use tagring_spec::{BaseUrl, Domain, Endpoint, Id, Millis, PostUri, Record, Ring, Split, Tag};
+
+use super::roster::{Listed, Roster};
 
 /// Why a node has a record. Each shelf has at most one record for each ID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,6 +23,7 @@ pub enum Shelf {
 }
 
 impl Shelf {
+    pub const STORED: Self = Self::Held(Ring::Storage);
     pub const ALL: [Self; 4] =
         [Self::Held(Ring::Relay), Self::Held(Ring::Storage), Self::Own, Self::Inbox];
 }
@@ -49,6 +52,10 @@ pub enum Note {
     Full,
     /// When the node unsubscribed, by the tag's key.
     Unfollowed,
+    /// The `since` that continues a partner's roster, by the hash of its URL.
+    Cursor,
+    /// When a seed's roster was read to the end, likewise. Under the ID zero: any partner's.
+    Read,
 }
 
 /// A tag that the node subscribes to.
@@ -72,6 +79,13 @@ pub struct Return {
     /// `None` once it has gone back, and until it refuses a record again.
     pub due: Option<Millis>,
     pub wait: Millis,
+}
+
+impl Return {
+    /// A time that is further off than the wait was set under a wrong clock.
+    pub(crate) fn is_due(&self, now: Millis) -> bool {
+        self.due.is_some_and(|time| !(now + 1..=now + self.wait).contains(&time))
+    }
 }
 
 impl Follow {
@@ -207,4 +221,7 @@ pub trait Disk {
 
     fn contacts(&self, ring: Ring) -> Vec<Endpoint>;
     fn set_contacts(&mut self, ring: Ring, contacts: Vec<Endpoint>);
+
+    fn roster(&self) -> &Roster;
+    fn set_entry(&mut self, domain: &Domain, listed: Option<Listed>);
 }

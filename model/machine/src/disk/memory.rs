@@ -8,12 +8,11 @@ use std::sync::Arc;
 use tagring_spec::digest::{Digest, Place, Range};
 use tagring_spec::limits::MAX_LEVEL;
 use tagring_spec::message::Mark;
-use tagring_spec::{Endpoint, Id, Millis, Record, Ring, Shard, Tag};
+use tagring_spec::{Domain, Endpoint, Id, Millis, Record, Ring, Shard, Tag};
 
 use super::effects::{Disk, Event, Follow, Kept, Note, Retry, Shelf, UNKNOWN, era};
 use super::payer::registered;
-
-const STORED: Shelf = Shelf::Held(Ring::Storage);
+use super::roster::{Listed, Roster};
 
 /// A [`Disk`] that can be cloned, compared and hashed. Clones share their contents until a write.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -34,6 +33,8 @@ pub struct Contents {
     pub contacts: BTreeMap<Ring, Vec<Endpoint>>,
     pub splits: BTreeMap<(Ring, Id), Kept>,
     pub indices: [Vec<u8>; 2],
+    /// Simulated hosts may share one.
+    pub roster: Arc<Roster>,
 }
 
 impl Deref for MemoryDisk {
@@ -108,7 +109,7 @@ impl Disk for MemoryDisk {
 
     fn remove(&mut self, shelf: Shelf, id: Id) {
         self.records.remove(&(shelf, id));
-        if shelf == STORED {
+        if shelf == Shelf::STORED {
             self.unknown.remove(&id);
         }
     }
@@ -125,13 +126,13 @@ impl Disk for MemoryDisk {
         let Contents { records, outbox, unknown, .. } = &mut **self;
         records.retain(|_, (_, record)| record.ring() != ring || record.version >= since);
         outbox.retain(|&id, _| records.contains_key(&(Shelf::Own, id)));
-        unknown.retain(|&id| records.contains_key(&(STORED, id)));
+        unknown.retain(|&id| records.contains_key(&(Shelf::STORED, id)));
     }
 
     fn set_known(&mut self, id: Id, is_known: bool) {
         if is_known {
             self.unknown.remove(&id);
-        } else if self.records.contains_key(&(STORED, id)) {
+        } else if self.records.contains_key(&(Shelf::STORED, id)) {
             self.unknown.insert(id);
         }
     }
@@ -161,7 +162,7 @@ impl Disk for MemoryDisk {
     }
 
     fn arrivals(&self, key: Id, since: Millis, after: u64, limit: usize) -> Vec<(u64, Record)> {
-        let later = self.shelf(STORED).filter(|(arrival, record)| {
+        let later = self.shelf(Shelf::STORED).filter(|(arrival, record)| {
             *arrival > after && record.place().key == key && record.version >= since
         });
         first_by(later.cloned(), limit, |(arrival, _)| *arrival)
@@ -331,5 +332,13 @@ impl Disk for MemoryDisk {
     fn set_contacts(&mut self, ring: Ring, contacts: Vec<Endpoint>) {
         self.contacts.insert(ring, contacts);
         self.contacts.retain(|_, contacts| !contacts.is_empty());
+    }
+
+    fn roster(&self) -> &Roster {
+        &self.0.roster
+    }
+
+    fn set_entry(&mut self, domain: &Domain, listed: Option<Listed>) {
+        Arc::make_mut(&mut self.roster).set(domain, listed);
     }
 }

@@ -23,8 +23,8 @@ impl Candidates {
             distance: key.distance_to(peer.id),
             peer: peer.clone(),
         };
-        let named = referral.beyond.iter().chain(&referral.hints);
-        let mut past: Vec<&Peer> = named.filter(|p| !p.id.between(referral.at.id, key)).collect();
+        let mut past: Vec<&Peer> =
+            referral.beyond.iter().filter(|p| !p.id.between(referral.at.id, key)).collect();
         past.sort_by_key(|peer| key.distance_to(peer.id));
         self.0.extend(past.into_iter().take(limit).enumerate().map(|(rank, p)| candidate(rank, p)));
         self.0.push(candidate(usize::MAX, &referral.at));

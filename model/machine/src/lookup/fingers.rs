@@ -30,7 +30,7 @@ impl Fingers {
         self.table.retain(|_, finger| !has_failed(finger));
     }
 
-    /// Looks up the finger whose turn it is, of those that lie past the `last` trusted successor.
+    /// Looks up the finger whose turn it is, of those that lie past the `last` successor.
     pub(crate) fn refresh(
         &mut self,
         ring: Ring,

@@ -2,15 +2,15 @@
 
 mod candidates;
 mod fingers;
-mod hints;
 mod route;
+mod shortcut;
 mod verify;
 
 use std::collections::BTreeMap;
 
 pub(crate) use fingers::Fingers;
-pub(crate) use hints::Hints;
 pub(crate) use route::{Route, shortfall};
+use shortcut::Shortcut;
 use tagring_spec::limits::MAX_CLOSER;
 use tagring_spec::message::{Referral, Reply};
 use tagring_spec::{BaseUrl, Endpoint, Id, Millis, Peer, Ring};
@@ -18,35 +18,29 @@ use verify::{Lookup, Next};
 
 use crate::context::Context;
 use crate::job::{Errand, LookupId};
+use crate::owners::Walk;
 
 /// For how long a contact that has failed is asked only as a last resort.
 const SILENCE: Millis = 600_000;
 
-/// What the position `at` knows of the way to `key` (LOOK-1, LOOK-2).
+/// What the position `at` knows of the way to `key` (LOOK-1, LOOK-2). `listed` is from the roster.
 pub(crate) fn refer(
     at: &Peer,
     list: &[Peer],
     fingers: &Fingers,
-    hints: &Hints,
+    listed: &[Peer],
     key: Id,
 ) -> Referral {
     let on_the_way = |peer: &Peer| peer.id.between(at.id, key);
-    let fingers = || fingers.iter().filter(|finger| on_the_way(finger)).cloned();
     let (mut closer, beyond): (Vec<_>, Vec<_>) = list.iter().cloned().partition(on_the_way);
     // Only where the list falls short of the key, so that a finger never decides an answer.
     if beyond.is_empty() && !closer.is_empty() {
-        closer.extend(fingers());
+        closer.extend(fingers.iter().chain(listed).filter(|peer| on_the_way(peer)).cloned());
     }
     closer.sort_by_key(|peer| shortfall(peer, key));
     closer.dedup_by_key(|peer| peer.id);
     closer.truncate(MAX_CLOSER);
-    // A list with gaps is a liar's, so the asker needs the fingers however far it reaches.
-    let mut hints: Vec<Peer> = hints.answering().cloned().collect();
-    if !hints.is_empty() {
-        hints.extend(fingers());
-    }
-    hints.truncate(MAX_CLOSER);
-    Referral { at: at.clone(), closer, beyond, hints }
+    Referral { at: at.clone(), closer, beyond }
 }
 
 /// The lookups that are under way for Owners.
@@ -62,7 +56,8 @@ impl Lookups {
     pub(crate) fn start(&mut self, id: LookupId, own: Option<Referral>, cx: &mut Context) {
         let (mut contacts, silent) = self.contacts(id.ring, own.is_some(), cx);
         contacts.extend(silent);
-        let lookup = Lookup::new(id.key, own, contacts, cx.config.parameters.routes);
+        let shortcut = Shortcut::new(id.ring, id.key, cx);
+        let lookup = Lookup::new(id.key, shortcut, own, contacts, cx.config.parameters.routes);
         self.advance(id, lookup.into(), cx);
     }
 
@@ -94,7 +89,13 @@ impl Lookups {
                 cx.send(Errand::Lookup(id.clone()), host, request);
                 self.running.insert(id, lookup);
             }
-            Next::Done(walk) => cx.owners.on_looked_up(id, walk),
+            Next::Done(walk) => {
+                if let Some(owner) = walk.as_ref().map(Walk::owner).filter(|_| cx.config.roster) {
+                    let is_listed = cx.disk.roster().lists(id.ring, owner.id);
+                    cx.guesses.on_owner(id.ring, id.key, owner, is_listed);
+                }
+                cx.owners.on_looked_up(id, walk);
+            }
         }
     }
 

@@ -107,7 +107,7 @@ impl Route {
         true
     }
 
-    fn learn(&mut self, Referral { at, mut closer, mut beyond, hints }: Referral) {
+    fn learn(&mut self, Referral { at, mut closer, mut beyond }: Referral) {
         let key = self.key;
         // An entry that makes no progress could lead the route round for ever (LOOK-8).
         closer.retain(|peer| peer.id.between(at.id, key));
@@ -121,13 +121,7 @@ impl Route {
         let nearest = self.nearest.filter(|known| known.0 <= progress.0).unwrap_or(progress);
         self.nearest = Some(nearest);
 
-        // LOOK-11. Past a gap, the list is a liar's, and its entries are asked only as a last resort.
-        let gap = hints.iter().map(|hint| hint.id).min_by_key(|&id| at.id.distance_to(id));
-        let doubted =
-            closer.extract_if(.., |peer| gap.is_some_and(|gap| gap.between(at.id, peer.id)));
-        self.contacts.extend(doubted.map(|peer| peer.endpoint()));
-        let before = hints.into_iter().filter(|peer| peer.id.between(at.id, key));
-        self.candidates.extend(closer.into_iter().chain(before));
+        self.candidates.extend(closer);
         self.candidates.sort_by_key(|peer| std::cmp::Reverse(shortfall(peer, key)));
         self.candidates.dedup();
         if let (distance, true) = nearest {

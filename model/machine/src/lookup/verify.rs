@@ -6,6 +6,7 @@ use tagring_spec::{BaseUrl, Endpoint, Id, Peer, Ring};
 
 use super::candidates::Candidates;
 use super::route::{MAX_HOPS, Route};
+use super::shortcut::Shortcut;
 use crate::owners::Walk;
 
 const MAX_CHECKS: usize = MAX_LOOKUP_REQUESTS - MAX_HOPS;
@@ -19,6 +20,8 @@ pub(super) struct Lookup {
     routes: u8,
     /// The position nearest before the key that has given a referral.
     before: Option<Id>,
+    /// It comes before the routes.
+    shortcut: Shortcut,
     stage: Stage,
 }
 
@@ -48,7 +51,13 @@ pub(super) enum Next {
 }
 
 impl Lookup {
-    pub(super) fn new(key: Id, own: Option<Referral>, contacts: Vec<Endpoint>, routes: u8) -> Self {
+    pub(super) fn new(
+        key: Id,
+        shortcut: Shortcut,
+        own: Option<Referral>,
+        contacts: Vec<Endpoint>,
+        routes: u8,
+    ) -> Self {
         let (mut route, mut named) = (Route::new(key, Vec::new(), 0), Candidates::default());
         route.start_again(contacts, own.as_ref(), MAX_HOPS / usize::from(routes));
         if let Some(own) = &own {
@@ -57,7 +66,7 @@ impl Lookup {
         let (is_members, first, earlier) =
             (own.is_some(), own.map(Box::new), Candidates::default());
         let stage = Stage::Routing { route, named, earlier, more: routes - 1, first };
-        Self { key, is_members, routes, before: None, stage }
+        Self { key, is_members, routes, before: None, shortcut, stage }
     }
 
     pub(super) fn next(
@@ -67,6 +76,9 @@ impl Lookup {
         contacts: impl Fn() -> Vec<Endpoint>,
     ) -> Next {
         let key = self.key;
+        if let Some(peer) = self.shortcut.next() {
+            return Next::Ask(peer.endpoint(), Neighbours { ring, to: peer.id }.into());
+        }
         match &mut self.stage {
             Stage::Routing { route, named, earlier, more, first } => {
                 if let Some(hop) = route.next_hop() {
@@ -89,7 +101,7 @@ impl Lookup {
                 self.next(ring, own, contacts)
             }
             Stage::Verifying { candidates, asked, answered } => match candidates.first() {
-                Some(peer) if asked.len() < MAX_CHECKS => {
+                Some(peer) if self.shortcut.asked.len() + asked.len() < MAX_CHECKS => {
                     asked.push(peer.clone());
                     Next::Ask(peer.endpoint(), Neighbours { ring, to: peer.id }.into())
                 }
@@ -102,6 +114,14 @@ impl Lookup {
 
     pub(super) fn on_reply(&mut self, reply: Option<Reply>) {
         let key = self.key;
+        if self.shortcut.next().is_some() {
+            if let answered @ Some(_) = self.shortcut.on_reply(key, reply) {
+                self.before = self.shortcut.before;
+                self.stage =
+                    Stage::Verifying { candidates: Vec::new(), asked: Vec::new(), answered };
+            }
+            return;
+        }
         match &mut self.stage {
             Stage::Routing { route, named, first, .. } => {
                 if let Some(Reply::Referral(referral)) = &reply {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use tagring_spec::placement::{choose_holders, replica_keys};
-use tagring_spec::{Id, Network, Peer, Shard};
+use tagring_spec::{Grain, Id, Network, Peer, Shard};
 
 use super::walk::Walk;
 
@@ -13,29 +13,46 @@ pub(crate) struct Holders {
     /// For each key whose lookup succeeded: the positions clockwise from it.
     walks: BTreeMap<Id, Vec<Peer>>,
     copies: u8,
-    prefix_bits: u8,
+    grain: Grain,
+    /// Whether a walk has made a whole turn, so that two holders may share a zone (PLACE-3).
+    is_whole: bool,
+    /// Whether they are only the roster's word.
+    pub(crate) is_guess: bool,
 }
 
 impl Holders {
     /// Other nodes' lists take rounds to show a position that has just joined, so the node's `own`
     /// are added. Without them a restarted node would hand over all that it holds, to get it back.
-    pub(super) fn new(found: &BTreeMap<Id, Walk>, own: &[Peer], network: &Network) -> Self {
+    pub(super) fn new(
+        mut walks: BTreeMap<Id, Vec<Peer>>,
+        is_whole: bool,
+        own: &[Peer],
+        network: &Network,
+    ) -> Self {
         // A node that has changed its address is listed under both for a while, and has one disk.
         // An owner has just answered to its ID, so its address counts before a listed one.
         let mut addresses = BTreeMap::new();
-        let listed = found.values().flat_map(|walk| walk.positions.iter());
-        for peer in own.iter().chain(found.values().map(Walk::owner)).chain(listed) {
-            addresses.entry(&peer.url).or_insert(peer.address);
+        let owners = walks.values().filter_map(|walk| walk.first());
+        for peer in own.iter().chain(owners).chain(walks.values().flatten()) {
+            addresses.entry(peer.url.clone()).or_insert(peer.address);
         }
-        let clockwise = |(&key, walk): (&Id, &Walk)| {
-            let mut peers: Vec<Peer> = walk.positions.iter().chain(own).cloned().collect();
+        for (key, peers) in &mut walks {
+            peers.extend_from_slice(own);
             peers.retain(|peer| addresses[&peer.url] == peer.address);
             peers.sort_by_key(|peer| key.distance_to(peer.id));
             peers.dedup_by_key(|peer| peer.id);
-            (key, peers)
-        };
-        let walks = found.iter().map(clockwise).collect();
-        Self { walks, copies: network.copies, prefix_bits: network.prefix_bits }
+        }
+        Self { walks, copies: network.copies, grain: network.grain(), is_whole, is_guess: false }
+    }
+
+    pub(crate) fn guessed(walks: BTreeMap<Id, Vec<Peer>>, network: &Network) -> Self {
+        Self {
+            walks,
+            copies: network.copies,
+            grain: network.grain(),
+            is_whole: true,
+            is_guess: true,
+        }
     }
 
     /// Only the owners, exactly as their lookups verified them.
@@ -57,7 +74,10 @@ impl Holders {
     /// holder, or liars who capture one key could hide the other three.
     pub(crate) fn of(&self, key: Id, without: &[IpAddr]) -> Vec<Peer> {
         let walks = self.keys(key).filter_map(|key| self.walks.get(&key));
-        choose_holders(walks, without, self.prefix_bits)
+        let (mut holders, mut zones) =
+            (choose_holders(walks, without, self.grain), BTreeSet::new());
+        holders.retain(|holder| self.is_whole || zones.insert(self.grain.zone(holder.address)));
+        holders
     }
 
     /// The holders of all of a tag's shards at one level, each node once.
@@ -67,9 +87,13 @@ impl Holders {
         all.filter(|peer| seen.insert(peer.url.clone())).collect()
     }
 
-    /// Whether all lookups for `key(0)` succeeded.
+    /// Whether all lookups for `key(0)` succeeded, also those that a walk needed to go on.
     pub(crate) fn are_known(&self, key: Id) -> bool {
-        self.copies > 0 && self.keys(key).all(|key| self.owner(key).is_some())
+        self.copies > 0
+            && self.keys(key).all(|key| self.owner(key).is_some())
+            && (self.is_whole
+                || self.grain.zone_bits == self.grain.prefix_bits
+                || self.of(key, &[]).len() == usize::from(self.copies))
     }
 
     /// The last key, short of wrapping, up to which all keys have the holders of `key`.

@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 pub(crate) use holders::Holders;
 use tagring_spec::placement::replica_keys;
 use tagring_spec::{BaseUrl, Id, Network, Peer, Ring, Shard};
+use walk::End;
 pub(crate) use walk::Walk;
 
 use crate::job::{Job, LookupId, Purpose, Queue};
@@ -30,6 +31,8 @@ pub(crate) struct Owners {
     /// The jobs that have asked in this step, and those whose answers are ready.
     asking: Vec<Job>,
     answered: VecDeque<Job>,
+    /// The answers that needed no question.
+    guessed: BTreeMap<Job, Holders>,
     /// The keys that are needed, each with the jobs that need it.
     wanted: BTreeMap<LookupId, Vec<Job>>,
     running: BTreeSet<LookupId>,
@@ -43,6 +46,9 @@ pub(crate) struct Owners {
 struct Question {
     queue: Queue,
     ring: Ring,
+    /// The keys at which walks start, once they are known, and those that walks needed to go on.
+    starts: BTreeSet<Id>,
+    further: BTreeSet<Id>,
     missing: BTreeSet<Id>,
     found: BTreeMap<Id, Walk>,
 }
@@ -65,12 +71,17 @@ impl Owners {
         self.ask(job, Queue::Own(job.clone().into()), ring, keys.iter().copied());
     }
 
+    /// Hands a job a guess, as if it had asked.
+    pub(crate) fn answer(&mut self, job: &Job, guess: Holders) {
+        self.guessed.insert(job.clone(), guess);
+    }
+
     pub(crate) fn awaits(&self, job: &Job) -> bool {
-        self.questions.contains_key(job)
+        self.questions.contains_key(job) || self.guessed.contains_key(job)
     }
 
     pub(crate) fn has_new_questions(&self) -> bool {
-        !self.asking.is_empty()
+        !self.asking.is_empty() || !self.guessed.is_empty()
     }
 
     pub(crate) fn begin_round(&mut self) {
@@ -143,36 +154,66 @@ impl Owners {
         self.walks.insert((id.ring, walk.owner().id), walk);
     }
 
-    /// The next job whose question has its answer. `own` gives the node's joined positions.
+    /// The next job whose question has its answer. `own` gives the node's joined positions, and
+    /// `listed` all that its roster has.
     pub(crate) fn next_answer(
         &mut self,
         network: &Network,
         own: impl Fn(Ring) -> Vec<Peer>,
+        listed: impl Fn(Ring, Id) -> Vec<Peer>,
     ) -> Option<(Job, Holders)> {
-        let job = self.answered.pop_front()?;
-        let Question { queue, ring, found, .. } = self.questions.remove(&job)?;
-        match queue {
-            Queue::Own(_) => Some((job, Holders::owners(&found))),
-            _ => Some((job, Holders::new(&found, &own(ring), network))),
+        if let Some(guessed) = self.guessed.pop_first() {
+            return Some(guessed);
         }
+        let job = self.answered.pop_front()?;
+        let mut question = self.questions.remove(&job)?;
+        let Question { queue, ring, starts, further, missing, found } = &mut question;
+        if let Queue::Own(_) = queue {
+            return Some((job, Holders::owners(found)));
+        }
+        let (mut walks, mut is_whole) = (BTreeMap::new(), false);
+        for &key in starts.iter().filter(|key| found.contains_key(key)) {
+            let (mut peers, end) = walk::follow(key, found, network);
+            match end {
+                End::Enough => {}
+                End::Whole => is_whole = true,
+                End::Before(next) => missing.extend(further.insert(next).then_some(next)),
+                End::TooLong => {
+                    let rest = listed(*ring, peers[peers.len() - 1].id + Id::ONE);
+                    is_whole |= !rest.is_empty();
+                    peers.extend(rest);
+                }
+            }
+            walks.insert(key, peers);
+        }
+        if missing.is_empty() {
+            return Some((job, Holders::new(walks, is_whole, &own(*ring), network)));
+        }
+        self.questions.insert(job.clone(), question);
+        self.asking.push(job);
+        None
     }
 
     /// A job has one question at a time.
     fn ask(&mut self, job: &Job, queue: Queue, ring: Ring, keys: impl Iterator<Item = Id>) {
-        let (missing, found) = (keys.collect(), BTreeMap::new());
-        self.questions.insert(job.clone(), Question { queue, ring, missing, found });
+        let ((starts, further, found), missing) = (Default::default(), keys.collect());
+        self.questions
+            .insert(job.clone(), Question { queue, ring, starts, further, missing, found });
         self.asking.push(job.clone());
     }
 
     /// Answers what needs no lookup, and notes the rest as wanted.
     fn consider(&mut self, job: Job, copies: u8, own: impl Fn(Ring, Id) -> Option<Walk>) {
-        let Some(Question { queue, ring, missing, found }) = self.questions.get_mut(&job) else {
+        let Some(Question { queue, ring, starts, missing, found, .. }) =
+            self.questions.get_mut(&job)
+        else {
             return;
         };
         let is_shared = !matches!(queue, Queue::Own(_));
-        if is_shared {
+        if is_shared && starts.is_empty() {
             let all = |&key: &Id| replica_keys(key).into_iter().take(copies.into());
             *missing = missing.iter().flat_map(all).collect();
+            starts.clone_from(missing);
         }
         missing.retain(|&key| {
             let from = |first: Id| self.walks.range((*ring, first)..=(*ring, Id::MAX)).next();

@@ -1,9 +1,10 @@
-//! What one lookup finds.
+//! What one lookup finds, and how several make a longer walk.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tagring_spec::message::Neighbourhood;
-use tagring_spec::{Id, Peer};
+use tagring_spec::{Id, Network, Peer};
 
 /// The positions clockwise from the keys in `(from, owner]`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -30,4 +31,38 @@ impl Walk {
     pub(super) fn covers(&self, key: Id) -> bool {
         key.within(self.from, self.owner().id)
     }
+}
+
+/// How many further lookups one walk may take.
+const MAX_STEPS: usize = 32;
+
+/// Why a walk goes no further.
+pub(super) enum End {
+    /// It has met as many zones as any choice of holders needs.
+    Enough,
+    Whole,
+    /// It needs the lookup of this key.
+    Before(Id),
+    TooLong,
+}
+
+/// Joins the walks that follow one another from `key`, which has been found (PLACE-3).
+pub(super) fn follow(key: Id, found: &BTreeMap<Id, Walk>, network: &Network) -> (Vec<Peer>, End) {
+    let (grain, mut peers) = (network.grain(), found[&key].positions.to_vec());
+    for _ in 0..MAX_STEPS {
+        let zones: BTreeSet<_> = peers.iter().map(|peer| grain.zone(peer.address)).collect();
+        // A successor list reaches enough hosts, so only zones can make it too short.
+        if zones.len() >= network.copies.into() || grain.zone_bits == grain.prefix_bits {
+            return (peers, End::Enough);
+        }
+        let next = peers[peers.len() - 1].id + Id::ONE;
+        let Some(walk) = found.get(&next) else { return (peers, End::Before(next)) };
+        for peer in walk.positions.iter() {
+            if key.distance_to(peer.id) <= key.distance_to(peers[peers.len() - 1].id) {
+                return (peers, End::Whole);
+            }
+            peers.push(peer.clone());
+        }
+    }
+    (peers, End::TooLong)
 }

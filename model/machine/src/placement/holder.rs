@@ -1,19 +1,20 @@
 //! Taking records as a holder.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use tagring_spec::digest::Entry;
-use tagring_spec::message::{Offer, Outcome, Reply, Results, Store};
+use tagring_spec::message::{Mark, Offer, Outcome, Reply, Results, Store};
 use tagring_spec::placement::replica_keys;
-use tagring_spec::{Code, Id, Millis, Peer, Ring, Shard};
+use tagring_spec::{Code, Id, Millis, Peer, Receipt, Record, Ring, Shard, Statement};
 
 use crate::balance::{Balancer, Room};
+use crate::config::Config;
 use crate::context::Context;
 use crate::disk::Shelf;
 use crate::job::Job;
 use crate::owners::Holders;
-use crate::records::{self, Admitted};
+use crate::records::{self, Admitted, Merged};
 use crate::ring::Positions;
 
 /// A `store` or an `offer`. Each item is a version, and in a `store` the record.
@@ -23,6 +24,8 @@ pub(crate) struct Write {
     level: u8,
     without: Vec<IpAddr>,
     items: Vec<Result<(Entry, Option<Admitted>), Code>>,
+    /// Empty, or one for each item.
+    nonces: Vec<Option<Id>>,
 }
 
 /// What a node needs to know to count itself a holder, or not.
@@ -37,11 +40,18 @@ impl Write {
     pub(crate) fn store(store: Store, verdicts: Vec<Result<Admitted, Code>>) -> Self {
         let item = |admitted: Admitted| (admitted.record.entry(), Some(admitted));
         let items = verdicts.into_iter().map(|verdict| verdict.map(item)).collect();
-        Self { ring: store.ring, level: store.level, without: store.without, items }
+        Self {
+            ring: store.ring,
+            level: store.level,
+            without: store.without,
+            items,
+            nonces: store.nonces,
+        }
     }
 
     pub(crate) fn offer(Offer { ring, level, without, entries }: Offer) -> Self {
-        Self { ring, level, without, items: entries.into_iter().map(|e| Ok((e, None))).collect() }
+        let items = entries.into_iter().map(|entry| Ok((entry, None))).collect();
+        Self { ring, level, without, items, nonces: Vec::new() }
     }
 
     pub(crate) fn start(self, job: &Job, positions: &Positions, cx: &mut Context) -> Self {
@@ -62,24 +72,45 @@ impl Write {
         let view = View { ring, without: &self.without, positions };
         let mut room = if stores { balancer.room(ring, cx) } else { None };
         let (mut reply, mut acknowledged) = (Results::default(), BTreeSet::new());
-        for item in &self.items {
+        let mut receipted: BTreeMap<Id, Vec<Mark>> = BTreeMap::new();
+        for (place, item) in self.items.iter().enumerate() {
+            let nonce = self.nonces.get(place).copied().flatten();
             let outcome = item.as_ref().map_err(|&code| code).and_then(|(entry, stored)| {
                 // Every node holds the subscriptions of a split tag (SPLIT-8).
                 if ring == Ring::Storage || cx.disk.level(ring, entry.key) == 0 {
                     view.count_self_holder(self.shard(entry), holders, &mut reply, cx)?;
                 }
                 let outcome = match stored {
-                    Some(admitted) => merge(admitted, room.as_mut(), &mut reply, cx)?,
+                    Some(admitted) => {
+                        merge(admitted, nonce.is_some(), room.as_mut(), &mut reply, cx)?
+                    }
                     None => look_for(ring, entry, cx)?,
                 };
                 if outcome == Outcome::Ok {
                     acknowledged.insert(entry.id);
+                    if let Some(nonce) = nonce {
+                        receipted
+                            .entry(nonce)
+                            .or_default()
+                            .push(Mark { version: entry.version, id: entry.id });
+                    }
                 }
                 Ok(outcome)
             });
             reply.results.push(outcome.unwrap_or_else(Outcome::Refused));
         }
+        reply.receipts = receipted
+            .into_iter()
+            .filter_map(|(nonce, entries)| self.receipt(nonce, entries, cx))
+            .collect();
         (Reply::Results(reply), acknowledged)
+    }
+
+    /// STORE-7.
+    fn receipt(&self, nonce: Id, entries: Vec<Mark>, cx: &Context) -> Option<Receipt> {
+        let Config { node, positions, network, secret, .. } = cx.config;
+        let holder = (node.clone(), positions.first()?.1.address);
+        Some(Receipt::sign(holder, (self.ring, self.level), nonce, entries, &network.name, secret))
     }
 
     fn shard(&self, entry: &Entry) -> Shard {
@@ -87,17 +118,27 @@ impl Write {
     }
 }
 
-/// STORE-1.
+/// STORE-1. `has_nonce` says that the origin is seeing to the other holders.
 fn merge(
     admitted: &Admitted,
+    has_nonce: bool,
     room: Option<&mut Room>,
     reply: &mut Results,
     cx: &mut Context,
 ) -> Result<Outcome, Code> {
-    records::merge(Shelf::Held(admitted.record.ring()), admitted, cx, |held, cx| {
+    let record = &admitted.record;
+    let merged = records::merge(Shelf::Held(record.ring()), admitted, cx, |held, cx| {
         let booked = room.map_or(Ok(()), |room| room.book(admitted, held, cx));
         booked.map_err(|wait| refuse_for(wait, Code::Full, reply))
     })?;
+    // The lease that a renewal replaces lasts beyond the next sweep.
+    let is_lease = |record: &Record| record.statement == Statement::Subscription;
+    if let Merged::Taken(replaced) = merged
+        && !has_nonce
+        && !(is_lease(record) && replaced.as_ref().is_some_and(is_lease))
+    {
+        cx.repair_tag(record.ring(), record.place().key);
+    }
     Ok(Outcome::Ok)
 }
 
@@ -122,7 +163,8 @@ impl View<'_> {
         cx.owners.find_holders(job, self.ring, keys.into_iter());
     }
 
-    /// The owner of any of a shard's keys is among its holders, whoever the others are.
+    /// The owner of any of a shard's keys may take its records. Only a zone that is taken keeps it
+    /// from being a holder.
     pub(crate) fn owned(self, shard: Shard, cx: &Context) -> Option<(usize, Peer)> {
         let net = |address| cx.config.network.net(address);
         let mut keys = replica_keys(shard.key()).into_iter().take(cx.copies()).enumerate();

@@ -4,4 +4,4 @@ mod holder;
 mod sender;
 
 pub(crate) use holder::{View, Write, refuse_for};
-pub(crate) use sender::{Acknowledgements, Results, store_missing};
+pub(crate) use sender::{Acknowledgements, Results};

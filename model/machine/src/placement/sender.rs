@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tagring_spec::digest::Entry;
-use tagring_spec::message::{Outcome, Reply, Request, Store};
+use tagring_spec::message::{Outcome, Reply, Request};
 use tagring_spec::{Code, Id, Millis, Net, Record, Ring};
 
 use crate::context::Context;
@@ -20,6 +20,8 @@ pub(crate) struct Results {
     pub(crate) retry_ms: Millis,
     /// The holder failed, or would not act as one. Refusing a single record is no failure.
     pub(crate) failed: bool,
+    /// It said `not_holder`.
+    pub(crate) is_no_holder: bool,
 }
 
 impl Results {
@@ -41,8 +43,9 @@ impl Results {
                 Outcome::Missing if matches!(request, Request::Offer(_)) => {
                     results.missing.push(entry)
                 }
-                Outcome::Refused(Code::NotHolder | Code::Unavailable | Code::Busy) => {
-                    results.failed = true
+                Outcome::Refused(code @ (Code::NotHolder | Code::Unavailable | Code::Busy)) => {
+                    results.failed = true;
+                    results.is_no_holder |= code == Code::NotHolder;
                 }
                 Outcome::Refused(code @ (Code::Full | Code::Blocked | Code::WrongLevel)) => {
                     results.refused.push((entry, code));
@@ -57,17 +60,6 @@ impl Results {
     }
 }
 
-/// Follows an offer up with a `store` of these records. Returns whether there were any.
-pub(crate) fn store_missing(offered: &Ended, records: Vec<Record>, cx: &mut Context) -> bool {
-    let (Request::Offer(offer), false) = (&offered.request, records.is_empty()) else {
-        return false;
-    };
-    let store =
-        Store { ring: offer.ring, level: offer.level, without: offer.without.clone(), records };
-    cx.lanes.put(&offered.job, offered.to.clone(), store);
-    true
-}
-
 /// The hosts that have acknowledged each record, by its ID.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Acknowledgements(BTreeSet<(Id, Net)>);
@@ -77,6 +69,10 @@ impl Acknowledgements {
         if let Some(net) = ended.to.address.map(|address| cx.config.network.net(address)) {
             self.0.extend(results.acknowledged.iter().map(|entry| (entry.id, net)));
         }
+    }
+
+    pub(crate) fn insert(&mut self, id: Id, net: Net) {
+        self.0.insert((id, net));
     }
 
     pub(crate) fn has(&self, id: Id, net: Net) -> bool {

@@ -6,8 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tagring_spec::limits::{MAX_BACKOFF_ROUNDS, MAX_BATCH};
-use tagring_spec::message::{Operation, Publish};
-use tagring_spec::{Endpoint, Id, Record, Ring};
+use tagring_spec::message::{Operation, Publish, Reply, Request};
+use tagring_spec::{Endpoint, Id, Millis, Peer, Receipt, Record, Ring};
 
 use super::doubts::Doubts;
 use super::storing::Storing;
@@ -16,6 +16,7 @@ use crate::disk::{Retry, Shelf};
 use crate::job::Job;
 use crate::owners::Holders;
 use crate::placement::Results;
+use crate::roster::guess_holders;
 use crate::splitting::{self, Claims, Placed};
 use crate::{records, subscriptions};
 
@@ -23,6 +24,9 @@ use crate::{records, subscriptions};
 const MAX_UNDER_WAY: usize = 16 * MAX_BATCH;
 /// How often one attempt starts again at another level (SPLIT-6).
 const MAX_TURNS: u8 = 2;
+/// The wait after a first failure. It doubles up to `USUAL_ROUNDS`.
+const FIRST_WAIT: Millis = 2000;
+const USUAL_ROUNDS: u64 = 6;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Outbox {
@@ -42,10 +46,13 @@ struct Attempt {
     /// Step 1. Each record that no relay has taken yet goes to its relay number `q` next.
     relays: Holders,
     q: usize,
+    /// The guess, once its first relays have been tried and lookups have taken its place.
+    guessed: Holders,
+    receipts: Vec<Receipt>,
     /// The records that a relay has taken, and the levels that the other relays gave.
     taken: BTreeSet<Id>,
     claims: Claims,
-    /// Step 2.
+    /// Steps 2 and 3.
     storing: Option<Storing>,
     doubts: Doubts,
 }
@@ -109,11 +116,9 @@ impl Outbox {
         }
         if records[0].ring() == Ring::Relay {
             // A subscription's holders are the relays themselves (SUB-1).
-            attempt.storing = Some(Storing::start(&job, records, false, cx));
+            attempt.storing = Some(Storing::start(&job, records, None, Vec::new(), cx));
         } else {
-            let untaken =
-                attempt.records.iter().filter(|p| !attempt.taken.contains(&p.record.id()));
-            cx.owners.find_holders(&job, Ring::Relay, untaken.map(|placed| placed.shard.key()));
+            guess_holders(&job, Ring::Relay, attempt.untaken().collect(), cx);
         }
         self.attempts.insert(tag, attempt.into());
     }
@@ -131,6 +136,13 @@ impl Attempt {
                 let results = Results::of(&ended);
                 self.taken.extend(results.acknowledged.iter().map(|entry| entry.id));
                 self.claims.add(&ended.to.url, &results.levels);
+                if let (Request::Publish(sent), Some(Reply::Results(reply))) =
+                    (&ended.request, ended.message())
+                {
+                    let fresh =
+                        reply.receipts.iter().filter(|receipt| Some(receipt.nonce) == sent.nonce);
+                    self.receipts.extend(fresh.cloned());
+                }
             }
             (Some(_), Progress::Ended(ended)) if ended.request.operation() == Operation::Fetch => {
                 self.doubts.on_fetched(&ended, cx);
@@ -143,8 +155,14 @@ impl Attempt {
                 storing.on(job, news, cx);
             }
         }
+        let has_missed = self.relays.is_guess && self.q > 0 && self.untaken().next().is_some();
         match &mut self.storing {
             _ if cx.awaits(job) => {}
+            // A guess has one try (ROSTER-9).
+            None if has_missed => {
+                (self.guessed, self.q) = (std::mem::take(&mut self.relays), 0);
+                cx.owners.find_holders(job, Ring::Relay, self.untaken());
+            }
             None => self.publish(job, cx),
             Some(storing) => storing.pass_over_failures(job, cx),
         }
@@ -157,7 +175,7 @@ impl Attempt {
             let record = placed.record.clone();
             if self.taken.contains(&record.id()) {
                 done.push(record);
-            } else if let Some(relay) = self.relays.of(placed.shard.key(), &[]).get(self.q) {
+            } else if let Some(relay) = self.untried(placed.shard.key()).get(self.q) {
                 requests.entry(relay.endpoint()).or_default().push(record);
             } else if !self.turns_at_the_relays(placed) {
                 // Relays must not be able to keep a record out of history (PUB-10).
@@ -166,13 +184,30 @@ impl Attempt {
         }
         self.q += 1;
         if requests.is_empty() {
-            // The relay's `ok` is no acknowledgement, so the origin asks the holders itself (PUB-4).
-            (self.relays, self.q) = (Holders::default(), 0);
-            self.storing = Some(Storing::start(job, done, true, cx));
+            // A relay's `ok` is no acknowledgement, so the origin sees to the holders itself (PUB-4).
+            (self.relays, self.guessed, self.q) = Default::default();
+            let receipts = std::mem::take(&mut self.receipts);
+            self.storing = Some(Storing::start(job, done, None, receipts, cx));
         }
         for (relay, records) in requests {
-            cx.lanes.put(job, relay, Publish { level: self.records[0].shard.level, records });
+            let (level, first) = (self.records[0].shard.level, records[0].id().to_bytes());
+            let nonce = Some(cx.config.secret.hash(&[b"nonce", &cx.now.to_be_bytes(), &first]));
+            cx.lanes.put(job, relay, Publish { level, records, nonce });
         }
+    }
+
+    /// The keys, on the relay ring, of the records that no relay has taken.
+    fn untaken(&self) -> impl Iterator<Item = Id> {
+        let untaken =
+            self.records.iter().filter(|placed| !self.taken.contains(&placed.record.id()));
+        untaken.map(|placed| placed.shard.key())
+    }
+
+    /// A key's relays, but for one that was guessed and has been tried.
+    fn untried(&self, key: Id) -> Vec<Peer> {
+        let (mut relays, tried) = (self.relays.of(key, &[]), self.guessed.owner(key));
+        relays.retain(|relay| tried.is_none_or(|tried| tried.endpoint() != relay.endpoint()));
+        relays
     }
 
     fn turns_at_the_relays(&self, Placed { record, shard }: &Placed) -> bool {
@@ -240,11 +275,16 @@ fn settle(record: &Record, retry: Retry, storing: &Storing, cx: &mut Context) {
     } else if record.ring() == Ring::Storage && copies >= cx.copies() && !retry.is_doubted {
         return cx.disk.schedule(record.id(), None);
     }
-    // Half a round early, so that a timer's jitter does not cost a whole round.
     let round = cx.config.parameters.round_ms;
-    let after = |rounds: u64| rounds.min(MAX_BACKOFF_ROUNDS) * round - round / 2;
-    let wait =
-        after(2u64.saturating_pow(retry.failures)).max(storing.wait(record).min(after(u64::MAX)));
-    let (due, failures) = (cx.now + wait, retry.failures.saturating_add(1));
+    // Repair gives a new host its copy, so only the record's state is left to wait for one.
+    let most = if storing.lacks_hosts(record, cx) { MAX_BACKOFF_ROUNDS } else { USUAL_ROUNDS };
+    let doubled = FIRST_WAIT.min(round) << retry.failures.min(24);
+    let wait = doubled.min(most * round).max(storing.wait(record).min(MAX_BACKOFF_ROUNDS * round));
+    // Half a round early, so that a timer's jitter does not cost a whole round.
+    let due = cx.now + if wait < round { wait } else { wait - round / 2 };
+    if wait < round {
+        cx.agenda.wake(due);
+    }
+    let failures = retry.failures.saturating_add(1);
     cx.disk.schedule(record.id(), Some(Retry { due, failures, copies: copies as u8, ..retry }));
 }

@@ -2,19 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use tagring_spec::digest::Range;
-use tagring_spec::message::{Deliver, Operation, Outcome, Reply, Results};
+use tagring_spec::limits::{MAX_BATCH, MAX_RECEIPTED};
+use tagring_spec::message::{Outcome, Publish, Reply, Results};
 use tagring_spec::placement::replica_keys;
-use tagring_spec::{Code, Domain, Endpoint, Id, NodeRef, Record, Ring, Shard, Statement};
+use tagring_spec::{Code, Id, NodeRef, Record, Ring, Shard};
 
+use super::deliveries::{deliver, subscribers};
 use super::storing::Storing;
 use crate::balance::{Balancer, Flow};
 use crate::context::{Context, Progress};
-use crate::disk::Shelf;
 use crate::job::Job;
 use crate::owners::Holders;
 use crate::placement::{View, refuse_for};
-use crate::records::{self, Admitted};
+use crate::records::Admitted;
 use crate::ring::Positions;
 use crate::splitting::Placed;
 
@@ -23,13 +23,18 @@ use crate::splitting::Placed;
 pub(crate) struct Relaying {
     /// Until the node knows whether it is their relay.
     verdicts: Vec<Result<Placed, Code>>,
+    nonce: Option<Id>,
     reply: Results,
     storing: Option<Storing>,
 }
 
 impl Relaying {
     /// Only its origin may hand a record to a relay (RELAY-2).
-    pub(crate) fn new(from: &NodeRef, level: u8, verdicts: Vec<Result<Admitted, Code>>) -> Self {
+    pub(crate) fn new(
+        from: &NodeRef,
+        &Publish { level, nonce, .. }: &Publish,
+        verdicts: Vec<Result<Admitted, Code>>,
+    ) -> Self {
         let own = |Admitted { record, .. }| {
             let shard = Shard::of(Ring::Relay.key(&record.tag), level, record.id());
             if record.origin == *from {
@@ -39,7 +44,7 @@ impl Relaying {
             }
         };
         let verdicts = verdicts.into_iter().map(|verdict| own(verdict?)).collect();
-        Self { verdicts, ..Self::default() }
+        Self { verdicts, nonce, ..Self::default() }
     }
 
     pub(crate) fn start(self, job: &Job, positions: &Positions, cx: &mut Context) -> Self {
@@ -48,7 +53,7 @@ impl Relaying {
         self
     }
 
-    /// Returns the reply at the end. That saves the origin from storing each record a second time.
+    /// Returns the reply at the end, so that it has the holders' receipts (RELAY-6).
     pub(crate) fn on(
         &mut self,
         job: &Job,
@@ -61,11 +66,20 @@ impl Relaying {
             (Some(storing), news) => storing.on(job, news, cx),
             (None, Progress::Found(relays)) => {
                 let taken = self.take(&relays, positions, balancer, cx);
-                self.storing = Some(Storing::start(job, taken, false, cx));
+                self.storing = Some(Storing::start(job, taken, self.nonce, Vec::new(), cx));
             }
             (None, Progress::Ended(_)) => {}
         }
-        self.storing.take_if(|_| !cx.awaits(job))?.learn_levels(cx);
+        if let Some(storing) = self.storing.as_mut().filter(|_| !cx.awaits(job)) {
+            storing.correct_guess(job, cx);
+        }
+        let storing = self.storing.take_if(|_| !cx.awaits(job))?;
+        storing.learn_levels(cx);
+        let mut named = 0;
+        for receipt in storing.receipts.into_iter().take(MAX_BATCH) {
+            named += receipt.entries.len();
+            self.reply.receipts.extend((named <= MAX_RECEIPTED).then_some(receipt));
+        }
         Some(Reply::Results(std::mem::take(&mut self.reply)))
     }
 
@@ -98,39 +112,7 @@ impl Relaying {
             });
             reply.results.push(Outcome::from(verdict));
         }
-        for (NodeRef { domain, url }, records) in deliveries {
-            cx.lanes.put(&Job::Delivery(domain), url.into(), Deliver { records });
-        }
+        deliveries.iter().for_each(|(subscriber, records)| deliver(subscriber, records, cx));
         taken
     }
-}
-
-/// A subscription may have ended while its records waited behind this delivery (RELAY-5).
-pub(crate) fn on_delivered(subscriber: &Domain, to: Endpoint, cx: &mut Context) {
-    let mut follows = BTreeMap::new();
-    for (job, request) in cx.lanes.withdraw(to.clone(), Operation::Deliver) {
-        let mut records = request.records().to_vec();
-        records.retain(|record| {
-            *follows.entry(record.place().key).or_insert_with(|| {
-                let id = Statement::Subscription.record_id(&record.tag, subscriber);
-                let lease = records::live(Shelf::Held(Ring::Relay), id, cx);
-                lease.is_some_and(|lease| is_subscription(&lease, cx) && lease.origin.url == to.url)
-            })
-        });
-        if !records.is_empty() {
-            cx.lanes.put(&job, to.clone(), Deliver { records });
-        }
-    }
-}
-
-/// The origins of the live subscriptions that the node holds for a tag.
-fn subscribers(tag: Id, cx: &Context) -> Vec<NodeRef> {
-    let since = cx.live_since(Ring::Relay);
-    let leases = cx.disk.in_range(Ring::Relay, Range::of_keys(tag, tag), since, usize::MAX);
-    let live = leases.iter().filter(|lease| is_subscription(lease, cx));
-    live.map(|lease| lease.origin.clone()).collect()
-}
-
-fn is_subscription(lease: &Record, cx: &Context) -> bool {
-    lease.statement == Statement::Subscription && !cx.blocks(lease)
 }

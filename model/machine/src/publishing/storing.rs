@@ -3,22 +3,29 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use tagring_spec::message::{Offer, Store};
-use tagring_spec::{Code, Endpoint, Id, Millis, Net, Peer, Record, Ring};
+use tagring_spec::message::{Mark, Reply, Store};
+use tagring_spec::{Code, Endpoint, Id, Millis, Net, Peer, Receipt, Record, Ring};
 
 use crate::context::{Context, Progress};
 use crate::job::Job;
 use crate::lanes::Ended;
 use crate::owners::Holders;
-use crate::placement::{Acknowledgements, Results, store_missing};
+use crate::placement::{Acknowledgements, Results};
+use crate::roster::guess_holders;
 use crate::splitting::{self, Claims, Placed};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Storing {
     pub(super) records: Vec<Placed>,
-    /// Whether to offer first, since the holders may well have the records already.
-    offers: bool,
+    /// At a relay: the origin's nonce, and the receipts that holders give for it. At the origin: no
+    /// nonce, and the receipts that relays gave.
+    nonce: Option<Id>,
+    pub(super) receipts: Vec<Receipt>,
     holders: Holders,
+    /// Whether the holders are not to be guessed again.
+    has_missed: bool,
+    /// The guessed hosts that said `not_holder`. Lookups may show that they are holders after all.
+    misguessed: BTreeSet<IpAddr>,
     without: Vec<IpAddr>,
     acknowledgements: Acknowledgements,
     failed: BTreeSet<IpAddr>,
@@ -30,20 +37,74 @@ pub(super) struct Storing {
 }
 
 impl Storing {
-    pub(super) fn start(job: &Job, records: Vec<Record>, offers: bool, cx: &mut Context) -> Self {
+    pub(super) fn start(
+        job: &Job,
+        records: Vec<Record>,
+        nonce: Option<Id>,
+        receipts: Vec<Receipt>,
+        cx: &mut Context,
+    ) -> Self {
         let ring = records.first().map_or(Ring::Storage, Record::ring);
-        let records = splitting::place(ring, records, cx);
-        cx.owners.find_holders(job, ring, records.iter().map(|placed| placed.shard.key()));
-        Self { records, offers, ..Self::default() }
+        let storing = Self {
+            records: splitting::place(ring, records, cx),
+            nonce,
+            receipts,
+            ..Self::default()
+        };
+        guess_holders(job, ring, storing.keys().collect(), cx);
+        storing
     }
 
     pub(super) fn on(&mut self, job: &Job, news: Progress, cx: &mut Context) {
         match news {
             Progress::Found(holders) => {
                 self.holders = holders;
-                self.send(job, self.offers, cx);
+                let (chosen, misguessed) = (self.chosen(), std::mem::take(&mut self.misguessed));
+                self.failed.retain(|host| chosen.contains(host) && !misguessed.contains(host));
+                if self.nonce.is_none() {
+                    self.count_receipts(cx);
+                }
+                self.send(job, cx);
             }
             Progress::Ended(ended) => self.on_ended(&ended, cx),
+        }
+    }
+
+    /// If a guessed host has failed or refused, guesses once more or makes lookups (ROSTER-9).
+    pub(super) fn correct_guess(&mut self, job: &Job, cx: &mut Context) {
+        if !self.holders.is_guess || self.failed.is_empty() && self.unwilling_hosts().is_empty() {
+            return;
+        }
+        let ring = self.records[0].record.ring();
+        if self.has_missed || !self.misguessed.is_empty() {
+            cx.owners.find_holders(job, ring, self.keys());
+        } else {
+            guess_holders(job, ring, self.keys().collect(), cx);
+        }
+        self.has_missed = true;
+    }
+
+    /// Takes each receipt that is from a true holder for an acknowledgement (PUB-3).
+    fn count_receipts(&mut self, cx: &Context) {
+        let shards: BTreeMap<Mark, _> =
+            self.records.iter().map(|p| (Mark::from(&p.record), p.shard)).collect();
+        let mut holders = BTreeMap::new();
+        for receipt in self.receipts.iter().filter(|receipt| receipt.ring == Ring::Storage) {
+            let is_signer = |holder: &Peer| {
+                holder.url == receipt.holder.url
+                    && holder.address.to_canonical() == receipt.address.to_canonical()
+            };
+            for mark in &receipt.entries {
+                if let Some(shard) = shards.get(mark).filter(|shard| shard.level == receipt.level)
+                    && holders
+                        .entry(shard)
+                        .or_insert_with(|| self.holders.of(shard.key(), &[]))
+                        .iter()
+                        .any(is_signer)
+                {
+                    self.acknowledgements.insert(mark.id, cx.config.network.net(receipt.address));
+                }
+            }
         }
     }
 
@@ -54,6 +115,14 @@ impl Storing {
         if results.failed {
             self.failed.insert(address);
         }
+        if results.is_no_holder && self.holders.is_guess {
+            self.misguessed.insert(address);
+        }
+        if let Some(Reply::Results(reply)) = ended.message() {
+            // A longer one would only take the room of other holders' receipts.
+            let fits = |receipt: &&Receipt| receipt.entries.len() <= ended.request.items();
+            self.receipts.extend(reply.receipts.iter().find(fits).cloned());
+        }
         for &(entry, code) in &results.refused {
             if code == Code::Full {
                 let wait = self.waits.entry(entry.id).or_default();
@@ -62,23 +131,21 @@ impl Storing {
                 self.unwilling.insert((entry.key, address));
             }
         }
-        let missing: BTreeSet<Id> = results.missing.iter().map(|entry| entry.id).collect();
-        let records = self.records.iter().map(|placed| &placed.record);
-        store_missing(ended, records.filter(|r| missing.contains(&r.id())).cloned().collect(), cx);
     }
 
     /// Sends to the hosts that stand in for those that failed. At least one true holder is never
     /// passed over, so that readers can find the record (PUB-8). One that is full has not failed
     /// (FAIR-5), and one that blocks has (SEC-4).
     pub(super) fn pass_over_failures(&mut self, job: &Job, cx: &mut Context) {
-        let misplaced = self.misplaced();
-        let unwilling = self.unwilling.iter().filter(|(tag, _)| !misplaced.contains_key(tag));
-        self.failed.extend(unwilling.map(|(_, address)| address));
+        if self.holders.is_guess {
+            return self.correct_guess(job, cx);
+        }
+        self.failed.extend(self.unwilling_hosts());
         let new = self.failed.iter().filter(|address| !self.without.contains(address));
         let new: Vec<IpAddr> = new.copied().take(cx.copies() - 1 - self.without.len()).collect();
         if !new.is_empty() {
             self.without.extend(new);
-            self.send(job, false, cx);
+            self.send(job, cx);
         }
     }
 
@@ -113,6 +180,37 @@ impl Storing {
             && holders.iter().all(|holder| self.has(holder, record, cx))
     }
 
+    /// Whether the ring has no host besides those that have acknowledged the record.
+    pub(super) fn lacks_hosts(&self, record: &Record, cx: &Context) -> bool {
+        let Some(placed) = self.records.iter().find(|placed| placed.record == *record) else {
+            return false;
+        };
+        let holders = self.holders.of(placed.shard.key(), &[]);
+        self.holders.are_known(placed.shard.key())
+            && holders.len() < cx.copies()
+            && holders.iter().all(|holder| self.has(holder, record, cx))
+    }
+
+    fn keys(&self) -> impl Iterator<Item = Id> {
+        self.records.iter().map(|placed| placed.shard.key())
+    }
+
+    /// The addresses of all the records' holders.
+    fn chosen(&self) -> BTreeSet<IpAddr> {
+        let keys: BTreeSet<Id> = self.keys().collect();
+        keys.into_iter()
+            .flat_map(|key| self.holders.of(key, &[]))
+            .map(|peer| peer.address)
+            .collect()
+    }
+
+    /// Those that refuse a tag although it was sent at the right level.
+    fn unwilling_hosts(&self) -> Vec<IpAddr> {
+        let misplaced = self.misplaced();
+        let unwilling = self.unwilling.iter().filter(|(tag, _)| !misplaced.contains_key(tag));
+        unwilling.map(|&(_, address)| address).collect()
+    }
+
     /// The tags that were sent at a wrong level, with the right one (SPLIT-6).
     fn misplaced(&self) -> BTreeMap<Id, u8> {
         let claimed = self.records.iter().filter_map(|Placed { record, shard }| {
@@ -126,7 +224,7 @@ impl Storing {
         self.is_acknowledged(record.id(), cx.config.network.net(holder.address))
     }
 
-    fn send(&self, job: &Job, offers: bool, cx: &mut Context) {
+    fn send(&self, job: &Job, cx: &mut Context) {
         let misplaced = self.misplaced();
         let mut requests: BTreeMap<(Endpoint, u8), Vec<Record>> = BTreeMap::new();
         for Placed { record, shard } in &self.records {
@@ -142,12 +240,8 @@ impl Storing {
         }
         for ((to, level), records) in requests {
             let (ring, without) = (records[0].ring(), self.without.clone());
-            if offers {
-                let entries = records.iter().map(Record::entry).collect();
-                cx.lanes.put(job, to, Offer { ring, level, without, entries });
-            } else {
-                cx.lanes.put(job, to, Store { ring, level, without, records });
-            }
+            let nonces = self.nonce.map_or(Vec::new(), |nonce| vec![Some(nonce); records.len()]);
+            cx.lanes.put(job, to, Store { ring, level, without, records, nonces });
         }
     }
 }

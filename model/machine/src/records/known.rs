@@ -1,9 +1,9 @@
 //! Which keys a node has ever confirmed, for the time when their origins do not answer (REC-10, REC-11).
 
-use tagring_spec::confirm::Trust;
+use tagring_spec::confirm::{Trust, delegation};
 use tagring_spec::limits::{DAY, POST_LIFETIME};
 use tagring_spec::message::Fetch;
-use tagring_spec::{Code, Id, Millis, NodeRef, Record, Ring, Statement};
+use tagring_spec::{Code, Id, Millis, NodeRef, Record, Ring};
 
 use crate::context::{Context, Progress};
 use crate::disk::{Note, Shelf};
@@ -18,7 +18,8 @@ const BATCH: usize = 64;
 pub(super) fn learn(records: &[Record], trust: &[Trust], cx: &mut Context) -> Vec<bool> {
     let (mut known, mut last) = (Vec::new(), None);
     for (record, &trust) in records.iter().zip(trust) {
-        let claim = (&record.origin, record.key, delegating_host(record, cx), trust);
+        let claim =
+            (&record.origin, record.key, delegation::host(record, &cx.config.network), trust);
         // The records of a batch mostly have one origin.
         let is_known = match last {
             Some((same, is_known)) if same == claim => is_known,
@@ -36,8 +37,8 @@ pub(super) fn expire(passed: Millis, cx: &mut Context) {
 
 fn learn_one(record: &Record, trust: Trust, cx: &mut Context) -> bool {
     let key = name(&record.origin, b"key", &record.key.0);
-    let host =
-        delegating_host(record, cx).map(|host| name(&record.origin, b"host", host.as_bytes()));
+    let host = delegation::host(record, &cx.config.network)
+        .map(|host| name(&record.origin, b"host", host.as_bytes()));
     let mut claims = host.into_iter().chain([key]);
     match (trust, host) {
         (Trust::Confirmed, _) => {
@@ -56,12 +57,6 @@ fn learn_one(record: &Record, trust: Trust, cx: &mut Context) -> bool {
         (Trust::Refused(_), _) => {}
     }
     trust == Trust::Confirmed
-}
-
-fn delegating_host<'a>(record: &'a Record, cx: &Context) -> Option<&'a str> {
-    let Statement::Post { uri } = &record.statement else { return None };
-    Some(uri.host())
-        .filter(|&host| cx.config.network.is_public() && host != record.origin.domain.as_str())
 }
 
 fn name(origin: &NodeRef, kind: &[u8], value: &[u8]) -> Id {

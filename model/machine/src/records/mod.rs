@@ -13,8 +13,6 @@ use tagring_spec::{Code, Id, Millis, Record, Ring, Statement, Tag};
 use crate::context::Context;
 use crate::disk::{Note, Retry, Shelf};
 
-const STORED: Shelf = Shelf::Held(Ring::Storage);
-
 /// A record that has passed every check.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Admitted {
@@ -76,7 +74,7 @@ pub(crate) fn merge(
     if let Some(held) = &replaced {
         let may_replace = if held.version < record.version {
             record.supersedes(held, offered.confirmed)
-        } else if shelf == STORED && held.key != record.key && !cx.disk.is_known(held.id()) {
+        } else if shelf == Shelf::STORED && held.key != record.key && !cx.disk.is_known(held.id()) {
             // What is held may be a forgery, and must not be acknowledged in its place (REC-12).
             offered.is_known
         } else {
@@ -88,7 +86,7 @@ pub(crate) fn merge(
     }
     make_room(replaced.as_ref(), cx)?;
     put(shelf, record.clone(), cx);
-    if shelf == STORED && !offered.is_known {
+    if shelf == Shelf::STORED && !offered.is_known {
         cx.disk.set_known(record.id(), false);
     }
     Ok(Merged::Taken(replaced))

@@ -22,10 +22,18 @@ pub(super) struct HandOver {
     last: Place,
     /// A holder has failed or has another level, so readers may find these records nowhere else yet.
     is_stuck: bool,
+    /// The node owns one of their keys, and another holder has its zone.
+    is_passed_over: bool,
 }
 
 impl HandOver {
-    pub(super) fn start(to: &[Target], range: Range, offers: &Offers, cx: &mut Context) -> Self {
+    pub(super) fn start(
+        to: &[Target],
+        range: Range,
+        is_passed_over: bool,
+        offers: &Offers,
+        cx: &mut Context,
+    ) -> Self {
         let mut records = cx.disk.in_range(offers.ring, range, offers.since, MAX_BATCH);
         let last = records.last().map_or(range.last, |record| record.place());
         records.retain(|record| !cx.blocks(record));
@@ -33,12 +41,20 @@ impl HandOver {
             offers.offer(holder, &records, cx);
         }
         let offered = records.iter().map(|record| record.entry()).collect();
-        Self { offered, acknowledgements: Acknowledgements::default(), last, is_stuck: false }
+        Self {
+            offered,
+            acknowledgements: Acknowledgements::default(),
+            last,
+            is_stuck: false,
+            is_passed_over,
+        }
     }
 
     /// Calls the drop of these records off. A newer version is acknowledged, and so kept, too.
-    pub(super) fn keep(&mut self, ids: &BTreeSet<Id>) {
-        self.offered.retain(|entry| !ids.contains(&entry.id));
+    pub(super) fn keep(&mut self, ring: Ring, ids: &BTreeSet<Id>, cx: &mut Context) {
+        for entry in self.offered.extract_if(.., |entry| ids.contains(&entry.id)) {
+            cx.repair_tag(ring, entry.key);
+        }
     }
 
     pub(super) fn on_ended(&mut self, ended: &Ended, offers: &mut Offers, cx: &mut Context) {
@@ -63,7 +79,9 @@ impl HandOver {
             // Meanwhile a predecessor may have failed and made the node a holder again, or the node
             // may have signed a misdated record of its own anew.
             if self.acknowledgements.count(entry.id) >= cx.copies()
-                && view.owned(cx.shard(ring, entry.place()), cx).is_none()
+                && view
+                    .owned(cx.shard(ring, entry.place()), cx)
+                    .is_none_or(|(q, _)| q > 0 && self.is_passed_over)
                 && cx.disk.get(shelf, entry.id).is_some_and(|held| held.version == entry.version)
             {
                 cx.disk.remove(shelf, entry.id);

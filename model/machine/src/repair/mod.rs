@@ -3,24 +3,27 @@
 //! A pass cuts the node's records into ranges that each have one set of holders. It compares the
 //! ranges that it holds, and hands the others over. Ranges run side by side.
 
+mod alerts;
 mod comparison;
 mod hand_over;
 mod offers;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub(crate) use alerts::Alerts;
 use comparison::Comparison;
 use hand_over::HandOver;
 use offers::{Offers, Target};
 use tagring_spec::digest::{Place, Range};
-use tagring_spec::message::{Compare, Digests};
-use tagring_spec::{BaseUrl, Id, Peer, Ring, Shard};
+use tagring_spec::message::{Compare, Digests, Outcome, Reply};
+use tagring_spec::{BaseUrl, Code, Id, Peer, Ring, Shard};
 
 use crate::balance::Loads;
 use crate::context::{Context, Progress};
 use crate::job::Job;
 use crate::lanes::Ended;
 use crate::owners::Holders;
+use crate::placement::View;
 use crate::ring::Positions;
 
 const MAX_RANGES_AT_ONCE: usize = 32;
@@ -32,14 +35,14 @@ pub(crate) fn on_compare(compare: &Compare, cx: &Context) -> Digests {
     Digests { digests: digests.collect() }
 }
 
-/// One pass over all that the node has for one ring.
+/// One pass over the ranges of one ring that are due.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Repair {
     offers: Offers,
     uncut: Vec<Range>,
     /// By their first places.
     parts: BTreeMap<Place, Box<Part>>,
-    /// On a node that balances: what it has found itself a holder of so far.
+    /// In a pass over all records of a node that balances: what it has found itself a holder of so far.
     pub(crate) loads: Option<Loads>,
 }
 
@@ -75,10 +78,14 @@ impl Repair {
     /// A node that leaves passes itself over, and drops nothing in case it comes back (REPAIR-7).
     pub(crate) fn start(ring: Ring, leaves: bool, cx: &mut Context) -> Self {
         let without = cx.config.positions.first().filter(|_| leaves).map(|(_, own)| own.address);
-        let measures = cx.config.balance.is_some() && ring == Ring::Storage && !leaves;
+        let uncut = if leaves { vec![Range::ALL] } else { cx.agenda.on(ring).take_unrepaired() };
+        let measures = cx.config.balance.is_some()
+            && ring == Ring::Storage
+            && !leaves
+            && uncut == [Range::ALL];
         let mut repair = Self {
             offers: Offers::new(ring, without, cx),
-            uncut: vec![Range::ALL],
+            uncut,
             parts: BTreeMap::new(),
             loads: measures.then(Loads::default),
         };
@@ -91,10 +98,10 @@ impl Repair {
     }
 
     /// The sender may drop its copies on the node's word, so the node's own must stay (REPAIR-5).
-    pub(crate) fn on_acknowledged(&mut self, ids: &BTreeSet<Id>) {
+    pub(crate) fn on_acknowledged(&mut self, ids: &BTreeSet<Id>, cx: &mut Context) {
         for part in self.parts.values_mut() {
             if let Work::HandingOver(hand_over) = &mut part.work {
-                hand_over.keep(ids);
+                hand_over.keep(self.offers.ring, ids, cx);
             }
         }
     }
@@ -110,14 +117,22 @@ impl Repair {
         match (news, &part.work) {
             (Progress::Ended(ended), _) => self.on_ended(&mut part, &ended, cx),
             (Progress::Found(relays), &Work::FindingRelays(level)) => {
+                if Shard::all(part.shard.tag, level).any(|shard| !relays.are_known(shard.key())) {
+                    self.try_again(&part, cx);
+                }
                 part.work =
                     self.compare(&part, relays.of_shards(part.shard.tag, level, &[]), 0, cx);
             }
-            (Progress::Found(holders), _) => match self.choose_work(&mut part, &holders, cx) {
-                Some(work) => part.work = work,
-                // The ring is out of reach, so the pass ends until the next round.
-                None => return (self.uncut, self.loads) = (Vec::new(), None),
-            },
+            (Progress::Found(holders), _) => {
+                match self.choose_work(&mut part, &holders, positions, cx) {
+                    Some(work) => part.work = work,
+                    // The ring is out of reach, so the pass ends until the next round.
+                    None => {
+                        cx.agenda.on(self.offers.ring).sweep();
+                        return (self.uncut, self.loads) = (Vec::new(), None);
+                    }
+                }
+            }
         }
         if cx.awaits(&self.job(first)) {
             self.parts.insert(first, part);
@@ -142,6 +157,7 @@ impl Repair {
         &mut self,
         part: &mut Part,
         holders: &Holders,
+        positions: &Positions,
         cx: &mut Context,
     ) -> Option<Work> {
         let (&Offers { ring, without, .. }, tag) = (&self.offers, part.shard.tag);
@@ -151,6 +167,12 @@ impl Repair {
             return None;
         }
         self.cut(part, holders, cx);
+        if !are_known {
+            self.try_again(part, cx);
+        }
+        if let Some(loads) = self.loads.as_mut().filter(|_| !found.iter().any(|h| cx.is_own(h))) {
+            loads.add_unheld(part.range);
+        }
         let level = if ring == Ring::Relay { cx.disk.level(ring, tag) } else { 0 };
         Some(match found.iter().find(|holder| cx.is_own(holder)) {
             Some(_) if level > 0 => {
@@ -172,13 +194,41 @@ impl Repair {
                 self.compare(part, found, 0, cx)
             }
             None => {
+                let zone = |peer: &Peer| cx.config.network.grain().zone(peer.address);
+                let owner = View { ring, without: &[], positions }.owned(part.shard, cx);
+                let is_passed_over =
+                    owner.is_some_and(|(_, own)| found.iter().any(|h| zone(h) == zone(&own)));
                 let to = self.targets(part, found, cx);
-                Work::HandingOver(HandOver::start(&to, part.range, &self.offers, cx))
+                Work::HandingOver(HandOver::start(
+                    &to,
+                    part.range,
+                    is_passed_over,
+                    &self.offers,
+                    cx,
+                ))
             }
         })
     }
 
+    /// Makes a range due in the next round.
+    fn try_again(&self, Part { range, shard, .. }: &Part, cx: &mut Context) {
+        cx.agenda.on(self.offers.ring).shared.remove(&shard.tag);
+        cx.agenda.on(self.offers.ring).repair(range.first.key, range.last.key);
+    }
+
     fn on_ended(&mut self, part: &mut Part, ended: &Ended, cx: &mut Context) {
+        // A holder that is full, or blocks a record, would say so again in each round.
+        let may_pass = |outcome: &Outcome| {
+            use Code::{Busy, NotHolder, Unavailable, WrongLevel};
+            matches!(outcome, Outcome::Refused(Busy | NotHolder | Unavailable | WrongLevel))
+        };
+        match ended.message() {
+            Some(Reply::Results(reply)) if reply.results.iter().any(may_pass) => {
+                self.try_again(part, cx)
+            }
+            Some(_) => {}
+            None => self.try_again(part, cx),
+        }
         match &mut part.work {
             Work::Comparing { holders, lacking } => {
                 if *lacking > 0 && comparison::has_most(ended, part.range, cx) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use tagring_spec::limits::CLOCK_SKEW;
-use tagring_spec::message::Offer;
+use tagring_spec::message::{Offer, Request, Store};
 use tagring_spec::record::lifetime;
 use tagring_spec::{BaseUrl, Code, Endpoint, Millis, Record, Ring};
 
@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::disk::{Shelf, UNKNOWN, registered};
 use crate::job::Job;
 use crate::lanes::Ended;
-use crate::placement::{Results, store_missing};
+use crate::placement::Results;
 use crate::{records, splitting};
 
 /// How many refused origins are remembered in one pass.
@@ -75,4 +75,19 @@ impl Offers {
         let is_storing = store_missing(ended, wanted.collect(), cx);
         (results, is_storing)
     }
+}
+
+/// Follows an offer up with a `store` of these records. Returns whether there were any.
+fn store_missing(offered: &Ended, records: Vec<Record>, cx: &mut Context) -> bool {
+    let (Request::Offer(Offer { ring, level, without, .. }), false) =
+        (offered.request.clone(), records.is_empty())
+    else {
+        return false;
+    };
+    cx.lanes.put(
+        &offered.job,
+        offered.to.clone(),
+        Store { ring, level, without, records, nonces: Vec::new() },
+    );
+    true
 }

@@ -12,6 +12,12 @@ use tagring_spec::{BaseUrl, Code, Id, Peer, Problem, Ring};
 use crate::config::Config;
 use crate::context::Context;
 use crate::lookup::shortfall;
+use crate::roster::listed_before;
+
+/// Among listed positions, self-lookups come once in this many rounds, unless the ring has changed
+/// within `STIRRED` rounds. So 32 contacts have their turns within the 512 rounds of RING-16.
+const SELF_LOOKUP_PERIOD: u64 = 16;
+const STIRRED: u8 = 4;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Positions(BTreeMap<(Ring, u8), Box<Position>>);
@@ -40,10 +46,57 @@ impl Positions {
     }
 
     /// A position goes only while it awaits no reply, which could otherwise reach its next life.
-    pub(crate) fn give_up(&mut self, ring: Ring, is_unwanted: impl Fn(u8) -> bool) {
-        self.0.retain(|&(on, index), position| {
-            on != ring || !is_unwanted(index) || position.is_busy()
-        });
+    pub(crate) fn give_up(
+        &mut self,
+        ring: Ring,
+        is_unwanted: impl Fn(u8) -> bool,
+        cx: &mut Context,
+    ) {
+        let goes = |&(on, index): &(Ring, u8), position: &mut Box<Position>| {
+            on == ring && is_unwanted(index) && !position.is_busy()
+        };
+        for (_, position) in self.0.extract_if(.., goes) {
+            cx.agenda.on(ring).behind.extend(position.predecessor().map(Peer::endpoint));
+            cx.agenda.on_change(ring, cx.now);
+        }
+    }
+
+    pub(crate) fn on_self_lookup(&mut self, ring: Ring, turn: u64, cx: &mut Context) {
+        for position in self.on_mut(ring) {
+            if cx.config.roster {
+                position.on_duty(Duty::Listed(turn), true, cx);
+            }
+            if cx.agenda.calm(ring) < STIRRED || !position.is_among_listed(cx) {
+                position.on_duty(Duty::SelfLookup(turn), true, cx);
+            } else if turn.is_multiple_of(SELF_LOOKUP_PERIOD) {
+                position.on_duty(Duty::SelfLookup(turn / SELF_LOOKUP_PERIOD), true, cx);
+            }
+        }
+    }
+
+    /// Tends a ring between two rounds.
+    pub(crate) fn on_early(&mut self, ring: Ring, cx: &mut Context) {
+        for index in cx.agenda.on(ring).contested.clone() {
+            if let Some(position) = self.get_mut(ring, index) {
+                position.on_duty(Duty::CheckPredecessor, true, cx);
+            }
+        }
+        let is_adrift = self.is_adrift(ring, cx);
+        if is_adrift || cx.agenda.calm(ring) <= 1 {
+            self.on_duty(ring, Duty::Stabilise, cx);
+        }
+        if is_adrift {
+            self.on_self_lookup(ring, cx.now / 1000, cx);
+        }
+    }
+
+    /// Whether the node has yet to join a ring that it serves, or has lost all other hosts there.
+    pub(crate) fn is_adrift(&self, ring: Ring, cx: &Context) -> bool {
+        let is_alone = || self.on(ring).flat_map(Position::successors).all(|peer| cx.is_own(peer));
+        self.on(ring).any(|position| !position.is_joined())
+            || is_alone()
+                && cx.config.positions.iter().any(|(on, _)| *on == ring)
+                && !cx.contacts(ring).is_empty()
     }
 
     pub(crate) fn on_duty(&mut self, ring: Ring, duty: Duty, cx: &mut Context) {
@@ -128,9 +181,9 @@ impl Positions {
     }
 
     /// The referral of the position that most closely precedes `key`.
-    pub(crate) fn refer(&self, ring: Ring, key: Id) -> Result<Referral, Problem> {
+    pub(crate) fn refer(&self, ring: Ring, key: Id, cx: &Context) -> Result<Referral, Problem> {
         let nearest = self.joined(ring).min_by_key(|position| shortfall(position.own(), key));
-        nearest.map(|position| position.refer(key)).ok_or_else(|| not_member(ring))
+        Ok(nearest.ok_or_else(|| not_member(ring))?.refer(key, &listed_before(ring, key, cx)))
     }
 }
 

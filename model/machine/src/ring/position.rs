@@ -6,13 +6,17 @@ use tagring_spec::{Endpoint, Id, Peer, Ring};
 
 use crate::context::Context;
 use crate::job::{Errand, Job};
-use crate::lookup::{self, Fingers, Hints, Route};
+use crate::lookup::{self, Fingers, Route};
 use crate::owners::Holders;
 
 /// How many former neighbours are remembered on each ring (RING-16).
 const REMEMBERED: usize = 16;
 /// How many positions a joiner tries to enter in front of, before it waits for the next round.
 const ENTRANCES: usize = 4;
+/// A doubtful position that the roster lists before the first successor is tried once in this many rounds.
+const RETRY_PERIOD: u64 = 4;
+/// Among how many such positions the turns go round.
+const MAX_LISTED: usize = 64;
 
 /// One of the node's positions on a ring.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,7 +27,6 @@ pub struct Position {
     predecessor: Option<Peer>,
     successors: Vec<Peer>,
     pub(crate) fingers: Fingers,
-    pub(crate) hints: Hints,
     /// What the one outstanding request is for.
     task: Option<Task>,
     /// Duties whose timers fired while a request was outstanding, at most one of each kind.
@@ -37,6 +40,8 @@ pub(crate) enum Duty {
     CheckPredecessor,
     Stabilise,
     SelfLookup(u64),
+    /// Notify a position that the roster lists before the first successor.
+    Listed(u64),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -86,7 +91,6 @@ impl Position {
             predecessor: None,
             successors: Vec::new(),
             fingers: Fingers::default(),
-            hints: Hints::default(),
             task: None,
             due: Vec::new(),
             skipped_turns: 0,
@@ -105,18 +109,21 @@ impl Position {
         Neighbourhood { predecessor: self.predecessor.clone(), successors: self.successors.clone() }
     }
 
-    pub(super) fn refer(&self, key: Id) -> Referral {
-        lookup::refer(&self.own, &self.successors, &self.fingers, &self.hints, key)
+    pub(super) fn refer(&self, key: Id, listed: &[Peer]) -> Referral {
+        lookup::refer(&self.own, &self.successors, &self.fingers, listed, key)
     }
 
-    /// Refreshes the finger and the hint whose turn it is, unless the last is still under way.
+    /// Whether the roster can stand in for fingers and most self-lookups.
+    pub(super) fn is_among_listed(&self, cx: &Context) -> bool {
+        cx.config.roster && cx.disk.roster().lists_most(self.ring, &self.successors)
+    }
+
+    /// Refreshes the finger whose turn it is, unless the last is still under way.
     pub(crate) fn refresh(&mut self, turn: u64, cx: &mut Context) {
-        let Self { ring, own, successors, fingers, hints, .. } = self;
-        if !cx.awaits(&Job::Fingers(*ring, own.index)) {
-            fingers.refresh(*ring, own, hints.answering().last().or(successors.last()), turn, cx);
-        }
-        if !cx.awaits(&Job::Hints(*ring, own.index)) {
-            hints.check(*ring, own, successors, turn, cx);
+        if self.is_among_listed(cx) {
+            self.fingers.forget(|_| true);
+        } else if !cx.awaits(&Job::Fingers(self.ring, self.own.index)) {
+            self.fingers.refresh(self.ring, &self.own, self.successors.last(), turn, cx);
         }
     }
 
@@ -133,7 +140,16 @@ impl Position {
         };
         if closer {
             remember(self.ring, &notifier, cx);
-            self.predecessor = Some(notifier);
+            let displaced = self.predecessor.replace(notifier.clone());
+            cx.agenda.on(self.ring).behind.extend(displaced.map(|peer| peer.endpoint()));
+            cx.agenda.on_change(self.ring, cx.now);
+        }
+        if self.predecessor == Some(notifier) {
+            cx.agenda.on(self.ring).notified.insert(self.own.index);
+        } else {
+            // The notifier may have found the predecessor dead.
+            cx.agenda.on(self.ring).contested.insert(self.own.index);
+            cx.agenda.hurry(cx.now);
         }
     }
 
@@ -153,6 +169,7 @@ impl Position {
     }
 
     pub(super) fn on_reply(&mut self, reply: Option<Reply>, is_member: bool, cx: &mut Context) {
+        let (was_joined, list) = (self.joined, self.successors.clone());
         match (self.task.take(), reply) {
             (Some(Task::Routing(mut route)), reply) => {
                 route.on_reply(reply);
@@ -165,9 +182,15 @@ impl Position {
             (Some(Task::Notifying { peer, .. }), _) => self.on_notify_failed(&peer, cx),
             // RING-14. A closer predecessor may have come meanwhile.
             (Some(Task::Checking(peer)), None) => {
-                self.predecessor.take_if(|predecessor| *predecessor == peer);
+                if self.predecessor.take_if(|predecessor| *predecessor == peer).is_some() {
+                    cx.agenda.on_change(self.ring, cx.now);
+                }
             }
             (Some(Task::Checking(_)) | None, _) => {}
+        }
+        if (was_joined, &list) != (self.joined, &self.successors) {
+            cx.agenda.on(self.ring).behind.extend(self.predecessor.as_ref().map(Peer::endpoint));
+            cx.agenda.on_change(self.ring, cx.now);
         }
         self.start_next(is_member, cx);
     }
@@ -179,7 +202,8 @@ impl Position {
                 (Duty::Stabilise, true) => self.stabilise(cx),
                 (Duty::CheckPredecessor, true) => self.check_predecessor(cx),
                 (Duty::SelfLookup(turn), true) => self.self_lookup(turn, cx),
-                (Duty::CheckPredecessor | Duty::SelfLookup(_), false) => {}
+                (Duty::Listed(turn), true) => self.notify_listed(turn, cx),
+                (_, false) => {}
             }
         }
     }
@@ -245,7 +269,10 @@ impl Position {
     }
 
     fn check_predecessor(&mut self, cx: &mut Context) {
-        if let Some(peer) = self.predecessor.clone() {
+        let (on_ring, index) = (cx.agenda.on(self.ring), &self.own.index);
+        let (has_notified, is_contested) =
+            (on_ring.notified.remove(index), on_ring.contested.remove(index));
+        if let Some(peer) = self.predecessor.clone().filter(|_| is_contested || !has_notified) {
             self.send(peer.endpoint(), Neighbours { ring: self.ring, to: peer.id }, cx);
             self.task = Some(Task::Checking(peer));
         }
@@ -259,6 +286,22 @@ impl Position {
         if let Some(turn) = turn.checked_rem(contacts.len() as u64) {
             let contact = contacts.swap_remove(turn as usize);
             self.route(Route::new(self.own.id, vec![contact], 1), true, cx);
+        }
+    }
+
+    /// ROSTER-11.
+    fn notify_listed(&mut self, turn: u64, cx: &mut Context) {
+        let (own, end) =
+            (self.own.id, self.successors.first().map_or(self.own.id, |first| first.id));
+        let listed = cx.disk.roster().clockwise(self.ring, own + Id::ONE, cx.now);
+        let hidden: Vec<Peer> =
+            listed.take_while(|peer| peer.id.between(own, end)).take(MAX_LISTED).collect();
+        let next = match (turn / RETRY_PERIOD).checked_rem(hidden.len() as u64) {
+            Some(place) if turn.is_multiple_of(RETRY_PERIOD) => hidden.get(place as usize),
+            _ => hidden.iter().find(|peer| !cx.guesses.is_doubtful(&peer.url)),
+        };
+        if let Some(peer) = next {
+            self.notify(peer.clone(), Vec::new(), cx);
         }
     }
 

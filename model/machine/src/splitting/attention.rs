@@ -17,14 +17,16 @@ const LARGEST: usize = 4;
 pub(crate) struct Attention([[Id; 2]; 2]);
 
 impl Attention {
-    /// Chooses among the tags that have a split, or records that a holder has at another level.
+    /// Chooses among the split tags that are due, and those with records that a holder has at another level.
     pub(crate) fn choose(&mut self, ring: Ring, balancer: &Balancer, cx: &mut Context) -> Vec<Id> {
-        let splits = cx.disk.splits(ring);
+        let mut splits = cx.disk.splits(ring);
         for &(tag, split) in &splits {
             if cx.is_misdated(split.version) {
                 levels::change(ring, tag, split, cx);
             }
         }
+        let shared = &mut cx.agenda.on(ring).shared;
+        splits.retain(|(tag, split)| split.reach > split.level || !shared.contains(tag));
         let learned = cx.levels.learned.range((ring, Id::ZERO)..=(ring, Id::MAX));
         let learned = learned.map(|(&(_, tag), _)| tag).filter(|&tag| held(ring, tag, cx) > 0);
         let tags: BTreeSet<Id> = splits.iter().map(|&(tag, _)| tag).chain(learned).collect();
@@ -47,6 +49,10 @@ impl Attention {
             }
         }
 
+        for &tag in &chosen {
+            cx.agenda.on(ring).shared.insert(tag);
+            cx.agenda.on(ring).repair(tag, tag);
+        }
         cx.levels.resting.retain(|&(on, _)| on != ring);
         let resting = splits.iter().filter(|(tag, _)| !chosen.contains(tag));
         cx.levels.resting.extend(resting.map(|&(tag, _)| (ring, tag)));

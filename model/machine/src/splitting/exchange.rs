@@ -57,6 +57,9 @@ impl Exchanges {
         for tag in tags {
             if !self.0.contains_key(&(ring, tag)) {
                 self.start(ring, tag, false, cx);
+            } else {
+                // The one under way may have begun before the change.
+                cx.agenda.on(ring).shared.remove(&tag);
             }
         }
     }
@@ -91,6 +94,9 @@ impl Exchanges {
             }
         }
         let job = Job::Exchange(ring, tag);
+        if !cx.awaits(&job) && !exchange.is_agreed() {
+            cx.agenda.on(ring).shared.remove(&tag);
+        }
         match &exchange.stage {
             _ if cx.awaits(&job) => drop(self.0.insert(name, exchange)),
             &Stage::Deciders { is_decider } => {
@@ -142,6 +148,15 @@ impl Exchange {
         self.stage = Stage::Holders { retired: retired.map(|peer| peer.url.clone()).collect() };
         others.retain(|peer| !self.replies.contains_key(&peer.url));
         self.send(others, None, cx);
+    }
+
+    /// Whether all whom the node had to ask have answered with its own split.
+    fn is_agreed(&self) -> bool {
+        let age = |split: Option<Split>| split.map(|split| split.age());
+        let agrees = |reply: &Option<Holding>| {
+            reply.as_ref().is_some_and(|h| age(h.split) == age(self.sent))
+        };
+        self.found_all && self.replies.values().all(agrees)
     }
 
     fn send(&self, to: Vec<Peer>, wish: Option<Wish>, cx: &mut Context) {

@@ -52,6 +52,10 @@ pub(crate) fn learn(ring: Ring, tag: Id, level: u8, cx: &mut Context) {
 
 /// Puts a split in force, or none.
 pub(super) fn keep(ring: Ring, tag: Id, split: Option<Split>, heard: Millis, cx: &mut Context) {
+    if cx.disk.split(ring, tag) != split {
+        cx.agenda.on(ring).shared.remove(&tag);
+        cx.agenda.on(ring).repair(tag, tag);
+    }
     cx.disk.set_split(ring, tag, split.map(|split| Kept { split, heard }));
     cx.levels.learned.remove(&(ring, tag));
 }

@@ -19,6 +19,8 @@ pub(crate) struct Reach {
     reach: u8,
     /// Whether a holder has said that posts may be on their way between shards.
     pub(crate) is_moving: bool,
+    /// Whether one has said that some have yet to leave the shards of a higher level.
+    pub(crate) is_unsettled: bool,
 }
 
 impl Reach {
@@ -32,6 +34,7 @@ impl Reach {
         if let Some(split) = reply.split().filter(|split| !split.is_from_future(cx.now)) {
             self.reach = self.reach.max(split.reach);
             self.is_moving |= split.is_moving(cx.now);
+            self.is_unsettled |= split.reach > split.level;
         }
     }
 
@@ -45,6 +48,10 @@ impl Reach {
 
     pub(crate) fn holders(&self, without: &[IpAddr]) -> Vec<Peer> {
         self.holders.of_shards(self.tag, self.level, without)
+    }
+
+    pub(crate) fn are_known(&self) -> bool {
+        Shard::all(self.tag, self.level).all(|shard| self.holders.are_known(shard.key()))
     }
 
     /// The holders of each shard.

@@ -7,9 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use tagring_spec::confirm::Vetted;
 use tagring_spec::limits::{DAY, MAX_BATCH};
 use tagring_spec::message::{Changes, Reply, Request, Selection};
-use tagring_spec::{BaseUrl, Code, Endpoint, Millis, Tag};
+use tagring_spec::{BaseUrl, Endpoint, Millis, Ring, Tag};
 
-use super::events::receive;
+use super::events::{is_refused_for_now, receive};
+use crate::agenda::SWEEP;
 use crate::context::{Context, Progress};
 use crate::disk::{Follow, Return};
 use crate::job::Job;
@@ -22,13 +23,17 @@ use crate::splitting::Reach;
 const MAX_PAGES: u8 = 64;
 /// How many tags may be waiting for their first page. So the promptest holders set the pace.
 const MAX_UNREAD: usize = 256;
+/// A node that follows more tags than this reads each only in every other sweep.
+const MANY_TAGS: usize = 4096;
+/// After how many rounds a pass that has failed is made again.
+const RETRY: u8 = 4;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct CatchUp {
     passes: BTreeMap<Tag, Pass>,
     unread: BTreeSet<Tag>,
-    /// While the node goes through the tags that it follows: the last one started, if any.
-    sweep: Option<Option<Tag>>,
+    /// The tags that are due, and wait for room.
+    waiting: BTreeSet<Tag>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -41,16 +46,31 @@ struct Pass {
 }
 
 impl CatchUp {
-    pub(crate) fn begin(&mut self) {
-        self.sweep.get_or_insert(None);
+    /// Finds the tags that have a gap, or their turn. Turns are spread evenly over the rounds.
+    pub(crate) fn on_round(&mut self, round: u64, cx: &mut Context) {
+        let follows = cx.disk.follows(None, usize::MAX);
+        let period = if follows.len() > MANY_TAGS { 2 * SWEEP } else { SWEEP };
+        let mut gaps = cx.agenda.gaps.replace(BTreeMap::new());
+        for Follow { tag, returns, .. } in follows {
+            let left = gaps.as_mut().map_or(Some(0), |gaps| gaps.remove(&tag));
+            let has_turn = Ring::Storage.key(&tag).slot() % period == round % period;
+            let has_return = || returns.values().any(|planned| planned.is_due(cx.now));
+            if has_turn
+                || round.is_multiple_of(RETRY.into()) && has_return()
+                || left.is_some_and(|left| left <= 1)
+            {
+                self.waiting.insert(tag);
+            } else if let Some(left) = left {
+                cx.agenda.on_gap(&tag, left - 1);
+            }
+        }
     }
 
-    /// Starts passes over the next followed tags, as far as there is room.
+    /// Starts passes over the tags that are due, as far as there is room.
     pub(crate) fn start_next(&mut self, cx: &mut Context) {
-        while let Some(last) = self.sweep.as_ref().filter(|_| self.unread.len() < MAX_UNREAD) {
-            let Some(Follow { tag, .. }) = cx.disk.follows(last.as_ref(), 1).pop() else {
-                return self.sweep = None;
-            };
+        while self.unread.len() < MAX_UNREAD
+            && let Some(tag) = self.waiting.pop_first()
+        {
             let job = Job::CatchUp(tag.clone());
             if !cx.owners.awaits(&job) {
                 let reading = self.passes.remove(&tag).map(|pass| pass.reading).unwrap_or_default();
@@ -58,7 +78,6 @@ impl CatchUp {
                 self.passes.insert(tag.clone(), Pass { reach, asked: BTreeSet::new(), reading });
                 self.unread.insert(tag.clone());
             }
-            self.sweep = Some(Some(tag));
         }
     }
 
@@ -71,6 +90,9 @@ impl CatchUp {
             (Progress::Found(holders), Some(follow)) => pass.on_holders(holders, &follow, cx),
             (Progress::Found(_), None) => {}
             (Progress::Ended(ended), follow) => {
+                if ended.reply.is_none() {
+                    cx.agenda.on_gap(tag, RETRY);
+                }
                 if let (Some(pages), Some(reply), Some(follow)) =
                     (pass.reading.remove(&ended.to.url), &ended.reply, follow)
                 {
@@ -79,6 +101,8 @@ impl CatchUp {
                     let next = read_page(&ended, follow.clone(), allowance, cx);
                     if next.is_some() && pages < MAX_PAGES {
                         pass.ask(ended.to, pages, next, &follow, cx);
+                    } else if next.is_some() {
+                        cx.agenda.on_gap(tag, RETRY);
                     }
                 }
             }
@@ -89,6 +113,9 @@ impl CatchUp {
         }
         // The cursors of former holders are forgotten, unless lookups have failed.
         let found_all = pass.reach.shards().all(|holders| !holders.is_empty());
+        if !pass.reach.are_known() || pass.reach.is_unsettled {
+            cx.agenda.on_gap(tag, RETRY);
+        }
         if let Some(mut follow) = cx.disk.follow(tag).filter(|_| found_all)
             && follow.cursors.extract_if(.., |url, _| !pass.asked.contains(url)).count() > 0
         {
@@ -136,8 +163,7 @@ fn read_page(ended: &Ended, before: Follow, allowance: u64, cx: &mut Context) ->
     let (holder, mut follow) = (&ended.to.url, before.clone());
     for (record, verdict) in page.records.iter().zip(records::admit(&page.records, trust, cx)) {
         if record.version >= follow.since
-            && let Err(Code::FromFuture | Code::Unconfirmed | Code::UnknownKey | Code::Full) =
-                verdict.and_then(|admitted| receive(&admitted, allowance, cx))
+            && is_refused_for_now(verdict.and_then(|admitted| receive(&admitted, allowance, cx)))
         {
             plan_return(&mut follow, holder, &asked.cursor, cx);
         }
@@ -146,6 +172,9 @@ fn read_page(ended: &Ended, before: Follow, allowance: u64, cx: &mut Context) ->
     // Only from the last page, or a flood of refused records would keep the node from what follows.
     if !page.more {
         go_back_if_due(&mut follow, holder, cx.now);
+        if follow.returns.get(holder).is_some_and(|planned| planned.due.is_none()) {
+            cx.agenda.on_gap(&follow.tag, RETRY);
+        }
     }
     // A page that was asked for under a wrong clock, or an earlier subscription, may have gaps.
     let is_sound = asked.selection.since == follow.since && cx.now < cx.clock.steady(cx.disk) + DAY;
@@ -166,13 +195,16 @@ fn plan_return(follow: &mut Follow, holder: &BaseUrl, cursor: &Option<String>, c
 }
 
 fn go_back_if_due(follow: &mut Follow, holder: &BaseUrl, now: Millis) {
-    let Some(Return { cursor, due, wait }) = follow.returns.remove(holder) else { return };
     // Without a time, the node has gone back and refused nothing since.
-    let Some(time) = due else { return };
-    if (now + 1..=now + wait).contains(&time) {
-        follow.returns.insert(holder.clone(), Return { cursor, due, wait });
+    let Some(planned) = follow.returns.remove(holder).filter(|planned| planned.due.is_some())
+    else {
+        return;
+    };
+    if !planned.is_due(now) {
+        follow.returns.insert(holder.clone(), planned);
         return;
     }
+    let Return { cursor, wait, .. } = planned;
     follow.cursors.remove(holder);
     follow.cursors.extend(cursor.map(|cursor| (holder.clone(), cursor)));
     follow.returns.insert(holder.clone(), Return { cursor: None, due: None, wait });

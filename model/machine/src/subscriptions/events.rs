@@ -2,7 +2,7 @@
 
 use tagring_spec::limits::{CLOCK_SKEW, DAY};
 use tagring_spec::message::Results;
-use tagring_spec::{Code, Statement};
+use tagring_spec::{Code, Record, Statement};
 
 use crate::balance::may_receive;
 use crate::context::Context;
@@ -11,13 +11,17 @@ use crate::records::{self, Admitted, Merged};
 
 /// Any node may deliver, since each record has its own signature (SUB-4).
 pub(crate) fn on_deliver(
+    records: &[Record],
     verdicts: Vec<Result<Admitted, Code>>,
     allowance: u64,
     cx: &mut Context,
 ) -> Results {
     let mut reply = Results::default();
-    for verdict in verdicts {
+    for (record, verdict) in records.iter().zip(verdicts) {
         let result = verdict.and_then(|admitted| receive(&admitted, allowance, cx));
+        if is_refused_for_now(result) && cx.disk.follow(&record.tag).is_some() {
+            cx.agenda.on_gap(&record.tag, 2);
+        }
         if result == Err(Code::Full) {
             // Room comes as events expire.
             reply.retry_ms = Some(DAY);
@@ -25,6 +29,10 @@ pub(crate) fn on_deliver(
         reply.results.push(result.into());
     }
     reply
+}
+
+pub(super) fn is_refused_for_now(result: Result<(), Code>) -> bool {
+    matches!(result, Err(Code::FromFuture | Code::Unconfirmed | Code::UnknownKey | Code::Full))
 }
 
 /// Makes an event of a record, unless the node has seen it or a later version (SUB-5, SUB-6, SUB-9).

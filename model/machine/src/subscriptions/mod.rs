@@ -38,11 +38,13 @@ pub(crate) fn all(cx: &Context) -> Vec<Subscription> {
     subscriptions.collect()
 }
 
-/// Half way through a lease, so that a quarter is still left after some failures (SUB-2).
+/// Before a quarter of a lease is left (SUB-2). Each tag has its own time, so that many which were
+/// subscribed to together are not renewed together.
 pub(crate) fn renew(cx: &mut Context) {
     for Follow { tag, .. } in cx.disk.follows(None, usize::MAX) {
         let lease = records::own(&Statement::Subscription, &tag, cx);
-        if lease.is_none_or(|lease| lease.version + LEASE / 2 <= cx.now) {
+        let age = |lease: &Record| LEASE / 2 + lease.id().slot() % (LEASE / 5);
+        if lease.is_none_or(|lease| lease.version + age(&lease) <= cx.now) {
             records::sign(Statement::Subscription, tag, cx);
         }
     }
@@ -54,6 +56,7 @@ pub(crate) fn mend_dates(cx: &mut Context) {
         if cx.is_misdated(since) {
             let since = cx.passed();
             cx.disk.set_follow(&tag, Some(Follow::new(tag.clone(), since)));
+            cx.agenda.on_gap(&tag, 1);
         }
     }
 }
@@ -61,6 +64,10 @@ pub(crate) fn mend_dates(cx: &mut Context) {
 /// All relays have acknowledged the node's newest record for a tag.
 pub(crate) fn on_in_force(lease: &Record, cx: &mut Context) {
     if let Some(follow) = cx.disk.follow(&lease.tag) {
+        // In two rounds, since a post that a relay has just taken may not be stored yet.
+        if follow.acknowledged.is_none_or(|version| version + LEASE <= cx.now) {
+            cx.agenda.on_gap(&lease.tag, 2);
+        }
         cx.disk
             .set_follow(&lease.tag, Some(Follow { acknowledged: Some(lease.version), ..follow }));
     }

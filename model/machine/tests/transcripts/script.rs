@@ -25,7 +25,7 @@ use tagring_machine::{Balance, Config, Disk, Input, Timer, Trust, Vetted};
 use tagring_spec::local::Call;
 use tagring_spec::message::Operation;
 use tagring_spec::placement::{holders, replica_keys, successor_list};
-use tagring_spec::{Blocks, Peer, Ring, Shard};
+use tagring_spec::{Blocks, Grain, Peer, Ring, Shard};
 
 use crate::network::Network;
 use crate::notation::{self, from_json, point, read_duration, secret, words};
@@ -40,7 +40,7 @@ const TIMERS: [(&str, MakeTimer); 7] = [
     ("repair", Timer::Repair),
     ("splits", Timer::Splits),
     ("outbox", |_| Timer::Outbox),
-    ("catch-up", |_| Timer::CatchUp),
+    ("catch-up", |_| Timer::CatchUp { turn: 1 }),
 ];
 
 /// Runs one command, and returns the lines to print below it.
@@ -119,7 +119,7 @@ fn perform(words: &[&str], mut settings: Map<String, Value>, network: &mut Netwo
 fn config(name: &str, settings: &Map<String, Value>, network: &Network) -> Config {
     let own = notation::host(name);
     let (mut seeds, mut rings) = (Vec::new(), Ring::ALL.to_vec());
-    let (mut blocks, mut balance) = (Blocks::default(), None::<Balance>);
+    let (mut blocks, mut balance, mut roster) = (Blocks::default(), None::<Balance>, false);
     for (setting, value) in settings {
         let names = || from_json::<Vec<String>>(value);
         match setting.as_str() {
@@ -139,6 +139,7 @@ fn config(name: &str, settings: &Map<String, Value>, network: &Network) -> Confi
             "relay" => balance.get_or_insert_default().relay = from_json(value),
             "disk_limit" => balance.get_or_insert_default().disk_limit = from_json(value),
             "max_level" => balance.get_or_insert_default().pace.max_level = from_json(value),
+            "roster" => roster = from_json(value),
             _ => panic!("a host has no {setting}"),
         }
     }
@@ -150,6 +151,7 @@ fn config(name: &str, settings: &Map<String, Value>, network: &Network) -> Confi
         positions: rings.into_iter().map(|ring| (ring, own.clone())).collect(),
         seeds,
         balance,
+        roster,
         blocks,
     }
 }
@@ -232,7 +234,13 @@ fn tell_holders(ring: Ring, tag: &str, level: u8, network: &mut Network) {
     for shard in Shard::all(network.names.read_key(tag, ring), level) {
         let keys: Vec<u64> =
             replica_keys(shard.key())[..copies.into()].iter().map(|&key| point(key)).collect();
-        let holders = network.names.hosts(&holders(shard.key(), &positions, &[], copies, bits));
+        let holders = network.names.hosts(&holders(
+            shard.key(),
+            &positions,
+            &[],
+            copies,
+            Grain::of_nets(bits),
+        ));
         let of = if level == 0 { String::new() } else { format!("shard {}: ", shard.number) };
         network.lines.push(format!("{of}keys={} holders={holders}", network.names.print(&keys)));
     }

@@ -6,7 +6,8 @@ use tagring_spec::digest::Digest;
 use tagring_spec::identity::PeerFields;
 use tagring_spec::local::{Answer, Call, HistoryQuery, PublishCall};
 use tagring_spec::message::{
-    Arrivals, Digests, Found, Holding, Neighbourhood, Outcome, Page, Referral, Reply, Request,
+    Alerted, Arrivals, Digests, Found, Holding, Neighbourhood, Outcome, Page, Referral, Reply,
+    Request, RosterPage,
 };
 use tagring_spec::{Id, Network as Constants, Parameters, Peer, Ring};
 
@@ -93,6 +94,10 @@ impl Gang {
             Request::Compare(compare) => {
                 Reply::Digests(Digests { digests: vec![Digest::default(); compare.ranges.len()] })
             }
+            Request::Alert(_) => Reply::Alerted(Alerted {}),
+            Request::Roster(asked) => {
+                Reply::RosterPage(RosterPage { next: asked.since, ..RosterPage::default() })
+            }
             Request::History(_) => Reply::Page(Page::default()),
             Request::Changes(_) => {
                 let (records, cursor, more, split) = Default::default();
@@ -121,7 +126,7 @@ impl Gang {
             _ => (1..=INVENTED).map(nobody).collect(),
         };
         let at = invent(key - Id::ONE, liar.node.url.clone());
-        Referral { at, closer: Vec::new(), beyond, hints: Vec::new() }
+        Referral { at, closer: Vec::new(), beyond }
     }
 
     /// Claims the whole stretch from the liar before.

@@ -101,7 +101,13 @@ impl Holder {
         let Some(from) = records.first().map(|record| record.origin.clone()) else { return 0 };
         // The origins are not hosts, so they have no documents to confirm their keys by.
         let trust = vec![Trust::Confirmed; records.len()];
-        let store = Store { ring: Ring::Storage, level: 0, without: Vec::new(), records };
+        let store = Store {
+            ring: Ring::Storage,
+            level: 0,
+            without: Vec::new(),
+            records,
+            nonces: Vec::new(),
+        };
         let request = Vetted { message: store.into(), trust };
         let input = Input::Request { caller: Caller(0), from, request };
         match &(self.step)(&mut self.machine, input, now, &mut self.disk)[..] {

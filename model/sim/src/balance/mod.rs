@@ -8,7 +8,9 @@ mod workload;
 
 use serde::Serialize;
 use tagring_machine::Pace;
-use tagring_machine::balance::{CONVEX, Cost, Give, Move, Planner, Situation, Standing, Take};
+use tagring_machine::balance::{
+    CONVEX, Cost, Give, Move, Planner, Situation, Standing, Take, USUAL_POSITIONS,
+};
 use tagring_spec::{Network, Parameters, Peer, Ring as Which};
 
 use self::ring::{COPIES, Carried, Ring, Seat};
@@ -191,7 +193,8 @@ impl Host {
         carried: &Carried,
         standings: &[(Standing, bool)],
     ) -> Situation {
-        let mut situation = Situation { own: standings[number].0, ..Situation::default() };
+        let wanted = USUAL_POSITIONS;
+        let mut situation = Situation { own: standings[number].0, wanted, ..Situation::default() };
         let mut asked = Vec::new();
         let mut ask = |host: usize| {
             (host != number && standings[host].1).then_some(())?;

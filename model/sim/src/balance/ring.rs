@@ -181,7 +181,13 @@ mod tests {
         assert_eq!(carried.iter().map(|host| host.posts).sum::<u64>(), 4 * posts);
         assert_eq!(ring.parts.len(), 307);
         for part in &ring.parts {
-            let expected = holders(part.shard.key(), &peers.concat(), &[], 4, 48);
+            let expected = holders(
+                part.shard.key(),
+                &peers.concat(),
+                &[],
+                4,
+                tagring_spec::Grain::of_nets(48),
+            );
             assert!(
                 part.holders.iter().zip(expected).all(|(&host, peer)| peers[host].contains(&peer))
             );

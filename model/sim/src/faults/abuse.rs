@@ -55,7 +55,7 @@ fn repeats(scene: &mut Scene) -> Result<(), String> {
             let reply = scene.network.inject(
                 from,
                 relay,
-                Publish { level, records }.into(),
+                Publish { level, records, nonce: None }.into(),
                 Trust::Confirmed,
             );
             if level == 0 { results(reply) } else { vec![Outcome::Ok] }
@@ -102,8 +102,13 @@ fn forgery(scene: &mut Scene) -> Result<(), String> {
         [scene.origin, scene.stranger].map(|host| &scene.network.hosts[host].config);
     let forged = post(origin, stranger, 0, scene.network.clock(scene.subscriber));
     let records = vec![forged.clone()];
-    let store =
-        Store { ring: Ring::Storage, level: 0, without: Vec::new(), records: records.clone() };
+    let store = Store {
+        ring: Ring::Storage,
+        level: 0,
+        without: Vec::new(),
+        records: records.clone(),
+        nonces: Vec::new(),
+    };
     for holder in scene.holders(Ring::Storage, forged.place().key) {
         scene.network.inject(scene.stranger, holder, store.clone().into(), Trust::Unconfirmed);
     }

@@ -28,6 +28,8 @@ pub(super) struct Storm {
     dice: Dice,
     faults: Faults,
     skews: bool,
+    /// The chance, per thousand, that a host runs the `roster` profile.
+    rosters: u64,
     /// Hosts that are down, each with the round in which it comes back.
     returning: Vec<(u64, usize)>,
     /// Hosts that have been told to leave.
@@ -51,7 +53,7 @@ impl Storm {
     pub(super) fn new(hosts: usize, seed: u64, step: Step) -> Self {
         let mut dice = Dice::new(seed);
         // Short rounds overlap timeouts, and long ones see leases run out.
-        let round_ms = dice.one_of([3_000, 30_000, 30_000, 3_600_000]);
+        let round_ms = dice.one_of([3_000, 30_000, 300_000, 3_600_000]);
         let links = Links {
             delay: 1..dice.one_of([20, 100, 400]),
             loss: dice.one_of([0, 5, 20, 80]),
@@ -65,17 +67,20 @@ impl Storm {
             routes: dice.one_of([1, 1, 3]),
             ..Parameters::default()
         };
+        // Nets are drawn from a /32, so the last two make 16 zones, and 2.
+        let zone_bits = dice.one_of([None, None, None, Some(36), Some(33)]);
         let salt = dice.within(0..u64::MAX);
         let mut storm = Self {
             network: Network::new(step, links, dice.fork()),
             ledger: Ledger::default(),
             population: Population {
-                constants: Constants::local("sim"),
+                constants: Constants { zone_bits, ..Constants::local("sim") },
                 parameters,
                 rings: &Ring::ALL,
                 salt,
             },
             skews: dice.chance(500),
+            rosters: dice.one_of([300, 700, 900]),
             dice,
             faults: Faults::default(),
             returning: Vec::new(),
@@ -291,14 +296,15 @@ impl Storm {
     fn add_host(&mut self) {
         let positions = self.dice.one_of([1, 1, 1, 1, 2, 3]);
         let config = self.population.config(self.network.hosts.len(), positions, &SEEDS);
-        // From a few posts to more than all.
+        // From a few posts to more than all, and to enough for four positions.
         let balance = self.dice.chance(750).then(|| Balance {
             relay: Some(self.dice.one_of([2, 10, 100]) << 20),
-            storage: Some(self.dice.one_of([40, 100, 400]) << 10),
+            storage: Some(self.dice.one_of([40, 100, 400, 256 << 10]) << 10),
             disk_limit: Some(ROOMY),
             ..Balance::default()
         });
-        let host = self.network.add(Config { balance, ..config });
+        let roster = self.dice.chance(self.rosters);
+        let host = self.network.add(Config { balance, roster, ..config });
         if self.skews {
             self.faults.skewed_clocks += 1;
             self.network.hosts[host].skew = self.dice.within(0..CLOCK_SKEW + 1);

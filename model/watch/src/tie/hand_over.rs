@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use tagring_machine::Ticket;
 use tagring_proof::{Definition, HAND_OVER, Situation};
-use tagring_rules::{Breach, Effect, Rule};
+use tagring_rules::{Breach, Effect, Rule, Setup, receipted};
 use tagring_spec::digest::Entry;
 use tagring_spec::limits::CLOCK_SKEW;
 use tagring_spec::local::State;
@@ -19,6 +19,7 @@ static TAKE: LazyLock<Definition> = LazyLock::new(|| definition("take"));
 static SEND: LazyLock<Definition> = LazyLock::new(|| definition("send"));
 static ACKNOWLEDGE: LazyLock<Definition> = LazyLock::new(|| definition("acknowledge"));
 static HEAR: LazyLock<Definition> = LazyLock::new(|| definition("hear"));
+static READ_RECEIPT: LazyLock<Definition> = LazyLock::new(|| definition("read-receipt"));
 static DROP: LazyLock<Definition> = LazyLock::new(|| definition("drop"));
 static CALL_STORED: LazyLock<Definition> = LazyLock::new(|| definition("call-stored"));
 
@@ -79,14 +80,22 @@ impl HandOver {
 
     /// Forgetting is always allowed, and the machine keeps nothing past its last request. Notes
     /// that stayed would only multiply a model's states.
-    pub(crate) fn settle(&mut self, requests: &Requests) {
-        if !self.0.is_empty() && !requests.is_writing() {
+    pub(crate) fn settle(&mut self, setup: &Setup, requests: &Requests) {
+        if !self.0.is_empty() && !requests.may_count(setup) {
             self.0.clear();
         }
     }
 
     fn follow_reply(&mut self, step: &Step, ended: &Ended) -> Result<(), Breach> {
         let (request, peer) = (ended.exchange, &ended.to.url);
+        for (entry, receipt) in receipted(ended.request, ended.reply) {
+            let (has, peer) = ([version(&step.before.disk.held, entry.id); 2], &receipt.holder.url);
+            let claim =
+                Claim { definition: &READ_RECEIPT, entry, has, request: None, peer: Some(peer) };
+            self.take(step, claim, |notes| {
+                insert(&mut notes.heard, (peer.clone(), entry.version))
+            })?;
+        }
         let all: Vec<_> = results(ended.request, ended.reply).collect();
         for (place, &(entry, is_ok)) in all.iter().enumerate() {
             // A batch may name two versions of one record, for two jobs.

@@ -18,9 +18,15 @@ fn documents() -> Documents {
     let network = Network::local("test");
     let (domain, url) = ("own.example".parse().unwrap(), "https://own.example".parse().unwrap());
     let key = "11".repeat(32).parse().unwrap();
-    let own = NodeDocument::new(NodeRef { domain, url }, key, network.clone(), None, &[], false);
+    let own = NodeDocument::new(NodeRef { domain, url }, key, network.clone(), None, &[], &[]);
     let client = Client::new(Outbound::local(), network);
-    Documents::new(Arc::new(own), Parameters::default(), Clock::ticked(0), client)
+    Documents::new(
+        Arc::new(own),
+        Parameters::default(),
+        Clock::ticked(0),
+        client,
+        Default::default(),
+    )
 }
 
 #[tokio::test]

@@ -8,21 +8,27 @@ use std::time::Duration;
 use tagring_spec::confirm::{Purpose, Reading, Sources};
 use tagring_spec::{
     BaseUrl, Code, Domain, Endpoint, Millis, NodeDocument, NodeRef, Parameters, Problem, Record,
+    RosterEntry,
 };
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 use crate::Clock;
 use crate::cache::{Cache, Verified};
+use crate::database::Entries;
 use crate::http::{Client, check_delegation};
 
 /// How many reads the records in requests may cause at once, and as many for those in replies.
 const MAX_RECORD_READS: usize = 256;
+/// For how long a failure to read a document is reused at most. A round, which ID-5 allows, is long.
+const FAILURE_REUSE: Millis = 30_000;
 
 pub(crate) struct Documents {
     own: Arc<NodeDocument>,
     parameters: Parameters,
     client: Client,
+    clock: Clock,
+    entries: Entries,
     /// By the address that was dialled, if it was a claimed one.
     nodes: Cache<(NodeRef, Option<IpAddr>), Reading>,
     /// By host and origin.
@@ -39,6 +45,7 @@ impl Documents {
         parameters: Parameters,
         clock: Clock,
         client: Client,
+        entries: Entries,
     ) -> Self {
         Self {
             pins: Mutex::default(),
@@ -46,7 +53,9 @@ impl Documents {
             parameters,
             client,
             nodes: Cache::new(clock.clone()),
-            delegations: Cache::new(clock),
+            delegations: Cache::new(clock.clone()),
+            clock,
+            entries,
             reads_for_requests: Semaphore::new(MAX_RECORD_READS),
             reads_for_replies: Semaphore::new(MAX_RECORD_READS),
             verified: Verified::default(),
@@ -88,7 +97,7 @@ impl Sources for Documents {
     }
 
     fn round_ms(&self) -> Millis {
-        self.parameters.round_ms
+        self.parameters.round_ms.min(FAILURE_REUSE)
     }
 
     async fn document(
@@ -124,6 +133,10 @@ impl Sources for Documents {
         };
         let key = (host.to_owned(), origin.clone());
         self.delegations.get(key, keeps, self.turn(purpose), self.wait(), read).await
+    }
+
+    fn entry(&self, domain: &Domain) -> Option<Arc<RosterEntry>> {
+        self.entries.get(domain).filter(|entry| entry.is_live(self.clock.now()))
     }
 
     fn verify(&self, record: &Record) -> Result<(), Problem> {

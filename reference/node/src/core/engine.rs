@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use tagring_machine::{Caller, Disk, Input, Machine, Output, Ticket, Vetted};
 use tagring_spec::local::{Answer, Call};
 use tagring_spec::message::{Reply, Request};
-use tagring_spec::{Code, Endpoint, NodeRef, Problem};
+use tagring_spec::{Code, Endpoint, Millis, NodeRef, Problem};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::database::Database;
@@ -24,6 +24,8 @@ pub(crate) struct Engine {
     activity: watch::Sender<usize>,
     /// The number of the newest event. It closes when the thread ends.
     pub(crate) last_event: watch::Receiver<u64>,
+    /// When the machine wants its early timer.
+    pub(crate) next_wake: watch::Receiver<Option<Millis>>,
 }
 
 /// A request that the machine wants sent.
@@ -55,10 +57,11 @@ impl Engine {
     ) -> (Self, oneshot::Receiver<Result<(), Error>>) {
         let (messages, inbox) = mpsc::channel(QUEUE);
         let (events, last_event) = watch::channel(database.last_event());
+        let (wakes, next_wake) = watch::channel(None);
         let (finished, result) = oneshot::channel();
-        let driver = Driver { machine, clock, errands, events, callers: Callers::default() };
+        let driver = Driver { machine, clock, errands, events, wakes, callers: Callers::default() };
         std::thread::spawn(move || finished.send(driver.run(database, inbox)));
-        (Self { messages, activity: watch::Sender::new(0), last_event }, result)
+        (Self { messages, activity: watch::Sender::new(0), last_event, next_wake }, result)
     }
 
     pub(crate) async fn input(&self, inputs: Vec<Input>) {
@@ -138,6 +141,7 @@ struct Driver {
     clock: Clock,
     errands: mpsc::UnboundedSender<Errand>,
     events: watch::Sender<u64>,
+    wakes: watch::Sender<Option<Millis>>,
     callers: Callers,
 }
 
@@ -168,6 +172,8 @@ impl Driver {
                 (inputs.into_iter().flat_map(step).collect::<Vec<_>>(), disk.last_event())
             })?;
             self.events.send_if_modified(|last| std::mem::replace(last, last_event) != last_event);
+            let wake = self.machine.next_wake();
+            self.wakes.send_if_modified(|last| std::mem::replace(last, wake) != wake);
             outputs.into_iter().for_each(|output| self.carry_out(output, &work[0]));
         }
         Ok(())

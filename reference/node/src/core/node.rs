@@ -15,7 +15,7 @@ use tokio::time::{MissedTickBehavior, sleep, timeout};
 use super::engine::{Engine, Errand};
 use super::peers::Peers;
 use super::{local_api, peer_api};
-use crate::database::Database;
+use crate::database::{Database, Entries};
 use crate::http::{Client, Entrance, Listener};
 use crate::monitor::Monitor;
 use crate::settings::http_url;
@@ -73,7 +73,11 @@ impl Node {
         let config = Arc::new(settings.config(peer_address, secret)?);
         let identity =
             format!("{} at {} on {}", config.node.domain, config.node.url, config.network.name);
-        let database = Database::open(&path, &identity)?;
+        let mut database = Database::open(&path, &identity)?;
+        let mut entries = Entries::default();
+        if config.roster {
+            entries = database.transaction(|disk| disk.load_roster(config.network.grain()))?;
+        }
 
         let (errands, to_send) = mpsc::unbounded_channel();
         let (engine, ended) = Engine::start(
@@ -86,8 +90,14 @@ impl Node {
             Client::new(outbound, config.network.clone()),
             document(&config, &settings, former_keys),
         );
-        let peers =
-            Arc::new(Peers::new(document, config, clock.clone(), engine.clone(), client.clone()));
+        let peers = Arc::new(Peers::new(
+            document,
+            config,
+            clock.clone(),
+            engine.clone(),
+            client.clone(),
+            entries,
+        ));
 
         let (mut listeners, mut tasks) = (JoinSet::new(), JoinSet::new());
         let counters = peers.counters.clone();
@@ -103,6 +113,7 @@ impl Node {
         tasks.spawn(send_errands(to_send, peers));
         if let Clock::Real = clock {
             tasks.spawn(run_rounds(engine.clone(), settings.parameters.round_ms));
+            tasks.spawn(run_early(engine.clone(), clock.clone()));
         }
         tracing::info!("started {identity}; the local API is on {local_address}");
         let (listen_url, local_url) = (http_url(peer_address)?, http_url(local_address)?);
@@ -170,8 +181,8 @@ fn document(config: &Config, settings: &Settings, former_keys: Vec<PublicKey>) -
     let (node, key, network) =
         (config.node.clone(), config.secret.public(), config.network.clone());
     let address = config.positions.first().map(|(_, own)| own.address);
-    let balances = config.balance.is_some();
-    let document = NodeDocument::new(node, key, network, address, &settings.rings, balances);
+    let optional = config.optional_profiles();
+    let document = NodeDocument::new(node, key, network, address, &settings.rings, &optional);
     NodeDocument { former_keys, ..document }
 }
 
@@ -191,6 +202,23 @@ async fn run_rounds(engine: Engine, round_ms: Millis) {
     for number in 0.. {
         rounds.tick().await;
         engine.input(timers(number)).await;
+    }
+}
+
+/// Fires the timer that the machine asks for between rounds.
+async fn run_early(engine: Engine, clock: Clock) {
+    let mut next_wake = engine.next_wake.clone();
+    loop {
+        let wake = *next_wake.borrow_and_update();
+        let wait = Duration::from_millis(wake.unwrap_or(0).saturating_sub(clock.now()));
+        tokio::select! {
+            () = sleep(wait), if wake.is_some() => {
+                engine.input(vec![Input::Timer(Timer::Early)]).await;
+                // The machine may not have taken it yet, and would be woken again and again.
+                let _ = timeout(Duration::from_secs(1), next_wake.changed()).await;
+            }
+            changed = next_wake.changed() => if changed.is_err() { return },
+        }
     }
 }
 

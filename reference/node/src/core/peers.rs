@@ -12,6 +12,7 @@ use super::documents::Documents;
 use super::engine::{Engine, Errand};
 use crate::Clock;
 use crate::clock::Wary;
+use crate::database::Entries;
 use crate::folder::random;
 use crate::http::Client;
 use crate::monitor::Counters;
@@ -37,10 +38,16 @@ impl Peers {
         clock: Clock,
         engine: Engine,
         client: Client,
+        entries: Entries,
     ) -> Self {
         let document = Arc::new(document);
-        let documents =
-            Documents::new(document.clone(), config.parameters, clock.clone(), client.clone());
+        let documents = Documents::new(
+            document.clone(),
+            config.parameters,
+            clock.clone(),
+            client.clone(),
+            entries,
+        );
         let nonces = Mutex::new((ReplayGuard::new(MAX_NONCES), Wary::default()));
         Self {
             document,

@@ -7,10 +7,12 @@ use rusqlite::{Result, Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tagring_machine::Disk;
-use tagring_machine::disk::{Event, Follow, Kept, Note, Retry, Return, Shelf, UNKNOWN, registered};
+use tagring_machine::disk::{
+    Event, Follow, Kept, Listed, Note, Retry, Return, Roster, Shelf, UNKNOWN, registered,
+};
 use tagring_spec::digest::{Digest, Place, Range};
 use tagring_spec::message::Mark;
-use tagring_spec::{BaseUrl, Endpoint, Id, Millis, Record, Ring, Tag};
+use tagring_spec::{BaseUrl, Domain, Endpoint, Id, Millis, Record, Ring, Tag};
 
 use super::Database;
 use super::totals::{ALL, ends};
@@ -165,6 +167,14 @@ impl Disk for Database {
 
     fn received(&self, payer: &str) -> (u64, u64) {
         (self.share_of(INBOX, payer), self.share_of(INBOX, ALL))
+    }
+
+    fn roster(&self) -> &Roster {
+        &self.roster
+    }
+
+    fn set_entry(&mut self, domain: &Domain, listed: Option<Listed>) {
+        self.write_entry(domain, listed);
     }
 
     fn note(&self, kind: Note, id: Id) -> Option<Millis> {
@@ -401,7 +411,7 @@ fn number(shelf: Shelf) -> u8 {
     }
 }
 
-fn text(value: &impl Serialize) -> String {
+pub(super) fn text(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("stored values have string keys only")
 }
 

@@ -21,7 +21,8 @@ CREATE TABLE shares (
     PRIMARY KEY (shelf, payer)
 ) STRICT, WITHOUT ROWID;
 
--- kind: 0 steady time, 1 known key or delegation, 2 refusal for room, 3 unsubscription.
+-- kind: 0 steady time, 1 known key or delegation, 2 refusal for room, 3 unsubscription,
+-- 4 cursor at a partner, 5 partner read to the end.
 CREATE TABLE notes (
     kind INTEGER NOT NULL,
     id BLOB NOT NULL,
@@ -29,3 +30,10 @@ CREATE TABLE notes (
     PRIMARY KEY (kind, id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX notes_by_time ON notes (kind, time);
+
+-- The entries of the roster, as JSON.
+CREATE TABLE roster (
+    domain TEXT PRIMARY KEY,
+    arrival INTEGER NOT NULL,
+    body TEXT NOT NULL
+) STRICT;

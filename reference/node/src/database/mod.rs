@@ -1,6 +1,7 @@
 //! The node's SQLite file: opening it, and making each batch of steps one transaction.
 
 mod disk;
+mod roster;
 mod sums;
 #[cfg(test)]
 mod tests;
@@ -14,7 +15,9 @@ use std::path::{Path, PathBuf};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row};
 use tagring_folder::database::{self, Fault, Log};
+use tagring_machine::disk::Roster;
 
+pub(crate) use self::roster::Entries;
 use crate::Error;
 use crate::folder::LAYOUT;
 
@@ -29,6 +32,8 @@ pub(crate) struct Database {
     log: Log,
     last_arrival: u64,
     sums: sums::Cache,
+    roster: Roster,
+    entries: Entries,
     /// Whether the files may still have a record that was replaced, until the log is emptied.
     has_remains: bool,
     /// Whether the open transaction has a round in it.
@@ -49,7 +54,7 @@ impl Database {
             Err(Fault::Sqlite(error)) => return Err(refuse(describe(&error))),
             Err(fault) => return Err(refuse(fault.to_string())),
         };
-        let (sums, is_round, fault) = Default::default();
+        let (sums, roster, entries, is_round, fault) = Default::default();
         // A node that was killed may have left some.
         let has_remains = last_arrival > 0;
         let mut database = Self {
@@ -58,6 +63,8 @@ impl Database {
             log,
             last_arrival,
             sums,
+            roster,
+            entries,
             has_remains,
             is_round,
             fault,

@@ -34,6 +34,7 @@ pub(super) struct File {
     rings: Option<Vec<Typed<Ring>>>,
     #[serde(default)]
     seeds: Vec<Typed<BaseUrl>>,
+    roster: Option<bool>,
     tls: Option<TlsTable>,
     #[serde(default)]
     outbound: OutboundTable,
@@ -66,6 +67,7 @@ struct NetworkTable {
     name: Typed<String>,
     kind: Option<Typed<NetworkKind>>,
     prefix_bits: Option<u8>,
+    zone_bits: Option<u8>,
     kappa: Option<u8>,
     copies: Option<u8>,
     #[serde(default)]
@@ -93,6 +95,7 @@ impl From<File> for Settings {
             local_listen: file.local_listen.0,
             rings: file.rings.map_or(Ring::ALL.to_vec(), set),
             seeds: set(file.seeds),
+            roster: file.roster.unwrap_or(true),
             tls: file.tls.map(|tls| Tls { certificate: tls.certificate.0, key: tls.key.0 }),
             outbound: Dialling {
                 allow: set(file.outbound.allow),
@@ -101,6 +104,7 @@ impl From<File> for Settings {
             network: Network {
                 kind: file.network.kind.map_or(NetworkKind::Public, |kind| kind.0),
                 prefix_bits: file.network.prefix_bits.unwrap_or(network.prefix_bits),
+                zone_bits: file.network.zone_bits,
                 kappa: file.network.kappa.unwrap_or(network.kappa),
                 copies: file.network.copies.unwrap_or(network.copies),
                 delegations: delegations.collect(),

@@ -36,6 +36,8 @@ pub struct Settings {
     /// The rings to join; none for a client.
     pub rings: Vec<Ring>,
     pub seeds: Vec<BaseUrl>,
+    /// Whether to run the `roster` profile.
+    pub roster: bool,
     /// Absent behind a reverse proxy, and on a local network.
     pub tls: Option<Tls>,
     pub outbound: Dialling,
@@ -141,6 +143,7 @@ impl Settings {
             parameters: self.parameters,
             seeds: self.seeds.clone(),
             balance: self.capacity.map(Into::into),
+            roster: self.roster,
             blocks: self.blocks.clone(),
         })
     }

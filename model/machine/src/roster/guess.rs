@@ -1,0 +1,103 @@
+//! Guessing holders and owners from the roster (ROSTER-8 to ROSTER-10).
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tagring_spec::placement::replica_keys;
+use tagring_spec::{BaseUrl, Id, Peer, Ring};
+
+use crate::context::Context;
+use crate::job::Job;
+use crate::owners::Holders;
+
+/// How many members of each of the two kinds below are remembered.
+const REMEMBERED: usize = 4096;
+
+/// Where a node knows better than its roster. Without a roster it stays empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Guesses {
+    /// The nodes to which the last request failed.
+    doubtful: BTreeSet<BaseUrl>,
+    /// The owners that lookups have found, and that no entry lists.
+    unlisted: BTreeMap<(Ring, Id), Peer>,
+}
+
+impl Guesses {
+    pub(crate) fn on_answer(&mut self, url: &BaseUrl) {
+        self.doubtful.remove(url);
+    }
+
+    pub(crate) fn on_failure(&mut self, url: &BaseUrl) {
+        if self.doubtful.len() >= REMEMBERED {
+            self.doubtful.pop_first();
+        }
+        self.doubtful.insert(url.clone());
+        self.unlisted.retain(|_, peer| peer.url != *url);
+    }
+
+    /// No entry will say that such a position has been given up, so only a lookup can.
+    pub(crate) fn on_owner(&mut self, ring: Ring, key: Id, owner: &Peer, is_listed: bool) {
+        let is_passed = |id: Id| key.distance_to(id) <= key.distance_to(owner.id);
+        self.unlisted.retain(|&(on, id), _| on != ring || !is_passed(id));
+        if !is_listed && self.unlisted.len() < REMEMBERED {
+            self.unlisted.insert((ring, owner.id), owner.clone());
+        }
+    }
+
+    pub(crate) fn is_doubtful(&self, url: &BaseUrl) -> bool {
+        self.doubtful.contains(url)
+    }
+
+    /// The first unlisted position at or past a key.
+    fn unlisted_from(&self, ring: Ring, key: Id) -> Option<&Peer> {
+        let from = |first: Id| self.unlisted.range((ring, first)..=(ring, Id::MAX)).next();
+        from(key).or_else(|| from(Id::ZERO)).map(|(_, peer)| peer)
+    }
+}
+
+/// The listed positions that are not doubtful, clockwise from a key.
+pub(crate) fn listed_from<'a>(
+    ring: Ring,
+    key: Id,
+    cx: &'a Context,
+) -> impl DoubleEndedIterator<Item = Peer> + 'a {
+    // The node may have had a roster before its last start.
+    let all = cx.config.roster.then(|| cx.disk.roster().clockwise(ring, key, cx.now));
+    all.into_iter().flatten().filter(|peer| !cx.guesses.is_doubtful(&peer.url))
+}
+
+/// A few of those that precede a key most closely, so that each route of a lookup can have its own.
+pub(crate) fn listed_before(ring: Ring, key: Id, cx: &Context) -> Vec<Peer> {
+    listed_from(ring, key, cx).rev().take(4).collect()
+}
+
+/// Asks for the holders of these `key(0)`s. The answer is a guess if the roster has enough hosts.
+pub(crate) fn guess_holders(job: &Job, ring: Ring, keys: BTreeSet<Id>, cx: &mut Context) {
+    let all = keys.iter().flat_map(|&key| replica_keys(key).into_iter().take(cx.copies()));
+    match all.map(|key| Some((key, walk(ring, key, cx)?))).collect::<Option<BTreeMap<_, _>>>() {
+        Some(walks) if !walks.is_empty() => {
+            cx.owners.answer(job, Holders::guessed(walks, &cx.config.network));
+        }
+        _ => cx.owners.find_holders(job, ring, keys.into_iter()),
+    }
+}
+
+/// The first position of each host from a key on, as far as any walk can go.
+fn walk(ring: Ring, key: Id, cx: &Context) -> Option<Vec<Peer>> {
+    let (grain, mut peers) = (cx.config.network.grain(), Vec::new());
+    let (mut nets, mut zones) = (BTreeSet::new(), BTreeSet::new());
+    for peer in listed_from(ring, key, cx) {
+        let is_needed = zones.insert(grain.zone(peer.address)) || nets.len() < cx.copies();
+        if is_needed && nets.insert(grain.net(peer.address)) {
+            peers.push(peer);
+        }
+        if zones.len() == cx.copies() {
+            break;
+        }
+    }
+    if peers.len() < cx.copies() {
+        return None;
+    }
+    peers.extend(cx.guesses.unlisted_from(ring, key).cloned());
+    peers.sort_by_key(|peer| key.distance_to(peer.id));
+    Some(peers)
+}
