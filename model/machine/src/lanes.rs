@@ -54,7 +54,8 @@ impl Ended {
 /// others before it replies may be waiting for a frozen one, and later batches have to get past.
 fn width(operation: Operation) -> u8 {
     match operation {
-        Operation::Deliver => 1,
+        // Each request in flight needs a connection, and a new one costs more than many digests.
+        Operation::Deliver | Operation::Compare => 1,
         Operation::Store | Operation::Offer => 4,
         // The application waits for these, and they cannot be joined.
         Operation::History | Operation::Fetch => u8::MAX,

@@ -186,7 +186,10 @@ impl Chapters {
                 cx.owners.begin_round();
                 cx.agenda.begin_round(cx.now, cx.config.parameters.round_ms);
             }
-            Timer::Sweep => Ring::ALL.into_iter().for_each(|ring| cx.agenda.on(ring).sweep()),
+            Timer::Sweep => {
+                Ring::ALL.into_iter().for_each(|ring| cx.agenda.on(ring).sweep());
+                roster::expire(cx);
+            }
             Timer::Early => self.on_early(cx),
             Timer::Expire => {
                 let is_alone = Ring::ALL.iter().all(|&ring| cx.contacts(ring).is_empty());
@@ -198,7 +201,6 @@ impl Chapters {
                     cx.owners.find_owners(&Job::Clock, Ring::Storage, &[Id::ZERO]);
                 }
                 records::expire(cx);
-                roster::expire(cx);
                 publishing::mend_dates(has_stepped_back, cx);
                 subscriptions::mend_dates(cx);
             }

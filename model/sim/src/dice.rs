@@ -48,4 +48,9 @@ impl Dice {
         self.0.fill_bytes(&mut bytes);
         Id::from_bytes(bytes)
     }
+
+    /// From 0 to below 1.
+    pub fn fraction(&mut self) -> f64 {
+        self.within(0..1 << 53) as f64 / (1u64 << 53) as f64
+    }
 }

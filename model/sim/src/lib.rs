@@ -7,6 +7,7 @@ pub mod attacks;
 pub mod balance;
 mod dice;
 pub mod faults;
+pub mod meter;
 pub mod network;
 pub mod overlays;
 pub mod paper;

@@ -1,5 +1,6 @@
 //! Hosts, the links between them, and virtual time.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,10 +14,11 @@ use tagring_machine::{
 use tagring_spec::limits::{CLOCK_SKEW, LEAVE_TIMEOUT};
 use tagring_spec::local::{Answer, Call};
 use tagring_spec::message::{Operation, Reply, Request};
-use tagring_spec::{Endpoint, Millis, Problem, Record};
+use tagring_spec::{BaseUrl, Endpoint, Millis, Problem, Record};
 use tagring_watch::{Breach, Hosts, Judge, Known, Rule, Watch};
 
 use crate::Dice;
+use crate::meter::{self, Kind, Meter};
 
 /// When every simulation starts.
 pub(crate) const EPOCH: Millis = 1_800_000_000_000;
@@ -45,8 +47,8 @@ pub struct Network {
     /// While this is `Some`, each request is added to it, after its sender.
     pub log: Option<Vec<(usize, Request)>>,
     pub tally: Tally,
-    /// While this is `Some`, the body of each request and reply between hosts adds its bytes.
-    pub weighed: Option<u64>,
+    /// While this is `Some`, it counts the bytes between hosts.
+    pub meter: Option<Meter>,
     /// The answers to calls, as they came.
     pub answers: Vec<(Caller, Result<Answer, Problem>)>,
     now: Millis,
@@ -56,6 +58,8 @@ pub struct Network {
     agenda: BTreeMap<(Millis, u64), Box<Event>>,
     numbers: u64,
     documents: Hosts,
+    /// The documents that the check of one message has read, for the meter.
+    reads: RefCell<Vec<BaseUrl>>,
     exchanges: FxHashMap<Caller, Exchange>,
     /// The reply to [`Network::inject`], once it has come.
     injected: Option<Option<Reply>>,
@@ -125,6 +129,7 @@ struct Exchange {
     asked: usize,
     ticket: Ticket,
     request: Request,
+    sent: Millis,
 }
 
 enum Event {
@@ -171,7 +176,8 @@ impl Network {
             lies_about: None,
             log: None,
             injected: None,
-            weighed: None,
+            meter: None,
+            reads: RefCell::default(),
             tally,
             answers,
             now: EPOCH,
@@ -247,10 +253,24 @@ impl Network {
     pub fn start_rounds(&mut self, period: Range<Millis>) {
         self.run_for(0);
         for host in self.up() {
-            let (after, life) = (self.dice.within(0..period.end), self.hosts[host].life);
-            self.plan(after, Event::Round { host, life, number: 0 });
+            let after = self.dice.within(0..period.end);
+            self.give_rounds(host, after);
         }
         self.links.rounds = Some(period);
+    }
+
+    /// Gives rounds to one host that has had none. The first comes `after` this long.
+    pub fn give_rounds(&mut self, host: usize, after: Millis) {
+        self.plan(after, Event::Round { host, life: self.hosts[host].life, number: 0 });
+    }
+
+    pub fn stop_rounds(&mut self, stopped: usize) {
+        self.agenda
+            .retain(|_, event| !matches!(**event, Event::Round { host, .. } if host == stopped));
+    }
+
+    pub fn host_at(&self, to: &Endpoint) -> Option<usize> {
+        self.documents.dial(to)
     }
 
     pub fn leave(&mut self, host: usize) {
@@ -397,7 +417,13 @@ impl Network {
                     self.reply(to, caller, Some(lie(&self.hosts[to].config, &request)));
                     return Some(to);
                 }
-                match self.documents.request(from, to, caller, request, self.known(to)) {
+                let checked = self.documents.request(from, to, caller, request, self.known(to));
+                let sent = self
+                    .exchanges
+                    .get(&caller)
+                    .map(|sent| Kind::of(sent.ticket.purpose(), &sent.request));
+                self.count_reads(to, sent.unwrap_or(Kind::Posts));
+                match checked {
                     Ok(input) => self.input(to, input),
                     Err(_) if self.hosts[to].machine.is_some() => self.reply(to, caller, None),
                     Err(_) => {}
@@ -405,7 +431,7 @@ impl Network {
                 Some(to)
             }
             Event::Reply(caller, reply) => {
-                let Exchange { host, life, asked, ticket, request } =
+                let Exchange { host, life, asked, ticket, request, sent } =
                     self.exchanges.remove(&caller)?;
                 lives(&self.hosts[host], life).then_some(())?;
                 if let Some(reply) = reply.as_ref().filter(|_| self.strict) {
@@ -413,33 +439,54 @@ impl Network {
                         .validate(&request, &self.hosts[host].config.network)
                         .expect("the machine gave an invalid reply");
                 }
-                if let Some(bytes) = self.weighed.as_mut().filter(|_| asked != host) {
-                    let reply = serde_json::to_vec(&reply).expect("replies have string keys only");
-                    let request = request.to_body(&self.hosts[host].config.node);
-                    *bytes += (request.len() + reply.len()) as u64;
+                let kind = Kind::of(ticket.purpose(), &request);
+                // A host that is not there costs a few packets.
+                let is_there = self.hosts.get(asked).is_some_and(|asked| asked.machine.is_some());
+                if let Some(meter) = self.meter.as_mut().filter(|_| asked != host && is_there) {
+                    let (hosts, times, sender) =
+                        ((host, asked), (sent, self.now), &self.hosts[host].config);
+                    meter.add(meter::Exchange {
+                        hosts,
+                        sender,
+                        kind,
+                        request: &request,
+                        reply: reply.as_ref(),
+                        times,
+                    });
                 }
                 if ticket.purpose() == Purpose::Serving && asked != host {
                     self.tally.hops +=
                         u64::from(reply.is_some() && request.operation() == Operation::Lookup);
                     self.tally.failed_hops += u64::from(reply.is_none());
                 }
-                self.input(
+                let input = self.documents.reply(
                     host,
-                    self.documents.reply(
-                        host,
-                        ticket,
-                        request.operation(),
-                        reply,
-                        self.known(host),
-                    ),
+                    ticket,
+                    request.operation(),
+                    reply,
+                    self.known(host),
                 );
+                self.count_reads(host, kind);
+                self.input(host, input);
                 Some(host)
             }
         }
     }
 
     fn known(&self, host: usize) -> Known<'_> {
-        Known { roster: Some((self.hosts[host].disk.roster(), self.clock(host))), reads: None }
+        Known {
+            roster: Some((self.hosts[host].disk.roster(), self.clock(host))),
+            reads: self.meter.is_some().then_some(&self.reads),
+        }
+    }
+
+    fn count_reads(&mut self, reader: usize, kind: Kind) {
+        let Some(meter) = &mut self.meter else { return };
+        for author in
+            self.reads.take().into_iter().filter_map(|url| self.documents.dial(&url.into()))
+        {
+            meter.read((reader, author), &self.hosts[author].config, kind, self.now);
+        }
     }
 
     fn send(&mut self, host: usize, ticket: Ticket, to: &Endpoint, request: Request) {
@@ -474,7 +521,8 @@ impl Network {
                 );
             }
         }
-        self.exchanges.insert(caller, Exchange { host, life, asked: to, ticket, request });
+        self.exchanges
+            .insert(caller, Exchange { host, life, asked: to, ticket, request, sent: self.now });
     }
 
     /// How long a message takes, unless it is lost.

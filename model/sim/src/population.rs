@@ -3,7 +3,7 @@
 use std::net::Ipv6Addr;
 
 use tagring_machine::{Config, Disk, Input, PRODUCTION, Position, Timer};
-use tagring_spec::placement::successor_list;
+use tagring_spec::placement::{choose_holders, replica_keys, successor_list};
 use tagring_spec::{Id, Network as Constants, NodeRef, Parameters, Peer, Ring, SecretKey};
 
 use crate::Dice;
@@ -132,19 +132,22 @@ impl Truth {
         self.positions.get(place).or(self.positions.first()).map(|(peer, _)| peer)
     }
 
-    /// The numbers of the hosts that hold `key`, in order.
+    /// The numbers of the hosts that hold `key`, from the lowest.
     pub fn holders(&self, key: Id, constants: &Constants) -> Vec<usize> {
-        let peers: Vec<Peer> = self.positions.iter().map(|(peer, _)| peer.clone()).collect();
-        let holders =
-            tagring_spec::placement::holders(key, &peers, &[], constants.copies, constants.grain());
-        let mut hosts: Vec<usize> = self
-            .positions
-            .iter()
-            .filter(|(peer, _)| holders.contains(peer))
-            .map(|(_, host)| *host)
-            .collect();
+        let mut hosts = self.holders_in_order(key, constants);
         hosts.sort_unstable();
         hosts
+    }
+
+    /// The same in order of `q`.
+    pub fn holders_in_order(&self, key: Id, constants: &Constants) -> Vec<usize> {
+        let place = |key| self.positions.partition_point(|(peer, _)| peer.id < key);
+        let walks = replica_keys(key).into_iter().take(constants.copies.into()).map(|key| {
+            let (before, from) = self.positions.split_at(place(key));
+            from.iter().chain(before).map(|(peer, _)| peer)
+        });
+        let holders = choose_holders(walks, &[], constants.grain());
+        holders.iter().map(|holder| self.positions[place(holder.id)].1).collect()
     }
 
     /// Puts every position in its ideal place, as if the ring had formed long ago.

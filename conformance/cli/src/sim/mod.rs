@@ -16,7 +16,7 @@ use indicatif::ProgressBar;
 use serde_json::json;
 use tagring_sim::paper::{self, Lookups, Setting};
 use tagring_sim::population::MAX_HOSTS;
-use tagring_sim::traffic::{self, Cost, Traffic};
+use tagring_sim::traffic::{self, Cost, Following, Traffic};
 
 use crate::output::line;
 
@@ -64,14 +64,15 @@ pub(crate) enum Command {
         after_help = "Example:\n  tagring sim overlays --overlay pastry --hosts 5000 --failed 0.1"
     )]
     Overlays(overlays::Args),
-    /// Count the requests and bytes of a post, a subscription and a round in a large network
+    /// Count the requests and bytes of a post, a subscription, a round and a day in a large network
     #[command(after_help = "Example:\n  tagring sim traffic --hosts 30000")]
     Traffic {
         #[arg(long, default_value_t = 1000, value_parser = hosts(200))]
         hosts: usize,
         #[arg(long, default_value_t = 1)]
         seed: u64,
-        /// Print `post`, `subscription`, `catch_up` and `round`, each with `requests` and `bytes`
+        /// Print `post`, `subscription`, `catch_up` and `round`, each with `requests` and `bytes`;
+        /// `following`; and `day`, with `small_host_bytes` and `large_host_bytes`
         #[arg(long)]
         json: bool,
     },
@@ -113,13 +114,13 @@ pub(crate) fn run(command: Command) -> Result<ExitCode> {
         Command::Liars(args) => attacks::run_liars(&args)?,
         Command::Capture(args) => attacks::run_capture(&args)?,
         Command::Overlays(args) => overlays::run(&args)?,
-        Command::Traffic { hosts, seed, json } => report(traffic::measure(hosts, seed), json)?,
+        Command::Traffic { hosts, seed, json } => report(&traffic::measure(hosts, seed), json)?,
         Command::Figures { dir, seed } => write_files(&dir, || paper::figures(seed))?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn report(traffic: Traffic, json: bool) -> Result<()> {
+fn report(traffic: &Traffic, json: bool) -> Result<()> {
     if json {
         return line(json!(traffic));
     }
@@ -130,8 +131,19 @@ fn report(traffic: Traffic, json: bool) -> Result<()> {
         ("a host's round", traffic.round),
     ];
     kinds.into_iter().try_for_each(|(kind, Cost { requests, bytes })| {
-        line(format_args!("{kind:21}{requests:6.0} requests, {bytes:8.0} bytes in bodies"))
-    })
+        line(format_args!("{kind:21}{requests:6.1} requests, {bytes:8.0} bytes in bodies"))
+    })?;
+    let (Following { tags, requests }, day) = (traffic.following, &traffic.day);
+    line(format_args!("Following {tags} quiet tags takes {requests:.0} requests a round."))?;
+    line("\nMB in a day, with TLS  small host  large host")?;
+    let row = |name: &str, small: u64, large: u64| {
+        line(format_args!("{name:21}{:12.1}{:12.1}", small as f64 / 1e6, large as f64 / 1e6))
+    };
+    for (kind, &large) in &day.large_host {
+        let name = json!(kind).as_str().unwrap_or_default().replace('_', " ");
+        row(&name, day.small_host.get(kind).copied().unwrap_or(0), large)?;
+    }
+    row("all", day.small_host_bytes, day.large_host_bytes)
 }
 
 /// Makes the folder first, since the files take long to measure.

@@ -131,8 +131,11 @@ fn merge(
         let booked = room.map_or(Ok(()), |room| room.book(admitted, held, cx));
         booked.map_err(|wait| refuse_for(wait, Code::Full, reply))
     })?;
-    // The lease that a renewal replaces lasts beyond the next sweep.
-    let is_lease = |record: &Record| record.statement == Statement::Subscription;
+    // A subscriber renews at all of the deciders itself, but knows nothing of other shards.
+    let is_lease = |record: &Record| {
+        record.statement == Statement::Subscription
+            && cx.disk.level(Ring::Relay, record.place().key) == 0
+    };
     if let Merged::Taken(replaced) = merged
         && !has_nonce
         && !(is_lease(record) && replaced.as_ref().is_some_and(is_lease))
