@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tagring_spec::digest::Place;
 use tagring_spec::message::Operation;
-use tagring_spec::{BaseUrl, Domain, Id, Ring, Tag};
+use tagring_spec::{BaseUrl, Domain, Id, Millis, Ring, Tag};
 
 /// The driver's name for whoever waits for a reply or an answer. No two that wait share one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -89,14 +89,10 @@ pub struct Ticket {
 pub(crate) enum Errand {
     /// The one maintenance request of the position with this index.
     Maintenance(Ring, u8),
-    Lookup(LookupId),
+    /// With whether the request is on the roster's word alone.
+    Lookup(LookupId, bool),
     /// One of a lane's batches in flight, with the purpose of its first request.
-    Batch {
-        operation: Operation,
-        address: Option<IpAddr>,
-        slot: u8,
-        purpose: Purpose,
-    },
+    Batch { operation: Operation, address: Option<IpAddr>, slot: u8, purpose: Purpose },
 }
 
 impl Job {
@@ -125,15 +121,24 @@ impl Ticket {
 
     /// Whether the request is a step of a lookup.
     pub fn is_lookup(&self) -> bool {
-        matches!(self.errand, Errand::Lookup(_))
+        matches!(self.errand, Errand::Lookup(..))
+    }
+
+    /// How long to wait for the reply. A roster lists hosts that have gone, and a peer may be waiting
+    /// for the lookup. So those get half a timeout, and the lookup's routes still reach one that is slow.
+    pub fn patience(&self, operation: Operation, timeout: Millis) -> Millis {
+        match self.errand {
+            Errand::Lookup(_, true) => timeout / 2,
+            _ => timeout * u64::from(operation.timeouts()),
+        }
     }
 
     pub fn purpose(&self) -> Purpose {
         match &self.errand {
             Errand::Maintenance(..) => Purpose::Maintenance,
-            Errand::Lookup(LookupId { queue: Queue::Own(job), .. }) => job.purpose(),
-            Errand::Lookup(LookupId { queue: Queue::Urgent, .. }) => Purpose::Serving,
-            Errand::Lookup(_) => Purpose::Holders,
+            Errand::Lookup(LookupId { queue: Queue::Own(job), .. }, _) => job.purpose(),
+            Errand::Lookup(LookupId { queue: Queue::Urgent, .. }, _) => Purpose::Serving,
+            Errand::Lookup(..) => Purpose::Holders,
             Errand::Batch { purpose, .. } => *purpose,
         }
     }

@@ -379,7 +379,7 @@ impl Chapters {
             Errand::Maintenance(ring, index) => {
                 self.positions.on_reply(ring, index, reply.map(|reply| reply.message), cx);
             }
-            Errand::Lookup(id) => {
+            Errand::Lookup(id, _) => {
                 if reply.is_none() {
                     self.positions.forget_fingers(id.ring, &to);
                 }

@@ -497,7 +497,7 @@ impl Network {
                 .validate(&config.node, &config.network)
                 .expect("the machine sent an invalid request");
         }
-        let patience = config.parameters.timeout_ms * u64::from(request.operation().timeouts());
+        let patience = ticket.patience(request.operation(), config.parameters.timeout_ms);
         let (life, to, caller) =
             (*life, self.documents.dial(to).unwrap_or(NOBODY), Caller(self.number()));
         if let Some(log) = &mut self.log {

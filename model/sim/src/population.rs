@@ -1,10 +1,16 @@
 //! Making hosts, and knowing the rings that they ought to form.
 
 use std::net::Ipv6Addr;
+use std::sync::Arc;
 
+use tagring_machine::disk::{Listed, Note, Roster};
 use tagring_machine::{Config, Disk, Input, PRODUCTION, Position, Timer};
+use tagring_spec::limits::DAY;
 use tagring_spec::placement::{choose_holders, replica_keys, successor_list};
-use tagring_spec::{Id, Network as Constants, NodeRef, Parameters, Peer, Ring, SecretKey};
+use tagring_spec::{
+    Id, Millis, Network as Constants, NodeRef, Parameters, Peer, Ring, RosterEntry, SecretKey,
+    Signature,
+};
 
 use crate::Dice;
 use crate::network::{Host, Links, Network};
@@ -61,6 +67,40 @@ impl Population {
             blocks: Default::default(),
         }
     }
+}
+
+/// Gives all hosts one roster, with a true entry of each.
+pub fn share_roster(network: &mut Network) {
+    let mut roster = Roster::default();
+    for (number, Host { config, .. }) in network.hosts.iter().enumerate() {
+        roster.set(
+            &config.node.domain,
+            Some(listed(config, network.now() - 2 * DAY + number as u64)),
+        );
+    }
+    let (roster, now) = (Arc::new(roster), network.now());
+    for host in &mut network.hosts {
+        host.disk.roster = roster.clone();
+        host.disk.set_note(Note::Read, Id::ZERO, Some(now));
+    }
+}
+
+/// A member's entry, which arrived as it was signed. The simulator takes the signature of an entry
+/// as verified, so this one has only its length.
+pub(crate) fn listed(config: &Config, version: Millis) -> Listed {
+    let on =
+        |ring| config.positions.iter().filter(move |(on, _)| *on == ring).map(|(_, own)| own.index);
+    let entry = RosterEntry {
+        domain: config.node.domain.clone(),
+        url: config.node.url.clone(),
+        address: config.positions[0].1.address,
+        key: config.secret.public(),
+        version,
+        relay: on(Ring::Relay).collect(),
+        storage: on(Ring::Storage).collect(),
+        signature: Signature([0; 64]),
+    };
+    Listed { entry: entry.into(), arrival: version, grain: config.network.grain() }
 }
 
 /// Has each host look its fingers up, the nearest first, so that every lookup is a short one.

@@ -2,10 +2,33 @@ use tagring_sim::attacks::{capture, liars};
 
 #[test]
 fn further_routes_find_posts_that_liars_hide_from_one() {
-    let setting =
-        liars::Setting { hosts: 120, liars: 0.15, ids: 1, routes: 3, rounds: 10, tags: 150 };
+    let setting = liars::Setting {
+        hosts: 120,
+        liars: 0.15,
+        ids: 1,
+        roster: false,
+        routes: 3,
+        rounds: 10,
+        tags: 150,
+    };
     let [one, three] = [1, 3].map(|routes| liars::run(liars::Setting { routes, ..setting }, 1));
     assert!(three >= 148 && one < three, "{one} on one route, {three} on three");
+}
+
+#[test]
+fn a_roster_finds_posts_that_liars_on_all_their_ids_hide_from_routes() {
+    let setting = liars::Setting {
+        hosts: 60,
+        liars: 0.1,
+        ids: 16,
+        roster: true,
+        routes: 3,
+        rounds: 4,
+        tags: 100,
+    };
+    let [with, without] =
+        [true, false].map(|roster| liars::run(liars::Setting { roster, ..setting }, 1));
+    assert!(with >= 90 && without < with, "{with} with a roster, {without} without");
 }
 
 #[test]

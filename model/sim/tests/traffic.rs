@@ -1,12 +1,10 @@
-use tagring_sim::traffic::measure;
+use tagring_sim::traffic::measure_work;
 
 #[test]
-fn work_costs_its_lookups_and_they_grow_with_the_ring() {
-    let [small, large] = [200, 800].map(|hosts| measure(hosts, 1));
-    // Twelve lookups, a publish, four stores and four offers.
-    assert!(small.post.requests > 12.0 + 9.0 && small.post.bytes > 5.0 * 400.0, "{small:?}");
-    for cost in [large.subscription, large.catch_up] {
-        assert!((8.0..large.post.requests).contains(&cost.requests), "{large:?}");
-    }
-    assert!(large.post.requests > small.post.requests && large.round.requests > 24.0, "{large:?}");
+fn with_a_roster_work_costs_little_more_than_its_own_requests() {
+    let [post, subscription, catch_up] = measure_work(1000, 1);
+    // A publish and four stores; four stores; four owners to verify and to ask.
+    assert!((5.0..6.0).contains(&post.requests) && post.bytes > 5.0 * 400.0, "{post:?}");
+    assert!((4.0..5.0).contains(&subscription.requests), "{subscription:?}");
+    assert!((7.9..8.5).contains(&catch_up.requests), "{catch_up:?}");
 }

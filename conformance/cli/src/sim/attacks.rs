@@ -4,7 +4,8 @@ use anyhow::Result;
 use clap::builder::RangedU64ValueParser;
 use clap::value_parser;
 use serde_json::json;
-use tagring_sim::attacks::{capture, liars};
+use tagring_sim::attacks::capture;
+use tagring_sim::attacks::liars::{self, USUAL_POSITIONS};
 use tagring_spec::Parameters;
 
 use super::{hosts, number, run_seeds};
@@ -31,9 +32,12 @@ pub(crate) struct Liars {
     /// The share of hosts that lie, from 0 to below 0.9
     #[arg(long, default_value_t = 0.1, value_parser = |text: &str| number(text, 0.9))]
     liars: f64,
-    /// How many of its IDs each liar uses; an honest host uses one
+    /// How many of its IDs each liar uses
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u8).range(1..=16))]
     ids: u8,
+    /// Give honest hosts no roster and one ID, in place of the default settings
+    #[arg(long)]
+    no_roster: bool,
     /// The routes of an honest host's lookup
     #[arg(long, default_value_t = Parameters::default().routes, value_parser = value_parser!(u8).range(1..=4))]
     routes: u8,
@@ -69,12 +73,13 @@ pub(crate) fn run_capture(args: &Capture) -> Result<()> {
 }
 
 pub(crate) fn run_liars(args: &Liars) -> Result<()> {
-    let &Liars { hosts, liars, ids, routes, rounds, tags, seed, seeds, json } = args;
-    let setting = liars::Setting { hosts, liars, ids, routes, rounds, tags };
+    let &Liars { hosts, liars, ids, no_roster, routes, rounds, tags, seed, seeds, json } = args;
+    let setting = liars::Setting { hosts, liars, ids, roster: !no_roster, routes, rounds, tags };
     let found: usize = run_seeds(seed, seeds, |seed| liars::run(setting, seed)).into_iter().sum();
     let posts = tags * seeds as usize;
     let (rate, theirs) = (found as f64 / posts as f64, liars * f64::from(ids));
-    let positions = theirs / (theirs + 1.0 - liars);
+    let usual = if no_roster { 1.0 } else { USUAL_POSITIONS as f64 };
+    let positions = theirs / (theirs + (1.0 - liars) * usual);
     if json {
         return line(json!({
             "setting": setting, "lying_positions": positions,
@@ -82,7 +87,7 @@ pub(crate) fn run_liars(args: &Liars) -> Result<()> {
         }));
     }
     line(format_args!(
-        "With liars on {:.0}% of the positions, {found} of {posts} posts were found: {:.3}%.",
+        "With liars on {:.0}% of the storage positions, {found} of {posts} posts were found: {:.3}%.",
         100.0 * positions,
         100.0 * rate
     ))

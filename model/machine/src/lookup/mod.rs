@@ -86,7 +86,7 @@ impl Lookups {
         match lookup.next(id.ring, &cx.config.node.url, || self.contacts(id.ring, is_members, cx).0)
         {
             Next::Ask(host, request) => {
-                cx.send(Errand::Lookup(id.clone()), host, request);
+                cx.send(Errand::Lookup(id.clone(), lookup.is_on_shortcut()), host, request);
                 self.running.insert(id, lookup);
             }
             Next::Done(walk) => {

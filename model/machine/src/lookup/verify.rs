@@ -112,9 +112,13 @@ impl Lookup {
         }
     }
 
+    pub(super) fn is_on_shortcut(&self) -> bool {
+        self.shortcut.next().is_some()
+    }
+
     pub(super) fn on_reply(&mut self, reply: Option<Reply>) {
         let key = self.key;
-        if self.shortcut.next().is_some() {
+        if self.is_on_shortcut() {
             if let answered @ Some(_) = self.shortcut.on_reply(key, reply) {
                 self.before = self.shortcut.before;
                 self.stage =

@@ -46,8 +46,10 @@ struct Attempt {
     /// Step 1. Each record that no relay has taken yet goes to its relay number `q` next.
     relays: Holders,
     q: usize,
-    /// The guess, once its first relays have been tried and lookups have taken its place.
-    guessed: Holders,
+    /// Whether a relay has said `not_holder`.
+    is_misguessed: bool,
+    /// The guess and how many of its relays were tried, once lookups have taken its place.
+    guessed: (Holders, usize),
     receipts: Vec<Receipt>,
     /// The records that a relay has taken, and the levels that the other relays gave.
     taken: BTreeSet<Id>,
@@ -136,6 +138,7 @@ impl Attempt {
                 let results = Results::of(&ended);
                 self.taken.extend(results.acknowledged.iter().map(|entry| entry.id));
                 self.claims.add(&ended.to.url, &results.levels);
+                self.is_misguessed |= results.is_no_holder && self.relays.is_guess;
                 if let (Request::Publish(sent), Some(Reply::Results(reply))) =
                     (&ended.request, ended.message())
                 {
@@ -155,12 +158,14 @@ impl Attempt {
                 storing.on(job, news, cx);
             }
         }
-        let has_missed = self.relays.is_guess && self.q > 0 && self.untaken().next().is_some();
+        // A guess has two tries, unless it has been shown to be wrong (ROSTER-9).
+        let has_missed = self.relays.is_guess
+            && (self.is_misguessed || self.q >= cx.copies().min(2))
+            && self.untaken().next().is_some();
         match &mut self.storing {
             _ if cx.awaits(job) => {}
-            // A guess has one try (ROSTER-9).
             None if has_missed => {
-                (self.guessed, self.q) = (std::mem::take(&mut self.relays), 0);
+                self.guessed = (std::mem::take(&mut self.relays), std::mem::take(&mut self.q));
                 cx.owners.find_holders(job, Ring::Relay, self.untaken());
             }
             None => self.publish(job, cx),
@@ -203,10 +208,12 @@ impl Attempt {
         untaken.map(|placed| placed.shard.key())
     }
 
-    /// A key's relays, but for one that was guessed and has been tried.
+    /// A key's relays, but for those that were guessed and have been tried.
     fn untried(&self, key: Id) -> Vec<Peer> {
-        let (mut relays, tried) = (self.relays.of(key, &[]), self.guessed.owner(key));
-        relays.retain(|relay| tried.is_none_or(|tried| tried.endpoint() != relay.endpoint()));
+        let (mut relays, (guess, tried)) = (self.relays.of(key, &[]), &self.guessed);
+        for tried in guess.of(key, &[]).iter().take(*tried) {
+            relays.retain(|relay| relay.endpoint() != tried.endpoint());
+        }
         relays
     }
 

@@ -1,6 +1,7 @@
 //! Colluding members that try to hide every post, while honest hosts run the machine.
 
 use serde::Serialize;
+pub use tagring_machine::balance::USUAL_POSITIONS;
 use tagring_machine::{Config, PRODUCTION};
 use tagring_spec::digest::Digest;
 use tagring_spec::identity::PeerFields;
@@ -13,7 +14,7 @@ use tagring_spec::{Id, Network as Constants, Parameters, Peer, Ring};
 
 use crate::Dice;
 use crate::network::{Links, Network};
-use crate::population::{Population, Truth};
+use crate::population::{Population, Truth, share_roster};
 
 /// Before the lying starts, the hosts find their fingers.
 const HONEST_ROUNDS: u64 = 20;
@@ -25,9 +26,11 @@ const INVENTED: u64 = 40;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Setting {
     pub hosts: usize,
-    /// The share of hosts that lie, and how many IDs each of them uses. An honest host has one.
+    /// The share of hosts that lie, and how many IDs each of them uses.
     pub liars: f64,
     pub ids: u8,
+    /// Whether honest hosts have a roster and four storage positions, as by default, or else neither.
+    pub roster: bool,
     pub routes: u8,
     /// For how long the lies spread through lists and fingers before the posts are published.
     pub rounds: u64,
@@ -46,11 +49,21 @@ pub fn run(setting: Setting, seed: u64) -> usize {
     let honest = setting.hosts - (setting.hosts as f64 * setting.liars).round() as usize;
     let mut gang = Vec::new();
     for number in 0..setting.hosts {
-        let config = population.config(number, if number < honest { 1 } else { setting.ids }, &[]);
+        let (is_honest, usual) =
+            (number < honest, if setting.roster { USUAL_POSITIONS as u8 } else { 1 });
+        let mut config =
+            population.config(number, if is_honest { usual } else { setting.ids }, &[]);
+        config
+            .positions
+            .retain(|(ring, own)| !is_honest || *ring == Ring::Storage || own.index == 0);
+        config.roster = is_honest && setting.roster;
         gang.extend(config.positions.iter().filter(|_| number >= honest).map(|(_, p)| p.clone()));
         let host = network.add(config);
         network.hosts[host].lies = number >= honest;
         network.start(host, dice.within(0..round));
+    }
+    if setting.roster {
+        share_roster(&mut network);
     }
     gang.sort();
     gang.dedup();

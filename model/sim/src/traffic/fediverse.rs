@@ -4,17 +4,15 @@ use std::net::Ipv6Addr;
 use std::sync::Arc;
 
 use tagring_machine::balance::USUAL_POSITIONS;
-use tagring_machine::disk::{Listed, Note, Roster};
+use tagring_machine::disk::{Note, Roster};
 use tagring_machine::{Balance, Config, Disk, PRODUCTION};
 use tagring_spec::limits::{DAY, ENTRY_LIFETIME};
-use tagring_spec::{
-    Id, Millis, Network as Constants, Parameters, Peer, Ring, RosterEntry, Signature,
-};
+use tagring_spec::{Id, Millis, Network as Constants, Parameters, Peer, Ring};
 
 use super::workload::{CHURN, Skewed};
 use crate::Dice;
 use crate::network::{EPOCH, Links, Network};
-use crate::population::{Population, Truth};
+use crate::population::{Population, Truth, listed};
 
 /// Zone sizes fall as 1 / rank. So the largest has a ninth of the hosts, and one tag in nine has
 /// two owners in one zone.
@@ -28,7 +26,7 @@ const RENEWAL: Millis = ENTRY_LIFETIME / 2;
 pub(super) fn settled(hosts: usize, behind: usize, dice: &mut Dice) -> Network {
     // A /64 for each host and a /48 for each zone, since the addresses of a local network share a /32.
     let constants = Constants { prefix_bits: 64, zone_bits: Some(48), ..Constants::local("sim") };
-    let (grain, zones) = (constants.grain(), Skewed::new(ZONES, |rank| 1.0 / rank));
+    let zones = Skewed::new(ZONES, |rank| 1.0 / rank);
     let population =
         Population { constants, parameters: Parameters::default(), rings: &[], salt: 0 };
     let mut network = Network::new(PRODUCTION, Links::sound(None), dice.fork());
@@ -50,14 +48,12 @@ pub(super) fn settled(hosts: usize, behind: usize, dice: &mut Dice) -> Network {
         };
         // Its number keeps each arrival apart.
         let version = (EPOCH - age) / 100_000 * 100_000 + number as u64;
-        let listed =
-            |version| Listed { entry: entry(&config, version).into(), arrival: version, grain };
-        let current = listed(version);
+        let current = listed(&config, version);
         let has_joined = dice.fraction() < CHURN * (RENEWAL / DAY) as f64;
         if age >= DAY {
             yesterday.set(&config.node.domain, Some(current.clone()));
         } else if !has_joined {
-            yesterday.set(&config.node.domain, Some(listed(version - RENEWAL)));
+            yesterday.set(&config.node.domain, Some(listed(&config, version - RENEWAL)));
         }
         today.set(&config.node.domain, Some(current));
         if number < hosts {
@@ -85,20 +81,4 @@ fn member(population: &Population, number: usize, address: Ipv6Addr) -> Config {
         positions.extend((0..count).flat_map(own).map(|own| (ring, own)));
     }
     Config { positions, balance: Some(Balance::default()), roster: true, ..config }
-}
-
-/// The simulator takes the signature of an entry as verified, so this one has only its length.
-fn entry(config: &Config, version: Millis) -> RosterEntry {
-    let on =
-        |ring| config.positions.iter().filter(move |(on, _)| *on == ring).map(|(_, own)| own.index);
-    RosterEntry {
-        domain: config.node.domain.clone(),
-        url: config.node.url.clone(),
-        address: config.positions[0].1.address,
-        key: config.secret.public(),
-        version,
-        relay: on(Ring::Relay).collect(),
-        storage: on(Ring::Storage).collect(),
-        signature: Signature([0; 64]),
-    }
 }

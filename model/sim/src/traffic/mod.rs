@@ -56,7 +56,20 @@ pub struct Following {
 pub fn measure(hosts: usize, seed: u64) -> Traffic {
     let dice = &mut Dice::new(seed);
     let network = &mut fediverse::settled(hosts, SAMPLE + 1, dice);
-    let others = dice.some((SAMPLE + 2..hosts).collect(), REPEATS);
+    let [post, subscription, catch_up] = work(network, dice);
+    let (day, round) = day::run(network, dice);
+    let following = following(network, SAMPLE + 1, hosts / 3);
+    Traffic { hosts, post, subscription, catch_up, round, following, day }
+}
+
+/// Only the first three costs of [`Traffic`], which are quick to measure.
+pub fn measure_work(hosts: usize, seed: u64) -> [Cost; 3] {
+    let dice = &mut Dice::new(seed);
+    work(&mut fediverse::settled(hosts, 0, dice), dice)
+}
+
+fn work(network: &mut Network, dice: &mut Dice) -> [Cost; 3] {
+    let others = dice.some((SAMPLE + 2..network.hosts.len()).collect(), REPEATS);
     let post = cost(network, &others, |network, host| publish(network, host, &tag("new", host)));
     let subscription =
         cost(network, &others, |network, host| subscribe(network, host, [tag("quiet", host)]));
@@ -64,9 +77,7 @@ pub fn measure(hosts: usize, seed: u64) -> Traffic {
         network.input(host, Input::Timer(Timer::Round));
         network.input(host, Input::Timer(Timer::CatchUp { turn: 0 }));
     });
-    let (day, round) = day::run(network, dice);
-    let following = following(network, SAMPLE + 1, hosts / 3);
-    Traffic { hosts, post, subscription, catch_up, round, following, day }
+    [post, subscription, catch_up]
 }
 
 fn cost(network: &mut Network, hosts: &[usize], work: impl Fn(&mut Network, usize)) -> Cost {

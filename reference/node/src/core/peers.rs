@@ -88,7 +88,8 @@ impl Peers {
         let outcome = if to.url == self.document.url {
             self.ask_self(&to, request).await.map_err(|problem| problem.to_string())
         } else {
-            self.ask_peer(&to, request).await
+            let patience = ticket.patience(operation, self.config.parameters.timeout_ms);
+            self.ask_peer(&to, request, Duration::from_millis(patience)).await
         };
         self.counters.sent(operation.name(), outcome.is_ok());
         let reply = match outcome {
@@ -107,13 +108,17 @@ impl Peers {
         self.engine.request(self.config.node.clone(), request).await
     }
 
-    async fn ask_peer(&self, to: &Endpoint, request: Request) -> Result<Reply, String> {
-        let Config { node, network, secret, parameters, .. } = &*self.config;
+    async fn ask_peer(
+        &self,
+        to: &Endpoint,
+        request: Request,
+        patience: Duration,
+    ) -> Result<Reply, String> {
+        let Config { node, network, secret, .. } = &*self.config;
         let (operation, body) = (request.operation(), request.to_body(node));
         let (target, nonce) = (to.url.operation(operation.name()), hex::encode(random::<16>()));
         let headers =
             Headers::sign(&target, &body, &network.name, self.clock.now() / 1000, &nonce, secret);
-        let patience = Duration::from_millis(parameters.timeout_ms) * operation.timeouts();
         let body = self
             .client
             .post(to, operation.name(), &headers, body, patience)
