@@ -49,6 +49,9 @@ struct Chord {
     /// The routes that each lookup takes. A node takes several, to withstand liars
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u8).range(1..=4))]
     routes: u8,
+    /// Give each host a roster of all, as a node has by default
+    #[arg(long)]
+    roster: bool,
 }
 
 #[derive(clap::Args)]
@@ -94,8 +97,11 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 impl Args {
     fn designs(&self) -> Result<Vec<Design>> {
         let mut designs = self.overlay.map_or(Design::ALL.to_vec(), |design| vec![design]);
-        let mut chord =
-            self.chord.map(|Chord { successors, routes }| Design::Chord { successors, routes });
+        let mut chord = self.chord.map(|Chord { successors, routes, roster }| Design::Chord {
+            successors,
+            routes,
+            roster,
+        });
         let mut can = self.can.as_ref().map(Can::options);
         for design in &mut designs {
             match design {

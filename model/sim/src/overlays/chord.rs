@@ -3,23 +3,23 @@
 use tagring_machine::{Caller, Input, Machine, Output, PRODUCTION, Position, Timer, Vetted};
 use tagring_spec::local::{Answer, Call, LookupQuery};
 use tagring_spec::message::{Lookup, Reply};
-use tagring_spec::{Id, Millis, Peer, Ring};
+use tagring_spec::{Id, Peer, Ring};
 
 use super::wire::{Host, Key, Wire};
 use super::{Oracle, Overlay, State, oracle};
 use crate::Dice;
 use crate::network::{Links, Network};
-use crate::population::finger_count;
+use crate::population::{finger_count, share_roster};
 
 const RING: Ring = Ring::Storage;
-/// Longer than any job takes.
-const PATIENCE: Millis = 3_600_000;
 /// Upkeep gives up on a ring that is still changing after this many rounds.
 const MAX_ROUNDS: usize = 200;
 
 pub(super) struct Chord {
     successors: u8,
     routes: u8,
+    /// Whether hosts share a roster, which upkeep brings up to date.
+    roster: bool,
     /// Only carries the messages. The machine's choices do not depend on latency, so the trial times
     /// its routes as it does all others.
     network: Network,
@@ -28,9 +28,9 @@ pub(super) struct Chord {
 }
 
 impl Chord {
-    pub(super) fn new(successors: u8, routes: u8) -> Self {
+    pub(super) fn new(successors: u8, routes: u8, roster: bool) -> Self {
         let network = Network::new(PRODUCTION, Links::sound(None), Dice::new(0));
-        Self { successors, routes, network, by_id: Default::default(), upkeeps: 0 }
+        Self { successors, routes, roster, network, by_id: Default::default(), upkeeps: 0 }
     }
 
     fn machine(&self, host: Host) -> &Machine {
@@ -45,7 +45,8 @@ impl Chord {
         for &host in hosts {
             self.network.input(host, Input::Timer(timer));
         }
-        self.network.run_for(PATIENCE);
+        // Only as long as it takes, or the entries of a roster would expire.
+        while self.network.advance_if_busy().is_some() {}
     }
 
     /// Gives a turn to each finger that reaches past the successor list.
@@ -88,9 +89,12 @@ impl Overlay for Chord {
         let mut config = wire.population().config(host, 1, via.as_slice());
         config.parameters.successors = self.successors;
         config.parameters.routes = self.routes;
+        config.roster = self.roster;
         self.by_id.insert(config.positions[0].1.id, host);
         let before = self.network.tally.requests;
         self.network.add(config);
+        self.network.hosts[host].disk.roster =
+            self.network.hosts[via.unwrap_or(host)].disk.roster.clone();
         self.network.start(host, 0);
         self.fire(&[host], Timer::Stabilise(RING));
         self.find_fingers(host);
@@ -99,6 +103,9 @@ impl Overlay for Chord {
 
     fn upkeep(&mut self, wire: &mut Wire) {
         let hosts = wire.up();
+        if self.roster {
+            share_roster(&mut self.network);
+        }
         self.stabilise(&hosts);
         self.fire(&hosts, Timer::SelfLookup { ring: RING, turn: self.upkeeps });
         self.upkeeps += 1;
@@ -111,8 +118,7 @@ impl Overlay for Chord {
         let (unrepaired, before) = (self.machine(from).clone(), self.network.tally.failed_hops);
         self.network
             .call(from, Call::Lookup(LookupQuery { ring: RING, key: Id::shifted(key, 192) }));
-        let deadline = self.network.now() + PATIENCE;
-        while let Some(stepped) = self.network.advance(deadline) {
+        while let Some(stepped) = self.network.advance_if_busy() {
             wire.hop(from, stepped);
         }
         let timeouts = self.network.tally.failed_hops - before;
@@ -127,6 +133,10 @@ impl Overlay for Chord {
 
     /// Fingers show in referrals: the one for the host's own ID, then for the ID that it names first.
     fn state(&mut self, host: Host) -> State {
+        if self.roster {
+            let links = (0..self.network.hosts.len()).filter(|&other| other != host).collect();
+            return State { links, others: Vec::new() };
+        }
         let mut known = self.member(host).successors().to_vec();
         let mut key = self.member(host).own().id;
         while let Some(peer) = self.closer(host, key).into_iter().next() {

@@ -16,7 +16,12 @@ use crate::population::MAX_HOSTS;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "overlay", rename_all = "lowercase")]
 pub enum Design {
-    Chord { successors: u8, routes: u8 },
+    Chord {
+        successors: u8,
+        routes: u8,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        roster: bool,
+    },
     Can(CanOptions),
     Pastry,
     Tapestry,
@@ -30,7 +35,7 @@ pub enum Design {
 impl Design {
     /// Each overlay, with its usual options. Chord takes one route, since no other guards against liars.
     pub const ALL: [Self; 9] = [
-        Self::Chord { successors: 8, routes: 1 },
+        Self::Chord { successors: 8, routes: 1, roster: false },
         Self::Can(CanOptions::PLAIN),
         Self::Pastry,
         Self::Tapestry,
@@ -61,7 +66,9 @@ impl Design {
 
     pub(super) fn build(self) -> Box<dyn Overlay> {
         match self {
-            Self::Chord { successors, routes } => Box::new(Chord::new(successors, routes)),
+            Self::Chord { successors, routes, roster } => {
+                Box::new(Chord::new(successors, routes, roster))
+            }
             Self::Can(options) => Box::new(Can::new(options)),
             Self::Pastry => Box::<Pastry>::default(),
             Self::Tapestry => Box::<Tapestry>::default(),

@@ -42,9 +42,13 @@ impl Report {
     pub fn measure(seed: u64, progress: &mut dyn FnMut(&str)) -> Self {
         let mut designs = Design::ALL.map(|design| (design.name(), design)).to_vec();
         // As many neighbours as the leaf sets of the others hold.
-        designs.insert(1, ("Chord, 16 successors", Design::Chord { successors: 16, routes: 1 }));
+        designs.insert(
+            1,
+            ("Chord, 16 successors", Design::Chord { successors: 16, routes: 1, roster: false }),
+        );
         let Parameters { successors, routes, .. } = Parameters::default();
-        designs.push(("Chord, as shipped", Design::Chord { successors, routes }));
+        designs.push(("Chord, 3 routes", Design::Chord { successors, routes, roster: false }));
+        designs.push(("Chord with a roster", Design::Chord { successors, routes, roster: true }));
         let mut entry = |name, design, sizes| {
             progress(name);
             Entry::measure(name, design, sizes, seed)

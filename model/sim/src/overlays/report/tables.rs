@@ -10,8 +10,8 @@ pub(super) fn page(report: &Report) -> String {
         "# The overlays, measured\n\n\
          `tagring sim overlays --seed {seed} --report docs/overlays` writes this page, its plots and\n\
          [results.json](results.json). [Why Chord](../overlays.md) gives the method, and says what the figures mean.\n\n\
-         ## With every host up\n\n4,096 hosts, and 10 lookups for each. Chord takes one route for a lookup; as shipped it takes several,\n\
-         to withstand liars.\n\n{}\n\
+         ## With every host up\n\n4,096 hosts, and 10 lookups for each. Chord takes one route for a lookup. A node as shipped has a roster;\n\
+         one without takes three routes, to withstand liars.\n\n{}\n\
          ## As hosts fail\n\n4,096 hosts and 10,000 lookups. The columns with a share give the lookups that succeed with that share\n\
          of the hosts failed, and nothing repaired.\n\n{}\n\
          ![Success against the share of failed hosts](success.svg)\n\n\
@@ -92,6 +92,7 @@ fn growth(entries: &[Entry]) -> String {
 
 fn law(design: Design) -> &'static str {
     match design {
+        Design::Chord { roster: true, .. } => "1; n",
         Design::Chord { .. } => "½ log₂ n a route; log n",
         Design::Can(_) => "n^(1/d); constant",
         Design::Pastry | Design::Tapestry => "log₁₆ n; log n",
