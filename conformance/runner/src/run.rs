@@ -14,7 +14,7 @@ use crate::cases::PREREQUISITES;
 use crate::error::{Check, Stop};
 use crate::outcome::is_should;
 use crate::rig::{Bench, Rig, runtime};
-use crate::suite::Body;
+use crate::suite::{Body, EXTRAS};
 use crate::{
     AdapterCommand, Case, CaseResult, Error, Kind, ProfileVerdict, Report, Selection, Suite,
     Verdict, scenario, vectors,
@@ -132,6 +132,11 @@ fn bench(options: &Options) -> Result<Bench, Error> {
             "the adapter's `hello` has balance, which needs the profiles relay and storage".into(),
         ));
     }
+    if bench.claims(Profile::Roster) && !bench.claims(Profile::Client) {
+        return Err(Error::Adapter(
+            "the adapter's `hello` has roster, which needs the profile client".into(),
+        ));
+    }
     Ok(bench)
 }
 
@@ -189,12 +194,12 @@ impl Run<'_> {
     fn supported(&self, case: &Case) -> Check {
         let bench = self.bench;
         let has_node = Profile::ALL.iter().any(|&p| bench.claims(p));
-        let of_balance_alone =
-            Profile::ALL.iter().all(|&p| case.binds(p) == (p == Profile::Balance));
-        let lack = if let Some(profile) = case.needs.iter().find(|&&need| !bench.claims(need)) {
+        let binds_alone =
+            |extra: &&Profile| Profile::ALL.iter().all(|p| case.binds(*p) == (p == *extra));
+        let mut needs =
+            case.needs.iter().chain(EXTRAS.iter().filter(binds_alone).filter(|_| has_node));
+        let lack = if let Some(profile) = needs.find(|&&need| !bench.claims(need)) {
             format!("the node lacks the profile {}", profile.as_str())
-        } else if has_node && of_balance_alone && !bench.claims(Profile::Balance) {
-            "the node lacks the profile balance".to_owned()
         } else if case.kind() != Kind::Vector && !has_node {
             "the adapter has no node, only `eval`".to_owned()
         } else if case.needs_tick && bench.clock != Clock::Tick {

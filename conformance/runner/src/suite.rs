@@ -81,6 +81,9 @@ pub struct Case {
     pub(crate) body: Body,
 }
 
+/// The profiles that a full member may lack. Their cases count towards no other.
+pub(crate) const EXTRAS: [Profile; 2] = [Profile::Roster, Profile::Balance];
+
 /// The requirements that no case can test, each with the reason. At most optional vectors do.
 pub const UNSEEN: [(&str, &str); 4] = [
     ("PUBLIC-2", "A local network has no TLS, and its addresses are labels that nobody dials."),
@@ -121,11 +124,13 @@ impl Case {
             let mut cited = self.requirements.iter().filter_map(|id| requirement::find(id));
             return cited.any(|requirement| requirement.profiles.contains(&profile));
         }
-        if self.needs.contains(&Profile::Balance) {
-            return profile == Profile::Balance;
+        if let Some(&optional) = EXTRAS.iter().find(|extra| self.needs.contains(extra)) {
+            return profile == optional;
         }
         // A member of either ring has to keep the ring, too.
-        let builds_on = |need: &Profile| *need == Profile::Ring && profile != Profile::Client;
+        let builds_on = |need: &Profile| {
+            *need == Profile::Ring && !matches!(profile, Profile::Client | Profile::Roster)
+        };
         self.needs.is_empty() || self.needs.iter().any(|need| *need == profile || builds_on(need))
     }
 

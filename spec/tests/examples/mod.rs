@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tagring_spec::digest::{Digest, Range};
-use tagring_spec::message::Operation;
+use tagring_spec::message::{Mark, Operation};
 use tagring_spec::signature::Headers;
 use tagring_spec::*;
 
@@ -27,6 +27,10 @@ fn secret() -> SecretKey {
     SecretKey::from_seed([1; 32])
 }
 
+fn secret_of_b() -> SecretKey {
+    SecretKey::from_seed([2; 32])
+}
+
 fn record(statement: Statement, version: Millis) -> Record {
     let tag = "cafe".parse().unwrap();
     let record = Record::sign(statement, tag, version, peer('a').node(), "example", &secret());
@@ -43,6 +47,26 @@ fn retraction() -> Record {
     record(Statement::Retraction { uri_hash: post().statement.uri_hash().unwrap() }, NOW + 60_000)
 }
 
+/// What `b.example` acknowledges of the post.
+fn receipt() -> Receipt {
+    let (b, entries) = (peer('b'), vec![Mark::from(&post())]);
+    let (holder, place) = ((b.node(), b.address), (Ring::Storage, 0));
+    let receipt = Receipt::sign(holder, place, nonce(), entries, "example", &secret_of_b());
+    assert!(receipt.is_signed("example"));
+    receipt
+}
+
+fn nonce() -> Id {
+    Id::hash(&[b"nonce"])
+}
+
+fn entry(name: char, secret: &SecretKey) -> RosterEntry {
+    let (at, indices) = (peer(name), [vec![0], vec![0, 3, 12]]);
+    let entry = RosterEntry::sign(at.node(), at.address, indices, NOW, "example", secret);
+    assert!(entry.is_signed("example") && entry.is_live(NOW));
+    entry
+}
+
 fn block(value: &Value) -> String {
     format!("```json\n{value:#}\n```\n")
 }
@@ -57,10 +81,12 @@ pub(crate) fn chapter() -> String {
     let introduction = format!(
         "# Examples\n\nA test builds this chapter and checks each message. The network is the local \
          network `example`, with\nthe default constants. Node `a.example` signs with the private \
-         key\n`{}`.\n",
-        secret()
+         key\n`{}`, and `b.example` with\n`{}`.\n",
+        secret(),
+        secret_of_b()
     );
-    [introduction, node_document(), signatures(), peer_exchanges(), local_calls()].join("\n")
+    [introduction, node_document(), signatures(), signed_words(), peer_exchanges(), local_calls()]
+        .join("\n")
 }
 
 fn node_document() -> String {
@@ -97,13 +123,24 @@ fn signatures() -> String {
     )
 }
 
+fn signed_words() -> String {
+    let (receipt, entry) = (receipt(), entry('a', &secret()));
+    let section = |title: &str, value: Value, text: String| {
+        format!("## {title}\n\n{}\nIts signed text:\n\n```text\n{text}\n```\n", block(&value))
+    };
+    [
+        section("A signed receipt", json!(receipt), receipt.signed_text("example")),
+        section("A signed entry", json!(entry), entry.signed_text("example")),
+    ]
+    .join("\n")
+}
+
 /// The fields of the request from `a.example`, and the reply.
 fn exchange(operation: Operation) -> (Value, Value) {
     let mut ring = ['a', 'b', 'c', 'd'].map(peer);
     ring.sort_by_key(|p| peer('a').id.distance_to(p.id));
     let [a, second, third, fourth] = ring;
     let view = json!({ "predecessor": a, "successors": [third, fourth, a] });
-    let ok = json!({ "results": ["ok"] });
     let selection = json!({ "tag": "cafe", "since": 0, "limit": 100 });
     match operation {
         Operation::Lookup => (
@@ -112,14 +149,17 @@ fn exchange(operation: Operation) -> (Value, Value) {
         ),
         Operation::Neighbours => (json!({ "ring": "storage", "to": second.id }), view),
         Operation::Notify => (json!({ "ring": "storage", "to": second.id, "peer": a }), view),
-        Operation::Publish => (json!({ "level": 0, "records": [post()] }), ok),
+        Operation::Publish => (
+            json!({ "level": 0, "records": [post()], "nonce": nonce() }),
+            json!({ "results": ["ok"], "receipts": [receipt()] }),
+        ),
         Operation::Deliver => {
             (json!({ "records": [retraction()] }), json!({ "results": ["not_subscribed"] }))
         }
-        Operation::Store => {
-            let records = [record(Statement::Subscription, NOW)];
-            (json!({ "ring": "relay", "level": 0, "records": records }), ok)
-        }
+        Operation::Store => (
+            json!({ "ring": "storage", "level": 0, "records": [post()], "nonces": [nonce()] }),
+            json!({ "results": ["ok"], "receipts": [receipt()] }),
+        ),
         Operation::Offer => (
             json!({
                 "ring": "storage", "level": 0, "without": [third.address],
@@ -130,6 +170,11 @@ fn exchange(operation: Operation) -> (Value, Value) {
         Operation::Compare => (
             json!({ "ring": "storage", "since": 0, "ranges": [Range::ALL] }),
             json!({ "digests": [Digest::of(post().id(), NOW)] }),
+        ),
+        Operation::Alert => (json!({ "ring": "storage" }), json!({})),
+        Operation::Roster => (
+            json!({ "since": 0, "entry": entry('a', &secret()) }),
+            json!({ "entries": [entry('b', &secret_of_b())], "next": NOW + 1, "more": false }),
         ),
         Operation::History => (selection, json!({ "records": [post()], "more": false })),
         Operation::Changes => {

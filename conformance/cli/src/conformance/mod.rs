@@ -55,7 +55,7 @@ pub(crate) struct Test {
         "adapter", "profile", "filter", "vectors", "list", "known_failures", "write_known_failures",
     ])]
     url: Option<BaseUrl>,
-    /// Only the checks of this profile: client, ring, relay, storage or balance; may be repeated
+    /// Only the checks of this profile: client, ring, relay, storage, balance or roster; may be repeated
     #[arg(long, value_delimiter = ',', value_parser = profile)]
     profile: Vec<Profile>,
     /// Only the checks whose ID, or one of whose requirement IDs, matches; may be repeated
@@ -161,7 +161,7 @@ fn profile(text: &str) -> Result<Profile, &'static str> {
     Profile::ALL
         .into_iter()
         .find(named)
-        .ok_or("the profiles are client, ring, relay, storage and balance")
+        .ok_or("the profiles are client, ring, relay, storage, balance and roster")
 }
 
 /// Prints to standard output, whose reader may have had enough.

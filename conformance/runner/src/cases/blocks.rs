@@ -182,12 +182,14 @@ fn afterwards(s: &mut Cases) {
     s.needs(&[Profile::Client]);
     s.add("block/later/followed-tag-makes-no-event", "SEC-2", |t| {
         let tag = follower(t)?;
-        block_from_now(t, tags(&tag))?;
         let post = [t.post(&tag, t.now())];
+        // The holders have the post by the time of the start, which is a gap.
+        t.crash(Node);
+        t.plant(&t.holders(Ring::Storage, &tag), &post);
+        block_from_now(t, tags(&tag))?;
         let results = t.deliver(&post)?;
         let refusal = results == [BLOCKED] || results == [Refused(Code::NotSubscribed)];
         ensure(refusal, "the result blocked or not_subscribed", results)?;
-        t.plant(&t.holders(Ring::Storage, &tag), &post);
         t.throughout(10, "the events", Vec::new(), || events(t))
     });
 }

@@ -1,5 +1,7 @@
 //! The subscriber: reading from the holders what no relay delivered.
 
+use std::collections::BTreeSet;
+
 use super::delivery::delivered;
 use super::records::by;
 use super::support::*;
@@ -25,8 +27,15 @@ fn holders(t: &Rig, tag: &Tag) -> Vec<Who> {
     t.holders(Ring::Storage, tag)
 }
 
-/// Checks that the events come to be these records, each once.
+/// Causes a gap for the tags of these records, and checks that the node catches up on them.
 pub(super) fn catches_up(t: &Rig, records: &[Record]) -> Check {
+    let tags: BTreeSet<&Tag> = records.iter().map(|record| &record.tag).collect();
+    tags.into_iter().try_for_each(|tag| gap(t, tag))?;
+    closes_the_gap(t, records)
+}
+
+/// Checks that after a gap the events come to be these records, each once.
+pub(super) fn closes_the_gap(t: &Rig, records: &[Record]) -> Check {
     let expected = sorted(events_of(records));
     t.within(10, "the records without an event", Vec::new(), || {
         let seen = events(t)?;
@@ -102,7 +111,7 @@ fn reading(s: &mut Cases) {
         t.plant(&holders(t, &tag), &missed);
         t.round()?;
         t.restart()?;
-        catches_up(t, &missed)
+        closes_the_gap(t, &missed)
     });
     s.add("catch-up/past-failing-holders", "SUB-7", |t| {
         let tag = follower(t)?;
@@ -140,6 +149,7 @@ fn reading(s: &mut Cases) {
             }),
         );
         t.plant(&holders(t, &tag), &post);
+        gap(t, &tag)?;
         t.throughout(10, "the events", Vec::new(), || events(t))?;
         t.behave();
         catches_up(t, &post)

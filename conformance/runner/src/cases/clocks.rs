@@ -226,7 +226,8 @@ fn subscriptions_work(t: &Rig, fault: Fault) -> Check {
     relays_get(t, left(RECOVERY), &kept, "subscription", began)?;
     t.within(left(RECOVERY + 1), "in_force", vec![true; 2], || in_force(t))?;
     let expected = sorted(events_of(&since));
-    t.within(left(RECOVERY + 10), "the events", expected, || events(t).map(sorted))?;
+    [&new, &kept].into_iter().try_for_each(|tag| gap(t, tag))?;
+    t.within(10, "the events", expected, || events(t).map(sorted))?;
     since.push(t.post(&new, t.now()));
     delivered(t, &[&too_old[..], &since[2..]].concat())?;
     expect("the events after a delivery", sorted(events_of(&since)), sorted(events(t)?))

@@ -59,6 +59,7 @@ pub(super) fn cases(s: &mut Cases) {
         let mut all: Vec<Record> = (0..100).map(|_| long_post(t, Author, &inbox.tag)).collect();
         let honest = event_of(all.push_mut(long_post(t, t.extra(None), &inbox.tag)));
         t.plant(&[P(2)], &all);
+        gap(t, &inbox.tag)?;
         let what = "the post of another origin, behind the flood, has its event";
         t.within(10, what, true, || Ok(events(t)?.contains(&honest)))?;
         t.idle()?;

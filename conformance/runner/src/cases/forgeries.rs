@@ -34,7 +34,7 @@ fn applications(s: &mut Cases) {
                 door.takes(t, &t.post(&tag, t.now())).citing("REC-7")?;
                 t.down(&[Author]);
                 // No copy of the document may be used any longer.
-                t.jump_to(t.now() + 2 * HOUR)?;
+                t.jump_to(t.now() + DAY + HOUR)?;
                 if restarts {
                     t.restart()?;
                 }

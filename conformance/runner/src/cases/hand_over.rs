@@ -84,6 +84,10 @@ fn handing_over(s: &mut Cases, ring: Ring) {
                 })?;
                 keeps(t, &records[0])?;
                 t.behave();
+                // These two results are no change, so the node may wait for its sweep.
+                if matches!(name, "is-full" | "says-missing") {
+                    t.alert()?;
+                }
                 repairs(t, &records)
             },
         );
@@ -107,6 +111,7 @@ fn handing_over(s: &mut Cases, ring: Ring) {
         t.member(7)?;
         let records = held_records(t, 1)?;
         t.on(&[], &[Op::Lookup, Op::Store, Op::Offer], "fail", Act::Refuse(Code::Busy));
+        t.alert()?;
         keeps(t, &records[0])
     });
     s.add(format!("hand-over/{ring}/stand-in-passes-records-on"), "REPAIR-2 STORE-5", move |t| {

@@ -36,8 +36,14 @@ fn wish(t: &Rig, from: Who, tag: &Tag, split: Option<Split>, shard: u8) -> Check
         .map(drop)
 }
 
+/// A round in which the tag is due. BAL-10 counts no others.
+fn attends(t: &Rig) -> Check {
+    t.alert()?;
+    t.round()
+}
+
 fn stays(t: &Rig, rounds: u64, tag: &Tag, split: Option<Split>) -> Check {
-    t.rounds(rounds)?;
+    (0..rounds).try_for_each(|_| attends(t))?;
     expect("the node's split", split.as_ref().map(Change::of), change(t, tag)?)
 }
 
@@ -138,7 +144,8 @@ fn lowering(s: &mut Cases, ring: Ring) {
         let (tag, _) = on_a_small_ring(t, 0)?;
         report(t, &[], HOT / 4);
         t.impose(&tag, t.split(1, 1))?;
-        t.within(64, "the level", 0, || t.level(&tag))
+        // BAL-10 counts only the rounds in which the tag is due.
+        t.within(64, "the level", 0, || t.alert().and_then(|()| t.level(&tag)))
     })
     .should()
     .tick();
@@ -196,7 +203,7 @@ fn not_lowering(s: &mut Cases) {
         t.note("that peer never hands the post over");
         t.impose(&tag, first)?;
         for _ in 0..72 {
-            t.round()?;
+            attends(t)?;
             let split = t.holding(&tag)?.split;
             expect("the reach", Some(2), split.map(|split| split.reach)).citing("SPLIT-4")?;
             let legal = split.is_some_and(|split| split.level >= 1 && split.load == first.load);

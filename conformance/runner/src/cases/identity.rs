@@ -1,6 +1,6 @@
 //! The prerequisites, the node document, and who a sender may claim to be.
 
-use tagring_spec::{NodeDocument, Peer};
+use tagring_spec::{Network, NodeDocument, Peer};
 
 use super::support::*;
 use super::{ACCEPTS, JOINS, SIGNS, STARTS};
@@ -69,7 +69,10 @@ fn documents(s: &mut Cases) {
         let document: NodeDocument = answer(&t.document()?)?;
         expect("address", start.address, document.address)?;
         expect("former_keys", start.former_keys, document.former_keys)?;
-        expect("network", start.network, document.network)?;
+        // A node may spell out the default.
+        let in_full =
+            |network: Network| Network { zone_bits: Some(network.grain().zone_bits), ..network };
+        expect("network", in_full(start.network), in_full(document.network))?;
         ensure(
             document.versions.iter().any(|v| v == tagring_spec::SPEC_VERSION),
             &format!("{} among the versions", tagring_spec::SPEC_VERSION),
@@ -119,7 +122,7 @@ fn senders(s: &mut Cases) {
             expect("requests to that URL", 0, t.with(|w| w.party(errand.from).documents_read))
         });
     }
-    for (name, wait) in [("at-once", 0), ("after-its-document-is-old", 2 * HOUR)] {
+    for (name, wait) in [("at-once", 0), ("after-its-document-is-old", DAY + HOUR)] {
         let case = s.add(format!("identity/domain-is-pinned/{name}"), "NET-2", move |t| {
             let errand = Errand::new(t)?;
             errand.is_taken(t, &errand.draft(t).signed()).citing("SIG-6")?;

@@ -29,7 +29,7 @@ pub(super) fn cases(s: &mut Cases) {
 
 fn write(t: &Rig, operation: Op, level: u8, records: &[Record]) -> Check<wire::Results> {
     let request: Request = match operation {
-        Op::Publish => wire::Publish { level, records: records.to_vec() }.into(),
+        Op::Publish => wire::Publish { level, records: records.to_vec(), nonce: None }.into(),
         Op::Store => wire::Store { level, ..t.store_request(records, &[]) }.into(),
         _ => wire::Offer { level, ..t.offer_request(records, &[]) }.into(),
     };

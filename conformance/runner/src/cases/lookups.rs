@@ -225,7 +225,7 @@ fn clients(s: &mut Cases) {
                     return owns(t, t.id(P(hops)), P(hops));
                 }
                 let http = t.app().lookup(t.id(P(hops)))?;
-                let requests = t.seen(|_| Some(())).len();
+                let requests = t.seen(|seen| is_of_a_lookup(&seen.request).then_some(())).len();
                 ensure(requests <= 128, "at most 128 requests", requests)?;
                 refused(&http, &[Code::Unavailable]).map(drop).citing("API-10")
             },

@@ -94,7 +94,13 @@ pub(super) fn persistently(attempt: impl Fn() -> Check) -> Check {
 
 fn fields(s: &mut Cases, operation: Op) {
     let name = operation.name();
-    s.add(format!("message/needs-each-field/{name}"), "MSG-2", move |t| {
+    // A node that lacks the operation altogether breaks the requirement that brings it in.
+    let citing = |id: &str| match operation {
+        Op::Alert => format!("REPAIR-8 {id}"),
+        Op::Roster => format!("ROSTER-4 {id}"),
+        _ => id.to_owned(),
+    };
+    s.add(format!("message/needs-each-field/{name}"), &citing("MSG-2"), move |t| {
         let request = valid_request(t, operation)?;
         let draft = || t.draft(sender_of(operation), request.clone());
         let body: Value = serde_json::from_slice(&draft().body).unwrap_or_default();
@@ -107,11 +113,13 @@ fn fields(s: &mut Cases, operation: Op) {
         }
         Ok(())
     });
-    s.add(format!("message/ignores-unknown-fields/{name}"), "MSG-3", move |t| {
+    s.add(format!("message/ignores-unknown-fields/{name}"), &citing("MSG-3"), move |t| {
         let request = valid_request(t, operation)?;
         let draft = t.draft(sender_of(operation), request.clone()).edited(|body| {
             embellish(body);
-            for optional in ["without", "before", "cursor", "split", "wish"] {
+            for optional in
+                ["without", "before", "cursor", "split", "wish", "nonce", "nonces", "entry"]
+            {
                 body[optional] = Value::Null;
             }
         });
@@ -264,6 +272,7 @@ fn values(s: &mut Cases) {
         let uri = super::outbox::publish(t, &tag)?;
         super::outbox::is_stored(t, &uri, 4)?;
         expect("history", vec![uri], history(t, &tag, &[])?)?;
+        gap(t, &tag)?;
         t.within(10, "the number of events", 1, || Ok(events(t)?.len()))
     });
 }

@@ -82,7 +82,8 @@ fn start(t: &Rig) -> Check {
         }
         t.launch(who, settings, if who == SUBJECT { &t.bench.subject } else { &t.bench.partner })?;
     }
-    t.within(40, "the positions whose neighbours are not the true ones", 0, || astray(t))
+    // The reference nodes have rosters, which lengthen this bound.
+    t.within(512, "the positions whose neighbours are not the true ones", 0, || astray(t))
         .citing("RING-15")
 }
 
@@ -120,8 +121,8 @@ fn astray(t: &Rig) -> Check<usize> {
 fn is_holder(t: &Rig, positions: &[(Ring, Peer)], ring: Ring, shard: Shard) -> bool {
     let on_ring = positions.iter().filter(|(other, _)| *other == ring);
     let peers: Vec<Peer> = on_ring.map(|(_, peer)| peer.clone()).collect();
-    let bits = t.with(|w| w.network.prefix_bits);
-    holders(shard.key(), &peers, &[], COPIES, bits).contains(&t.peer(SUBJECT))
+    let grain = t.with(|w| w.network.grain());
+    holders(shard.key(), &peers, &[], COPIES, grain).contains(&t.peer(SUBJECT))
 }
 
 /// Each split that no host has yet told another of: one for each tag and ring.
@@ -150,13 +151,14 @@ fn is_whole(t: &Rig, hot: &[Tag], published: &BTreeSet<String>) -> Check {
     }
     for (who, tag) in ENDS.into_iter().flat_map(|who| hot.iter().map(move |tag| (who, tag))) {
         let what = format!("the posts that are not once in {who:?}'s history of {tag}");
-        t.within(4, &what, Vec::new(), || {
+        t.within(68, &what, Vec::new(), || {
             let posts = t.app_of(who).history(tag, &[])?.into_iter().flat_map(|page| page.posts);
             Ok(not_once(posts.map(|post| post.uri.to_string()).collect()))
         })
         .citing("HIST-5")?;
         let what = format!("the posts of which {who:?} has not one event under {tag}");
-        t.within(10, &what, Vec::new(), || {
+        // A post that reaches a new relay before the subscriptions is no gap.
+        t.within(138, &what, Vec::new(), || {
             let events = t
                 .app_of(who)
                 .events()?

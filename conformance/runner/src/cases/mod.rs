@@ -3,19 +3,23 @@
 //! A case judges only what a requirement demands. It sets its faults before it acts, since a node
 //! may start work at once, and it allows the requirement's rounds, since a node may also wait.
 
+mod alerts;
 mod api;
 mod blocks;
 mod catching_up;
+mod changes;
 mod clocks;
 mod copies;
 mod delivery;
+mod entries;
 mod events;
 mod fairness;
 mod floods;
 mod forgeries;
 mod framing;
+mod gaps;
+mod guessing;
 mod hand_over;
-mod hints;
 mod holders;
 mod hot_tags;
 mod identity;
@@ -31,18 +35,23 @@ mod moves;
 mod outbox;
 mod overtaken;
 mod padding;
+mod partners;
 mod placement;
 mod planted_splits;
 mod readers;
+mod receipts;
 mod records;
 mod rectifying;
+mod redelivery;
 mod referrals;
 mod relay;
+mod relayed_receipts;
 mod repair;
 mod resharding;
 mod resting;
 mod restores;
 mod retries;
+mod roster_lookups;
 mod routes;
 mod shard_readers;
 mod shard_writers;
@@ -51,8 +60,10 @@ mod spikes;
 mod splits;
 mod stabilising;
 mod support;
+mod sweeps;
 mod timers;
 mod waiting;
+mod zones;
 
 use tagring_spec::Profile;
 
@@ -97,7 +108,6 @@ pub(crate) fn all() -> Vec<Case> {
         api::cases,
         events::cases,
         routes::cases,
-        hints::cases,
         blocks::cases,
         splits::cases,
         levels::cases,
@@ -119,6 +129,18 @@ pub(crate) fn all() -> Vec<Case> {
         overtaken::cases,
         clocks::cases,
         restores::cases,
+        zones::cases,
+        receipts::cases,
+        relayed_receipts::cases,
+        redelivery::cases,
+        alerts::cases,
+        changes::cases,
+        gaps::cases,
+        sweeps::cases,
+        entries::cases,
+        partners::cases,
+        guessing::cases,
+        roster_lookups::cases,
     ];
     let mut cases = Cases { list: Vec::new(), needs: Vec::new() };
     for subject in subjects {

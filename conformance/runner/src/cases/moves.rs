@@ -31,13 +31,18 @@ pub(super) fn cases(s: &mut Cases) {
             // A node that chose anew would go elsewhere.
             overload(t, (0..4).rev().find(|index| !had.contains(index)).unwrap_or(0));
             t.restart()?;
-            t.within(5, "the indices that it had and has not taken", Vec::new(), || {
-                let has = t.indices()?;
-                Ok(had.iter().filter(|index| !has.contains(index)).collect())
-            })
+            takes_again(t, &had)
         });
     }
     s.needs(&[Profile::Balance, Profile::Storage]);
+    s.add("move/takes-all-its-positions-after-a-crash", "BAL-3", |t| {
+        // With this much room, a node may take several at once.
+        t.lay_out_candidates(AMPLE, PEERS);
+        t.join_anywhere()?;
+        let had = t.kept_indices()?;
+        t.restart()?;
+        takes_again(t, &had)
+    });
     s.add("move/sheds-load", "BAL-7", |t| {
         let (had, _) = overloaded(t)?;
         t.within(64, "the node has moved, wished or changed a level", true, || {
@@ -48,7 +53,8 @@ pub(super) fn cases(s: &mut Cases) {
     s.add("move/relieves-a-tiny-host", "BAL-7", |t| {
         // With one copy the walk ends at the owner, so the peers' arcs are those of BAL-13 too.
         t.with(|w| w.network.copies = 1);
-        t.lay_out_candidates(AMPLE, 5);
+        // A node with much room does well to take all four IDs when it joins.
+        t.lay_out_candidates(Capacity { storage: 16 * PEER_CAPACITY, ..AMPLE }, 5);
         t.join_anywhere()?;
         let had = t.kept_indices()?;
         let Some(free) = t.candidates().into_iter().find(|own| !had.contains(&own.index)) else {
@@ -103,6 +109,13 @@ pub(super) fn cases(s: &mut Cases) {
         t.throughout(64, "the indices of its joined positions", vec![0], || t.indices())
     })
     .tick();
+}
+
+fn takes_again(t: &Rig, had: &[u8]) -> Check {
+    t.within(5, "the indices that it had and has not taken", Vec::new(), || {
+        let has = t.indices()?;
+        Ok(had.iter().filter(|index| !has.contains(index)).collect())
+    })
 }
 
 fn is_wish_or_split(request: &Request) -> bool {

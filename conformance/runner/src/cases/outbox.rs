@@ -28,6 +28,7 @@ pub(super) fn cases(s: &mut Cases) {
         let uri = publish(t, &tag)?;
         is_stored(t, &uri, 4)?;
         expect("history", vec![uri], history(t, &tag, &[])?).citing("HIST-5")?;
+        gap(t, &tag)?;
         t.within(10, "the number of events", 1, || Ok(events(t)?.len())).citing("SUB-7")
     });
 }
@@ -70,7 +71,7 @@ pub(super) fn sent(t: &Rig) -> Vec<Record> {
     t.seen(|seen| Some(seen.request.records().to_vec())).concat()
 }
 
-fn relays_swallow(t: &Rig) {
+pub(super) fn relays_swallow(t: &Rig) {
     t.on(&[], &[Op::Publish], "say ok and do nothing", Act::Each(Taken));
 }
 
@@ -258,7 +259,7 @@ fn acknowledgements(s: &mut Cases) {
     });
     s.add("publish/not-stored/by-an-older-versions-acknowledgement", "PUB-3 PUB-5 PUB-9", |t| {
         t.client(4)?;
-        t.on(&[], &[Op::Offer], "hold back the reply", Act::Ideal.held());
+        t.on(&[], ACKS, "hold back the reply", Act::Ideal.held());
         let uri = publish(t, &t.tag())?;
         let held = t.while_held(2, || {
             let post = sent(t).first().map_or(0, |record| record.version);
@@ -272,9 +273,7 @@ fn acknowledgements(s: &mut Cases) {
             );
             t.app().retract(&uri, &[]).map(drop)
         })?;
-        if !held {
-            return is_stored(t, &uri, 0);
-        }
+        expect("within 2 rounds, the post goes to a holder", true, held).citing("PUB-4")?;
         stays_accepted(t, &uri)?;
         t.behave();
         is_stored(t, &uri, 64).citing("PUB-5")?;

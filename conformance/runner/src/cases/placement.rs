@@ -16,7 +16,7 @@ pub(super) fn cases(s: &mut Cases) {
 }
 
 /// Checks the results of `offer`, `store` and `offer` again for a new record under `tag`.
-fn acts_as(t: &Rig, holder: bool, tag: &Tag, without: &[Who]) -> Check {
+pub(super) fn acts_as(t: &Rig, holder: bool, tag: &Tag, without: &[Who]) -> Check {
     let record = [t.record(tag, t.now())];
     t.note(format!("the holders of {tag} are {:?}", t.holders_without(t.ring(), tag, without)));
     let offered = t.results(Visitor, t.offer_request(&record, without))?;
@@ -122,7 +122,10 @@ fn walks(s: &mut Cases, ring: Ring) {
         ];
         requests.extend(match ring {
             Ring::Relay => {
-                vec![wire::Publish { level: 0, records: vec![t.post(&tag, t.now())] }.into()]
+                vec![
+                    wire::Publish { level: 0, records: vec![t.post(&tag, t.now())], nonce: None }
+                        .into(),
+                ]
             }
             Ring::Storage => vec![
                 Request::from(wire::History { selection: selection(&tag, 0, 1), before: None }),

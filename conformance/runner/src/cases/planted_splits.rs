@@ -16,6 +16,7 @@ pub(super) fn cases(s: &mut Cases) {
         s.add(format!("split/{ring}/planted/are-sent-a-few-in-turn"), "SPLIT-12", move |t| {
             let keys: BTreeSet<Id> = planted(t)?.iter().map(|tag| ring.key(tag)).collect();
             t.forget();
+            t.alert()?;
             t.rounds(2)?;
             // SPLIT-2 allows two of the rounds in which the node attends to a tag.
             t.within(2 * PLANTED, "how many of the splits it has not sent", 0, || {
@@ -31,7 +32,8 @@ pub(super) fn cases(s: &mut Cases) {
             let most: Vec<Record> = (0..3).map(|_| t.record(&tag, t.now())).collect();
             t.give_at(1, &[&few[..], &most[..]].concat())?;
             t.forget();
-            keeps_sending(t, &tag, split, &peers(1..=3), 2)?;
+            t.alert()?;
+            keeps_sending(t, &tag, split, &peers(1..=3), 1)?;
             repairs(t, &most)
         })
         .tick();

@@ -244,7 +244,7 @@ impl Door {
             Deliver => t.deliver(records)?,
             History | Changes => {
                 t.plant(&t.holders(Ring::Storage, &records[0].tag), records);
-                return Ok(());
+                return if self == Changes { gap(t, &records[0].tag) } else { Ok(()) };
             }
         };
         expect("the results", expected, &results)

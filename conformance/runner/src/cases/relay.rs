@@ -87,7 +87,8 @@ fn taking(s: &mut Cases) {
         let tag = t.tag();
         subscribers(t, &tag, 1)?;
         let records = vec![t.post(&tag, t.now())];
-        let results = t.results(Visitor, wire::Publish { level: 0, records: records.clone() })?;
+        let results =
+            t.results(Visitor, wire::Publish { level: 0, records: records.clone(), nonce: None })?;
         expect("the results", vec![Refused(Code::WrongOrigin)], results)?;
         goes_nowhere(t, &records[0])
     });

@@ -141,6 +141,7 @@ fn restoring(s: &mut Cases, ring: Ring) {
         t.other_holders(ring, &records[1].tag).into_iter().try_for_each(|holder| {
             t.note(format!("{holder:?} loses {:?}", records[1]));
             t.with(|w| w.party(holder).store.remove(&records[1]));
+            t.alert()?;
             repairs(t, &records)
         })
     });
@@ -171,6 +172,7 @@ fn restoring(s: &mut Cases, ring: Ring) {
         let records = held_records(t, 1)?;
         t.idle()?;
         t.forget();
+        t.alert()?;
         let since = || t.now() - lifetime(ring) + CLOCK_SKEW + 1;
         let mut allowed = vec![since()];
         for _ in 0..4 {
@@ -252,6 +254,7 @@ fn traffic(s: &mut Cases) {
         t.give(&records)?;
         t.idle()?;
         t.forget();
+        t.alert()?;
         t.throughout(4, "with no difference, the items sent in a round", 0, || {
             Ok(busiest_round(t))
         })?;
@@ -259,6 +262,7 @@ fn traffic(s: &mut Cases) {
         for lost in [0, 255, 256, 299, 300, 599] {
             t.note(format!("p1 loses record {lost} of 600"));
             t.with(|w| w.party(P(1)).store.remove(&records[lost]));
+            t.alert()?;
             repairs(t, &records[lost..=lost])?;
             ensure(busiest_round(t) <= 256, "at most 256 items in a round", busiest_round(t))?;
         }
@@ -273,6 +277,7 @@ fn traffic(s: &mut Cases) {
         repairs(t, &records)?;
         t.round()?;
         t.forget();
+        t.alert()?;
         t.throughout(4, "the items sent in a round", 0, || Ok(busiest_round(t)))
     })
     .tick();

@@ -2,7 +2,7 @@
 
 use tagring_spec::local::{Events, Listing, State};
 
-use super::catching_up::catches_up;
+use super::catching_up::{catches_up, closes_the_gap};
 use super::clocks::at_holders;
 use super::delivery::delivered;
 use super::outbox::{is_stored, publish};
@@ -152,7 +152,7 @@ fn cursors(s: &mut Cases) {
         catches_up(t, &lost)?;
         let cursor = t.app().events_page(&[("after", "now")])?.cursor;
         t.restore()?;
-        catches_up(t, &lost)?;
+        closes_the_gap(t, &lost)?;
         skips_nothing(t, &cursor, &lost).citing("API-13")
     });
 }

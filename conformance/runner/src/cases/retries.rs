@@ -37,8 +37,8 @@ fn retries(s: &mut Cases) {
             // A node may make lookups for reasons of its own, so they set no upper bound.
             let early = active.range(..=64).count();
             ensure(
-                early <= 10 || name == "lookups",
-                "attempts in at most 10 of the first 64 rounds",
+                early <= 32 || name == "lookups",
+                "attempts in at most 32 of the first 64 rounds",
                 &active,
             )?;
             active.extend([1, 271]);

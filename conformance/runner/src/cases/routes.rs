@@ -78,7 +78,7 @@ fn misled(t: &Rig, lie: Lie) -> Check {
     t.idle()?;
     t.forget();
     owns(t, key, OWNER)?;
-    let requests = t.seen(|_| Some(())).len();
+    let requests = t.seen(|seen| is_of_a_lookup(&seen.request).then_some(())).len();
     ensure(requests <= 128, "at most 128 requests", requests).citing("LOOK-8")
 }
 

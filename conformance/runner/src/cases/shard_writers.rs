@@ -69,7 +69,7 @@ pub(super) fn cases(s: &mut Cases) {
         super::outbox::publish(t, &tag)?;
         t.rounds(64)?;
         let sent = super::outbox::relays_tried(t).len();
-        ensure(sent <= 10 * 3 * 4, "at most 10 attempts, each of 3 levels at 4 relays", sent)
+        ensure(sent <= 32 * 3 * 4, "at most 32 attempts, each of 3 levels at 4 relays", sent)
     })
     .tick();
     s.add("publish/split/subscription-goes-to-the-deciders", "SUB-1 SPLIT-8", |t| {

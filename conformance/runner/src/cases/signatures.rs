@@ -296,16 +296,30 @@ fn keys(s: &mut Cases) {
         errand.is_taken(t, &errand.draft(t).signed())
     })
     .tick();
+    s.needs(&[Profile::Client]);
+    s.add("signature/key/after-a-day/stolen-key-of-a-record", "ID-5 REC-7", |t| {
+        let tag = follower(t)?;
+        let result = || t.deliver(&[t.post(&tag, t.now())]);
+        expect("the result", vec![Taken], result()?).citing("SUB-4")?;
+        t.note("the author changes its key, and does not list the old one");
+        t.with(|w| w.party(Author).document.key = other_key().public());
+        t.jump_to(t.now() + DAY / 2)?;
+        result()?;
+        t.jump_to(t.now() + DAY / 2 + 1)?;
+        expect("the result after a day", vec![Refused(Code::UnknownKey)], result()?)
+    })
+    .tick();
+    s.needs(&[]);
     for (name, code, change) in &faults[..2] {
         let (code, change) = (*code, *change);
-        s.add(format!("signature/key/after-an-hour/{name}"), "ID-5", move |t| {
+        s.add(format!("signature/key/after-a-day/{name}"), "ID-5", move |t| {
             let errand = Errand::new(t)?;
             errand.is_taken(t, &errand.draft(t).signed())?;
             t.with(|w| change(w, errand.from));
             // Using a copy does not make it younger.
-            t.jump_to(t.now() + HOUR / 2)?;
+            t.jump_to(t.now() + DAY / 2)?;
             t.transmit(&errand.draft(t).signed())?;
-            t.jump_to(t.now() + HOUR / 2 + 1)?;
+            t.jump_to(t.now() + DAY / 2 + 1)?;
             refused(&t.transmit(&errand.draft(t).signed())?, &[code]).map(drop)
         })
         .tick();

@@ -73,7 +73,7 @@ fn repeats(s: &mut Cases) {
 fn shares(s: &mut Cases) {
     fn publishes(t: &Rig, origin: Who, tag: &Tag) -> Check<Vec<wire::Outcome>> {
         let records = vec![by(t, origin, &t.post(tag, t.now()))];
-        t.results(origin, wire::Publish { level: 0, records })
+        t.results(origin, wire::Publish { level: 0, records, nonce: None })
     }
     fn takes_a_newcomers_post(t: &Rig) -> Check {
         let results = publishes(t, t.client_at("newcomer.example"), &t.tag())?;
@@ -129,7 +129,7 @@ fn spike(t: &Rig) -> Check<(Vec<Record>, Vec<Record>)> {
     while busy.is_empty() && 5 * size(&taken) <= CAPACITY + COST {
         let records = posts(t, &tag, 4);
         let reply: wire::Results =
-            t.ask(Author, wire::Publish { level: 0, records: records.clone() })?;
+            t.ask(Author, wire::Publish { level: 0, records: records.clone(), nonce: None })?;
         for (post, &result) in records.into_iter().zip(&reply.results) {
             match result {
                 Taken => taken.push(post),

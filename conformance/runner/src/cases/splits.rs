@@ -149,6 +149,7 @@ fn merging(add: &mut Add) {
         tells(t, from, &tag, ahead(CLOCK_SKEW + 1), None)?;
         tells(t, from, &tag, due, Some(due))?;
         t.on(&[], &[Op::Split], "answer with a split a day ahead", Act::set("split", ahead(DAY)));
+        t.alert()?;
         t.throughout(3, "the node's split", Some(Change::of(&due)), || change(t, &tag))
             .citing("SPLIT-2")
     });
@@ -157,8 +158,10 @@ fn merging(add: &mut Add) {
         t.impose(&tag, split)?;
         let older = Split { version: split.version - 1, ..t.split(1, 1) };
         t.decide(t.ring(), &tag, older);
+        t.alert()?;
         t.within(2, "the node's split", Some(Change::of(&older)), || change(t, &tag))?;
         t.on(&[], &[Op::Split], "have no split", Act::set("split", ()));
+        t.alert()?;
         t.within(2, "the node's split", None, || change(t, &tag))
     });
     add("holder-keeps-it-while-a-decider-fails", "SPLIT-2", false, |t| {
@@ -181,38 +184,43 @@ fn merging(add: &mut Add) {
         // With one reply held back, the node may already have the others.
         let (newer, last) = (t.split(2, 2), deciders(t, &tag)[3]);
         t.on(&[last], &[Op::Split], "hold back the reply", Act::Ideal.held());
+        t.alert()?;
         let held = t.while_held(2, || t.tell(deciders(t, &tag)[0], &tag, newer).map(drop))?;
         expect("within 2 rounds, each decider is asked", true, held)?;
         expect("the node's split", Some(Change::of(&newer)), change(t, &tag)?)
     });
 }
 
-/// Checks that these peers are each sent the split in every two rounds.
+/// Checks that these peers are each sent the split within `rounds`, since the last such check.
+pub(super) fn is_sent(t: &Rig, rounds: u64, tag: &Tag, split: Split, receivers: &[Who]) -> Check {
+    let (key, sent) = (t.ring().key(tag), Some(split.age()));
+    t.within(rounds, "the peers that have not been sent the split", NOBODY, || {
+        let told = t.asked(|request| {
+            matches!(request, Request::Split(s) if s.key == key && s.split.map(|s| s.age()) == sent)
+        });
+        Ok(receivers.iter().copied().filter(|who| !told.contains(who)).collect())
+    })?;
+    t.forget();
+    Ok(())
+}
+
+/// Checks that these peers are each sent the split after a change, and again after each of `alerts`.
 pub(super) fn keeps_sending(
     t: &Rig,
     tag: &Tag,
     split: Split,
     receivers: &[Who],
-    windows: u8,
+    alerts: u8,
 ) -> Check {
-    let (key, sent) = (t.ring().key(tag), Some(split.age()));
-    (0..windows).try_for_each(|_| {
-        t.within(2, "the peers that have not been sent the split again", NOBODY, || {
-            let told = t.asked(|request| {
-                matches!(request, Request::Split(s) if s.key == key && s.split.map(|s| s.age()) == sent)
-            });
-            Ok(receivers.iter().copied().filter(|who| !told.contains(who)).collect())
-        })?;
-        t.forget();
-        Ok(())
-    })
+    is_sent(t, 2, tag, split, receivers)?;
+    (0..alerts).try_for_each(|_| t.alert().and_then(|()| is_sent(t, 2, tag, split, receivers)))
 }
 
 fn asking(add: &mut Add) {
     fn sends(t: &Rig, shard: u8) -> Check {
         let (tag, split) = (holder_of(t, shard)?, t.split(1, 1));
         t.impose(&tag, split)?;
-        keeps_sending(t, &tag, split, &deciders(t, &tag), 3)
+        keeps_sending(t, &tag, split, &deciders(t, &tag), 2)
     }
     fn learns(t: &Rig, shard: u8) -> Check {
         let tag = holder_of(t, shard)?;
@@ -221,6 +229,7 @@ fn asking(add: &mut Add) {
         let newest = Split { level: 1, version: newer.version + 1, ..newer };
         t.on(&deciders, &[Op::Split], "have a newer split", Act::set("split", newer));
         t.on(&deciders[1..2], &[Op::Split], "have the newest", Act::set("split", newest));
+        t.alert()?;
         t.within(2, "the node's split", Some(Change::of(&newest)), || change(t, &tag))
     }
     add("decider-sends-it-to-the-deciders", "SPLIT-2", false, |t| sends(t, 0));
@@ -233,12 +242,12 @@ fn spreading(add: &mut Add) {
     add("decider-sends-it-to-every-holder", "SPLIT-3", false, |t| {
         let (tag, split) = (decider_among_16(t)?, t.split(2, 2));
         t.impose(&tag, split)?;
-        keeps_sending(t, &tag, split, &peers(1..=15), 2)
+        keeps_sending(t, &tag, split, &peers(1..=15), 1)
     });
     add("decider-sends-it-as-far-as-its-reach", "SPLIT-3", false, |t| {
         let (tag, split) = (holder_of(t, 0)?, t.split(0, 1));
         t.impose(&tag, split)?;
-        keeps_sending(t, &tag, split, &peers(1..=7), 1)
+        keeps_sending(t, &tag, split, &peers(1..=7), 0)
     });
     add("decider-takes-none-from-other-holders", "SPLIT-3", false, |t| {
         let (tag, split) = (holder_of(t, 0)?, t.split(1, 1));

@@ -128,6 +128,18 @@ pub(super) fn follower(t: &Rig) -> Check<Tag> {
     Ok(tag)
 }
 
+/// Causes a gap, so that the short bound of catching up holds: the node has to refuse a post for now.
+pub(super) fn gap(t: &Rig, tag: &Tag) -> Check {
+    let early = t.sign(Visitor, Statement::Post { uri: t.uri(Visitor) }, tag, t.now() + DAY);
+    let what = "the result for a post from the future, which is a gap";
+    expect(what, vec![Refused(Code::FromFuture)], t.deliver(&[early])?).citing("REC-6")
+}
+
+/// Whether a request is a step of a lookup.
+pub(super) fn is_of_a_lookup(request: &Request) -> bool {
+    matches!(request, Request::Lookup(_) | Request::Neighbours(_))
+}
+
 /// The kind, URI hash and version of each of the node's events, as [`event_of`] writes them.
 pub(super) fn events(t: &Rig) -> Check<Vec<String>> {
     let events = t.app().events()?.into_iter();
@@ -207,15 +219,18 @@ pub(super) fn valid_request(t: &Rig, operation: Op) -> Check<Request> {
     if operation == Op::Load {
         t.declare(AMPLE);
     }
-    let tag =
-        if operation == Op::Deliver { follower(t)? } else { t.member(3).map(|()| t.tag())? };
+    let tag = if matches!(operation, Op::Deliver | Op::Roster) {
+        follower(t)?
+    } else {
+        t.member(3).map(|()| t.tag())?
+    };
     let (ring, records) = (t.ring(), vec![t.post(&tag, t.now())]);
     let held = [t.record(&tag, t.now())];
     Ok(match operation {
         Op::Lookup => wire::Lookup { ring, key: Id::ONE }.into(),
         Op::Neighbours => wire::Neighbours { ring, to: t.id(Node) }.into(),
         Op::Notify => t.notify_from(P(3), ring).into(),
-        Op::Publish => wire::Publish { level: 0, records }.into(),
+        Op::Publish => wire::Publish { level: 0, records, nonce: None }.into(),
         Op::Deliver => wire::Deliver { records }.into(),
         Op::Store => t.store_request(&held, &[]).into(),
         Op::Offer => t.offer_request(&held, &[]).into(),
@@ -229,6 +244,8 @@ pub(super) fn valid_request(t: &Rig, operation: Op) -> Check<Request> {
             wire::SplitRequest { ring, key: ring.key(&tag), split: None, wish: None }.into()
         }
         Op::Load => wire::LoadRequest { ring, ids: vec![Id::ONE] }.into(),
+        Op::Alert => wire::Alert { ring }.into(),
+        Op::Roster => wire::RosterRequest { since: 0, entry: None }.into(),
     })
 }
 
@@ -244,6 +261,7 @@ pub(super) fn profile_of(operation: Op) -> Profile {
         Op::Publish => Profile::Relay,
         Op::Deliver => Profile::Client,
         Op::Load => Profile::Balance,
+        Op::Roster => Profile::Roster,
         _ => Profile::Storage,
     }
 }

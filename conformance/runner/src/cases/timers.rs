@@ -36,6 +36,7 @@ pub(super) fn cases(s: &mut Cases) {
         t.rounds(3)?;
         t.behave();
         is_stored(t, &uri, 64)?;
+        gap(t, &tag)?;
         t.within(10, "the number of events", 1, || Ok(events(t)?.len())).citing("SUB-7")
     });
 }

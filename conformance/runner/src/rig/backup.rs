@@ -1,4 +1,4 @@
-//! Copying the node's folder while it is stopped, and putting the copy back.
+//! Copying the node's folder while it is stopped, putting the copy back, and emptying it.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -20,6 +20,12 @@ impl Rig<'_> {
         let (folder, backup) = self.stop_for("its folder is replaced by the backup")?;
         fs::remove_dir_all(&folder)?;
         copy(&backup, &folder)?;
+        self.restart()
+    }
+
+    /// Stops the node, and starts it on an empty folder a round later.
+    pub(crate) fn lose_disk(&self) -> Check {
+        fs::remove_dir_all(self.stop_for("its folder is emptied")?.0)?;
         self.restart()
     }
 

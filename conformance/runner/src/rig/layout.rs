@@ -8,7 +8,7 @@ use tagring_spec::{Id, Millis, Peer, PostUri, Record, Ring, Statement, Tag};
 use super::{Rig, View};
 use crate::cases::{ACCEPTS, JOINS, SIGNS, STARTS};
 use crate::error::{Check, Citing};
-use crate::world::{Act, Rule, Seen, Who, parsed};
+use crate::world::{Act, Rule, Seen, Who, ZONE_BITS, parsed};
 
 /// A whole turn of the ring, in slots.
 pub(crate) const TURN: u64 = u64::MAX;
@@ -32,6 +32,25 @@ impl Rig<'_> {
             w.add(Who::Node, None, Some((w.address_at(slot), 0)));
             for n in 1..=peers {
                 let address = w.address_at(slot.wrapping_add(gap * n as u64));
+                w.add(Who::Peer(n), None, Some((address, 0)));
+                w.party(Who::Peer(n)).listed.extend(Ring::ALL);
+            }
+        });
+    }
+
+    /// As [`Rig::lay_out_from`], with the zone of the node and then that of each peer.
+    pub(crate) fn lay_out_zones(&self, slot: u64, zones: &[u8]) {
+        self.note(format!(
+            "zone_bits is {ZONE_BITS}; the zones of node, p1 and so on are {zones:?}"
+        ));
+        let gap = TURN / zones.len() as u64;
+        self.with(|w| {
+            w.network.zone_bits = Some(ZONE_BITS);
+            w.add(Who::Author, None, None);
+            w.add(Who::Visitor, None, None);
+            w.add(Who::Node, None, Some((w.address_in(zones[0], slot), 0)));
+            for (n, &zone) in zones.iter().enumerate().skip(1) {
+                let address = w.address_in(zone, slot.wrapping_add(gap * n as u64));
                 w.add(Who::Peer(n), None, Some((address, 0)));
                 w.party(Who::Peer(n)).listed.extend(Ring::ALL);
             }

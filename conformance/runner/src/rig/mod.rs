@@ -8,6 +8,7 @@ mod balance;
 mod front;
 mod layout;
 mod local;
+mod rosters;
 mod rounds;
 mod splits;
 mod wire;
@@ -37,6 +38,9 @@ use crate::{Error, Exchange, Seat};
 
 /// Where the ticked clock starts: in 2027, and not on a whole second.
 const EPOCH: Millis = 1_800_000_000_250;
+/// The round with the ticked clock. It is a tenth of the default, so that the rounds of a case fit
+/// within the protocol's shorter times, such as the 5 minutes by which clocks may differ.
+const TICKED_ROUND: Millis = 30_000;
 /// The round with the real clock.
 const REAL_ROUND: Millis = 60;
 /// More requests than this in one step mean that the node will never be idle.
@@ -98,7 +102,7 @@ impl<'a> Rig<'a> {
         // The timeout is far above any real delay, so that a busy machine changes no verdict.
         let timeout_ms = (bench.watchdog.as_millis() as Millis / 2).clamp(5000, 60_000);
         let (clock, round_ms) = match bench.clock {
-            Clock::Tick => (Some(EPOCH), Parameters::default().round_ms),
+            Clock::Tick => (Some(EPOCH), TICKED_ROUND),
             Clock::Real => (None, REAL_ROUND),
         };
         // One route lets a case say which peers a lookup meets. Those on routes set more.

@@ -4,8 +4,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tagring_spec::digest::{Digest, Range};
 use tagring_spec::message::{
-    Compare, Deliver, Digests, Fetch, Found, Lookup, Neighbourhood, Neighbours, Notify, Offer,
-    Outcome, Publish, Referral, Request, Results, Store,
+    Alert, Compare, Deliver, Digests, Fetch, Found, Lookup, Neighbourhood, Neighbours, Notify,
+    Offer, Outcome, Publish, Referral, Request, Results, Store,
 };
 use tagring_spec::signature::Headers;
 use tagring_spec::{Code, Id, Problem, Record, Ring, SecretKey, limits, problem};
@@ -156,6 +156,12 @@ impl Rig<'_> {
         Ok(self.named(&self.ask(who, self.notify_from(who, self.ring()))?))
     }
 
+    /// Causes a change on the case's ring, so that the short bounds of repair and of splits hold.
+    /// The reply is left to the cases on `alert`.
+    pub(crate) fn alert(&self) -> Check {
+        self.send(Who::Visitor, Alert { ring: self.ring() }).map(drop)
+    }
+
     pub(crate) fn view(&self) -> Check<View> {
         self.view_on(self.ring())
     }
@@ -190,7 +196,13 @@ impl Rig<'_> {
 
     pub(crate) fn store_request(&self, records: &[Record], without: &[Who]) -> Store {
         let ring = records.first().map_or(self.ring(), Record::ring);
-        Store { ring, level: 0, without: self.addresses(without), records: records.to_vec() }
+        Store {
+            ring,
+            level: 0,
+            without: self.addresses(without),
+            records: records.to_vec(),
+            nonces: Vec::new(),
+        }
     }
 
     pub(crate) fn offer_request(&self, records: &[Record], without: &[Who]) -> Offer {
@@ -203,7 +215,7 @@ impl Rig<'_> {
     }
 
     pub(crate) fn publish(&self, records: &[Record]) -> Check<Vec<Outcome>> {
-        self.results(Who::Author, Publish { level: 0, records: records.to_vec() })
+        self.results(Who::Author, Publish { level: 0, records: records.to_vec(), nonce: None })
     }
 
     pub(crate) fn deliver(&self, records: &[Record]) -> Check<Vec<Outcome>> {

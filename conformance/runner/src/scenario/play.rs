@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tagring_spec::local::{Kind, State};
 use tagring_spec::placement::successor_list;
 use tagring_spec::scenario::{Scenario, Step};
-use tagring_spec::{Peer, Ring, Tag};
+use tagring_spec::{Parameters, Peer, Profile, Ring, Tag};
 
 use super::Cast;
 use crate::cases::PREREQUISITES;
@@ -15,8 +15,13 @@ use crate::world::Who;
 
 /// Enough for a self-lookup through every contact, and for the longest back-off.
 const SETTLE_ROUNDS: u64 = 40 + 64 + 16;
-/// Enough for repair, and then for catching up.
-const CALM_ROUNDS: u64 = 4 + 10;
+/// The same where a roster lengthens the time between self-lookups.
+const SETTLE_ROUNDS_WITH_ROSTERS: u64 = 512 + 64 + 16;
+/// What each side of a partition gets: enough to repair after a change, and then to catch up.
+const PARTED_ROUNDS: u64 = 4 + 10;
+/// A partition or a crash can cost an alert or a delivery, so only the long bounds are promised.
+const REPAIR_ROUNDS: u64 = 68;
+const CATCH_UP_ROUNDS: u64 = REPAIR_ROUNDS + 138;
 /// With the real clock, several nodes need a longer round than one does.
 const REAL_ROUND: u64 = 250;
 
@@ -24,7 +29,8 @@ pub(crate) fn play(rig: &Rig, scenario: &Scenario, cast: Cast) -> Check {
     PREREQUISITES.iter().try_for_each(|prerequisite| rig.after(prerequisite))?;
     rig.with(|w| {
         w.network.copies = scenario.copies;
-        w.parameters.round_ms = w.parameters.round_ms.max(REAL_ROUND);
+        w.parameters.round_ms =
+            if w.clock.is_some() { Parameters::default().round_ms } else { REAL_ROUND };
         for (n, host) in scenario.hosts.iter().enumerate() {
             w.add(Who::Host(n), Some(host.domain.clone()), Some((host.address, 0)));
         }
@@ -143,10 +149,12 @@ impl Play<'_> {
         let rig = self.rig;
         if rig.with(|w| !w.cut.is_empty()) {
             // Nothing is promised of a side, which may have no contact of its own.
-            return rig.rounds(CALM_ROUNDS);
+            return rig.rounds(PARTED_ROUNDS);
         }
         let what = "the positions whose neighbours are not the true ones";
-        rig.within(SETTLE_ROUNDS, what, Vec::new(), || self.astray()).citing("RING-15")?;
+        let has_rosters = rig.bench.claims(Profile::Roster) || self.cast != Cast::Alike;
+        let bound = if has_rosters { SETTLE_ROUNDS_WITH_ROSTERS } else { SETTLE_ROUNDS };
+        rig.within(bound, what, Vec::new(), || self.astray()).citing("RING-15")?;
         let nets: BTreeSet<_> =
             self.peers().iter().map(|p| rig.with(|w| w.network.net(p.address))).collect();
         if nets.len() >= self.scenario.copies.into() {
@@ -223,9 +231,9 @@ impl Play<'_> {
             };
             let what =
                 format!("the stored posts that are not once in {reader:?}'s history of {tag}");
-            rig.within(CALM_ROUNDS, &what, Vec::new(), || wrong(false)).citing("REPAIR-2")?;
+            rig.within(REPAIR_ROUNDS, &what, Vec::new(), || wrong(false)).citing("REPAIR-2")?;
             let what = format!("the retracted posts in {reader:?}'s history of {tag}");
-            rig.within(CALM_ROUNDS, &what, Vec::new(), || wrong(true)).citing("HIST-6")?;
+            rig.within(REPAIR_ROUNDS, &what, Vec::new(), || wrong(true)).citing("HIST-6")?;
         }
         for who in rig.running().into_iter().filter(|_| !self.posts.is_empty()) {
             let owed =
@@ -238,7 +246,7 @@ impl Play<'_> {
                     .collect::<Vec<_>>())
             };
             rig.within(
-                CALM_ROUNDS,
+                CATCH_UP_ROUNDS,
                 &format!("the posts that {who:?} has not seen"),
                 Vec::new(),
                 unseen,

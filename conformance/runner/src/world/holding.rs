@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use tagring_spec::message::{
-    Holding, Load, LoadRequest, Offer, Outcome, Publish, Results, SplitRequest, Store,
+    Holding, Load, LoadRequest, Mark, Offer, Outcome, Publish, Results, SplitRequest, Store,
 };
 use tagring_spec::placement::replica_keys;
-use tagring_spec::{Code, Id, Record, Ring, Shard, Split};
+use tagring_spec::{Code, Id, Receipt, Record, Ring, Shard, Split};
 
 use super::{Who, World};
 
@@ -51,15 +51,32 @@ impl World {
         }
     }
 
+    /// A scripted holder's receipt for these records of the storage ring.
+    pub(crate) fn receipt(&self, who: Who, level: u8, nonce: Id, entries: Vec<Mark>) -> Receipt {
+        let (party, name) = (&self.parties[&who], &self.network.name);
+        let holder = (party.node.clone(), self.peer(who).address);
+        Receipt::sign(holder, (Ring::Storage, level), nonce, entries, name, &party.secret)
+    }
+
     pub(super) fn relay(&mut self, who: Who, publish: &Publish) -> Results {
         let choice = Choice { who, ring: Ring::Relay, level: Some(publish.level), without: &[] };
-        let mut reply = Results::default();
+        let (mut reply, mut taken) = (Results::default(), BTreeMap::<_, Vec<Mark>>::new());
         for record in &publish.records {
             let judged = self.judge(&choice, record, &mut reply);
             if judged.is_ok() && self.relays_store {
                 self.spread(record);
+                for holder in self.holders_of(record, &[]) {
+                    if self.parties[&holder].store.has(&record.entry()) {
+                        let level = self.shard_of(record).level;
+                        taken.entry((holder, level)).or_default().push(record.into());
+                    }
+                }
             }
             reply.results.push(judged.into());
+        }
+        if let Some(nonce) = publish.nonce.filter(|_| self.relays_return_receipts) {
+            let sign = |((holder, level), entries)| self.receipt(holder, level, nonce, entries);
+            reply.receipts = taken.into_iter().map(sign).collect();
         }
         reply
     }
@@ -77,6 +94,15 @@ impl World {
             }
             reply.results.push(judged.into());
         }
+        let mut taken = BTreeMap::<Id, Vec<Mark>>::new();
+        for ((record, nonce), result) in store.records.iter().zip(&store.nonces).zip(&reply.results)
+        {
+            if let (Some(nonce), Outcome::Ok, Ring::Storage) = (nonce, result, store.ring) {
+                taken.entry(*nonce).or_default().push(record.into());
+            }
+        }
+        let sign = |(nonce, entries)| self.receipt(who, store.level, nonce, entries);
+        reply.receipts = taken.into_iter().map(sign).collect();
         reply
     }
 

@@ -4,7 +4,8 @@ use std::net::IpAddr;
 
 use tagring_spec::limits::{CLOCK_SKEW, MAX_CLOSER};
 use tagring_spec::message::{
-    Arrivals, Digests, Found, Neighbourhood, Outcome, Page, Referral, Reply, Request, Selection,
+    Alerted, Arrivals, Digests, Found, Neighbourhood, Outcome, Page, Referral, Reply, Request,
+    Selection,
 };
 use tagring_spec::placement::{holders, successor_list};
 use tagring_spec::{Code, Id, Peer, Ring};
@@ -33,7 +34,7 @@ impl World {
     /// The holders of a `key(0)`, in order of `q`.
     pub(crate) fn holders(&self, ring: Ring, key: Id, without: &[IpAddr]) -> Vec<Who> {
         let (peers, network) = (self.clockwise(ring, key), &self.network);
-        let chosen = holders(key, &peers, without, network.copies, network.prefix_bits);
+        let chosen = holders(key, &peers, without, network.copies, network.grain());
         chosen.iter().map(|peer| self.who(peer)).collect()
     }
 
@@ -61,7 +62,7 @@ impl World {
                     successors.partition(|peer| peer.id.between(own.id, lookup.key));
                 closer.reverse();
                 closer.truncate(MAX_CLOSER);
-                Ok(Reply::Referral(Referral { at: own, closer, beyond, hints: Vec::new() }))
+                Ok(Reply::Referral(Referral { at: own, closer, beyond }))
             }
             Request::Neighbours(asked) if asked.to == own.id => {
                 Ok(Reply::Neighbourhood(self.neighbourhood(asked.ring, &own)))
@@ -96,6 +97,8 @@ impl World {
             Request::Fetch(fetch) => Ok(Reply::Found(Found { records: store.fetch(&fetch.ids) })),
             Request::Split(share) => Ok(Reply::Holding(self.share(who, share))),
             Request::Load(probe) => Ok(Reply::Load(self.load(who, probe))),
+            Request::Alert(_) => Ok(Reply::Alerted(Alerted {})),
+            Request::Roster(asked) => self.page(who, asked).map(Reply::RosterPage),
             Request::Neighbours(_) | Request::Notify(_) | Request::Deliver(_) => {
                 Err(Code::NotMember)
             }

@@ -1,7 +1,7 @@
 //! The checks on every request that a running node sends, whatever the case is about.
 
 use axum::http::request::Parts;
-use tagring_spec::message::{Offer, Operation, Publish, Request, Store};
+use tagring_spec::message::{Offer, Operation, Publish, Request, RosterRequest, Store};
 use tagring_spec::signature::Headers;
 use tagring_spec::{Code, Record, Ring, limits};
 
@@ -46,6 +46,13 @@ impl World {
         self.inspect_signature(sender, &Headers::read(header), &target, body)?;
         if level(&request) != 0 && !self.splitting {
             return broke("PLACE-1", "level 0, since no tag is split", level(&request).to_string());
+        }
+        if let Request::Roster(RosterRequest { entry: Some(entry), .. }) = &request
+            && !entry.is_signed(&self.network.name)
+        {
+            let text = entry.signed_text(&self.network.name);
+            let expected = format!("an entry whose signature covers its text, here:\n{text}");
+            return broke("ROSTER-1", expected, format!("{entry:?}"));
         }
         request.records().iter().try_for_each(|record| self.inspect_record(sender, record))?;
         Ok((sender, request))

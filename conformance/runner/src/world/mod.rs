@@ -3,6 +3,7 @@
 mod holding;
 mod ideal;
 mod inspect;
+mod rosters;
 mod script;
 mod server;
 mod store;
@@ -17,7 +18,7 @@ use tagring_spec::adapter::Capacity;
 use tagring_spec::message::Request;
 use tagring_spec::{
     BaseUrl, Blocks, Domain, Id, Millis, Network, NodeDocument, NodeRef, Parameters, Peer, Profile,
-    Record, Ring, SecretKey, Split,
+    Record, Ring, RosterEntry, SecretKey, Split,
 };
 use tokio::sync::watch;
 
@@ -26,6 +27,9 @@ pub(crate) use server::{Http, serve};
 pub(crate) use store::Store;
 
 use crate::{Exchange, Failure, Seat};
+
+/// The `zone_bits` of the cases on zones.
+pub(crate) const ZONE_BITS: u8 = 40;
 
 /// Names a party to a case.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -78,6 +82,8 @@ pub(crate) struct Party {
     /// Whether every request to it fails.
     pub(crate) down: bool,
     pub(crate) store: Store,
+    /// Its entries with their arrivals, if it runs `roster`.
+    pub(crate) roster: Option<Vec<(Millis, RosterEntry)>>,
     /// If it has no room for new records, the `retry_ms` that it gives.
     pub(crate) full: Option<Millis>,
     /// The capacity that it reports on either ring.
@@ -128,7 +134,9 @@ pub(crate) struct World {
     pub(crate) rules: Vec<Rule>,
     /// Whether scripted relays pass posts on to the holders.
     pub(crate) relays_store: bool,
-    /// The most records that a scripted holder puts in a page.
+    /// Whether they then return the holders' receipts. If not, an origin has to go to the holders.
+    pub(crate) relays_return_receipts: bool,
+    /// The most records or entries that a scripted peer puts in a page.
     pub(crate) page_size: usize,
     /// The hosts on one side of a partition.
     pub(crate) cut: BTreeSet<Who>,
@@ -169,6 +177,7 @@ impl World {
             round: 0,
             rules: Vec::new(),
             relays_store: true,
+            relays_return_receipts: false,
             page_size: usize::MAX,
             cut: BTreeSet::new(),
             seen: Vec::new(),
@@ -218,7 +227,10 @@ impl World {
         let secret = SecretKey::from_seed(self.draw(&format!("key of {who:?}")).to_bytes());
         let position = seat
             .and_then(|(address, index)| Peer::derive(&node, address, index, &self.network).ok());
-        let profiles = if seat.is_some() { &Profile::ALL[..] } else { &[Profile::Client] };
+        let runs = |&profile: &Profile| {
+            profile == Profile::Client || (seat.is_some() && profile != Profile::Roster)
+        };
+        let profiles = Profile::ALL.into_iter().filter(runs);
         let document = NodeDocument {
             domain: node.domain.clone(),
             url: node.url.clone(),
@@ -227,7 +239,7 @@ impl World {
             former_keys: Vec::new(),
             network: self.network.clone(),
             versions: vec![tagring_spec::SPEC_VERSION.to_owned()],
-            profiles: profiles.iter().map(|profile| profile.as_str().to_owned()).collect(),
+            profiles: profiles.map(|profile| profile.as_str().to_owned()).collect(),
         };
         let party = Party {
             node,
@@ -240,6 +252,7 @@ impl World {
             listed: BTreeSet::new(),
             down: false,
             store: Store::default(),
+            roster: None,
             full: None,
             capacity: crate::rig::AMPLE.storage,
             ballast: 0,
@@ -250,12 +263,24 @@ impl World {
 
     /// The unused address whose ID at index 0 is the first clockwise from `slot`.
     pub(crate) fn address_at(&self, slot: u64) -> IpAddr {
+        self.address_where(slot, |_| true)
+    }
+
+    /// The same among the 256 nets of one /40, which is a zone with [`ZONE_BITS`].
+    pub(crate) fn address_in(&self, zone: u8, slot: u64) -> IpAddr {
+        self.address_where(
+            slot,
+            |address| matches!(address, IpAddr::V6(v6) if v6.octets()[4] == zone),
+        )
+    }
+
+    fn address_where(&self, slot: u64, fits: impl Fn(&IpAddr) -> bool) -> IpAddr {
         let (before, after) = SLOTS.split_at(SLOTS.partition_point(|&(other, _)| other < slot));
         let unused = |address: &IpAddr| {
             self.parties.values().all(|party| party.document.address != Some(*address))
         };
-        let mut clockwise = after.iter().chain(before).map(|&(_, address)| address);
-        clockwise.find(unused).expect("no case has 65,536 peers")
+        let clockwise = after.iter().chain(before).map(|&(_, address)| address);
+        clockwise.filter(fits).find(unused).expect("no case uses up the nets")
     }
 
     pub(crate) fn party(&mut self, who: Who) -> &mut Party {
