@@ -55,6 +55,8 @@ pub(super) fn replies() -> Vec<Vector> {
     let load = json!({ "capacity": 500_000, "load": 400_000, "arcs": [0, 1612], "settled": true });
     let of = |body: Value| check("load", &body);
     let refusal = |code: &str| json!({ "results": [code], "retry_ms": 60_000 });
+    let page =
+        |full: Value| check("history", &json!({ "records": [], "more": false, "full": full }));
     cases! {
         ["BAL-1"]
         "load" "One arc for each of two IDs." of(load.clone()) => true;
@@ -76,5 +78,12 @@ pub(super) fn replies() -> Vec<Vector> {
             check("store", &refusal("ok").with("/retry_ms", ())) => true;
         "store-negative-retry" "An integer has no sign."
             check("store", &refusal("full").with("/retry_ms", -1)) => Malformed;
+
+        ["FAIR-6 HIST-7"]
+        "history-full" "A holder may have refused every record of the tag." page(json!(true)) => true;
+        "history-not-full" "It may say so when it has not." page(json!(false)) => true;
+        "history-full-null" "full is optional." page(Value::Null) => true;
+        "history-full-as-number" "In some languages 1 is true." page(json!(1)) => Malformed;
+        "history-full-as-text" "In some languages any text is true." page(json!("false")) => Malformed;
     }
 }

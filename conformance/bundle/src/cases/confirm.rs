@@ -291,7 +291,9 @@ pub(super) fn may_reuse() -> Vec<Vector> {
     cases! {
         ["ID-5"]
         "confirms-at-an-hour" "A document may be reused for an hour." copy(true, 3_600_000) => true;
-        "confirms-after-an-hour" "The key may have been stolen since." copy(true, 3_600_001) => false;
+        "confirms-after-a-day" "The key may have been stolen since." copy(true, 86_400_001) => false;
+        "confirms-after-a-day-of-long-rounds" "The day does not depend on the round."
+            copy(true, 86_400_001).with("/round_ms", 3_600_000) => false;
         "refuses-at-a-round" "A refusal may be reused for a round." copy(false, 30_000) => true;
         "refuses-after-a-round" "The node may have a new key, or be back." copy(false, 30_001) => false;
         "refuses-within-a-longer-round" "The round is the node's own."

@@ -60,6 +60,11 @@ pub(super) fn address(host: u8) -> String {
     format!("2001:db8:{host:x}::1")
 }
 
+/// The same address as it stands in a signed text.
+pub(super) fn address_in_hex(host: u8) -> String {
+    format!("20010db8{host:04x}{:020x}", 1)
+}
+
 pub(super) fn point(id: Id, address: &str) -> Value {
     json!({ "id": id, "address": address })
 }
@@ -219,6 +224,8 @@ pub(super) fn request(operation: &str) -> Value {
         "history" | "changes" => json!({ "tag": "cafe", "since": 0, "limit": 100 }),
         "split" => json!({ "ring": "storage", "key": place(&post)["key"], "split": split(1) }),
         "load" => json!({ "ring": "storage", "ids": [peer(1, 1)["id"], peer(1, 2)["id"]] }),
+        "alert" => json!({ "ring": "storage" }),
+        "roster" => json!({ "since": 0 }),
         "fetch" => json!({ "ids": [place(&post)["id"]] }),
         _ => panic!("{operation} is no operation"),
     };

@@ -17,6 +17,7 @@ macro_rules! cases {
     };
 }
 
+mod alerts;
 mod balance;
 mod blocks;
 mod confirm;
@@ -25,10 +26,12 @@ mod fixtures;
 mod identity;
 mod placement;
 mod public;
+mod receipts;
 mod records;
 mod replies;
 mod requests;
 mod ring;
+mod roster;
 mod signatures;
 mod splitting;
 mod tags;
@@ -38,7 +41,7 @@ use tagring_spec::vector::{Expected, Vector};
 use tagring_spec::{Code, Id};
 
 /// Each function's name and cases.
-pub(crate) fn all() -> [(&'static str, Vec<Vector>); 26] {
+pub(crate) fn all() -> [(&'static str, Vec<Vector>); 28] {
     [
         ("net", identity::net()),
         ("node_id", identity::node_id()),
@@ -60,6 +63,8 @@ pub(crate) fn all() -> [(&'static str, Vec<Vector>); 26] {
         ("verify_request", signatures::verify_request()),
         ("check_request", requests::check_request()),
         ("check_reply", replies::check_reply()),
+        ("sign_receipt", receipts::sign_receipt()),
+        ("sign_entry", roster::sign_entry()),
         ("may_dial", public::may_dial()),
         ("receive", confirm::receive()),
         ("confirm_record", confirm::confirm_record()),

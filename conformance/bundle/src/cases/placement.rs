@@ -71,6 +71,10 @@ fn search(stem: &str, prefix: &str, first_byte: u8) -> String {
 }
 
 pub(super) fn holders() -> Vec<Vector> {
+    [hosts(), zones()].concat()
+}
+
+fn hosts() -> Vec<Vector> {
     // The four keys start with 0x10, 0x50, 0x90 and 0xd0.
     let among = |positions: Vec<Value>| {
         json!({
@@ -143,5 +147,62 @@ pub(super) fn holders() -> Vec<Vector> {
             even.with("/without", [1, 2, 3].map(address)) => ids(&[0x70, 0xe0]);
         "without-the-only-host" "With every host passed over, the walk ends with no holder."
             of(&[(0x20, 1)]).with("/without", [address(1)]) => ids(&[]);
+    }
+}
+
+fn zones() -> Vec<Vector> {
+    // The four keys start with 0x10, 0x50, 0x90 and 0xd0.
+    let among = |positions: Vec<Value>, zone_bits: u8| {
+        json!({
+            "key": at(0x10), "positions": positions, "without": [], "copies": 4, "prefix_bits": 48,
+            "zone_bits": zone_bits,
+        })
+    };
+    let net = |zone: u8, host: u8| format!("2001:db8:{zone:x}{host:02x}::1");
+    // Each position is the first byte of its ID, its zone, and its host within that.
+    let of = |list: &[(u8, u8, u8)]| {
+        among(
+            list.iter().map(|&(byte, zone, host)| point(at(byte), &net(zone, host))).collect(),
+            40,
+        )
+    };
+    let shared = of(&[(0x20, 1, 1), (0x60, 1, 2), (0x70, 5, 1), (0xa0, 3, 1), (0xe0, 4, 1)]);
+    let pair = |first: &str, second: &str, zone_bits: u8| {
+        let addresses = [first, second, "2400::1", "2600::1", "2800::1"];
+        let positions = [0x20, 0x60, 0x70, 0xa0, 0xe0].into_iter().zip(addresses);
+        among(positions.map(|(byte, address)| point(at(byte), address)).collect(), zone_bits)
+    };
+    let (plain, second_skipped) = ([0x20, 0x60, 0xa0, 0xe0], [0x20, 0x70, 0xa0, 0xe0]);
+    cases! {
+        ["PLACE-3"]
+        "zone-is-taken" "The second owner is another host, but of the first one's zone."
+            shared.clone() => ids(&second_skipped);
+        "zones-are-nets" "With zone_bits at prefix_bits each net is its own zone."
+            shared.with("/zone_bits", 48) => ids(&plain);
+        "zone-after-a-whole-turn" "The only other zone lies just behind key(1), and comes before any host."
+            of(&[(0x20, 1, 1), (0x4f, 2, 1), (0x60, 1, 2), (0xa0, 1, 3), (0xe0, 1, 4)])
+            => ids(&[0x20, 0x4f, 0xa0, 0xe0]);
+        "one-zone" "With no other zone, hosts are enough."
+            of(&[(0x20, 1, 1), (0x60, 1, 2), (0x70, 1, 5), (0xa0, 1, 3), (0xe0, 1, 4)]) => ids(&plain);
+        "hosts-are-sought-from-the-key" "Step 2 starts at the owner again, and passes over taken hosts."
+            of(&[(0x20, 1, 1), (0x60, 1, 2), (0xa0, 1, 1), (0xb0, 1, 3), (0xc0, 2, 1), (0xe0, 2, 1)])
+            => ids(&[0x20, 0xc0, 0xb0, 0x60]);
+        "fewer-zones-and-hosts" "Three hosts in two zones give three holders."
+            of(&[(0x20, 1, 1), (0x60, 1, 2), (0xa0, 2, 1), (0xe0, 1, 1)]) => ids(&[0x20, 0xa0, 0x60]);
+        "without-takes-no-zone" "A host that is passed over leaves its zone free."
+            shared.with("/without", [net(1, 1)]) => ids(&[0x60, 0x70, 0xa0, 0xe0]);
+        "last-net-of-a-28" "A zone need not end on a byte."
+            pair("2001:db0::1", "2001:dbf:ffff::1", 28) => ids(&second_skipped);
+        "first-net-past-a-28" "The 28th bit counts."
+            pair("2001:da0::1", "2001:db0::1", 28) => ids(&plain);
+        "zone-of-64-bit-nets" "With prefix_bits 64, a /48 can be the zone."
+            pair("2001:db8:1:1::1", "2001:db8:1:2::1", 48).with("/prefix_bits", 64)
+            => ids(&second_skipped);
+        "one-16-is-one-zone" "An IPv4 zone has 12 bits fewer, for a plain or a mapped address."
+            pair("198.18.0.1", "::ffff:198.18.255.1", 28) => ids(&second_skipped);
+        "two-16s-are-two-zones" "The 16th bit counts." pair("198.18.0.1", "198.19.0.1", 28) => ids(&plain);
+        "one-8-is-one-zone" "The widest zone." pair("198.18.0.1", "198.51.100.1", 20) => ids(&second_skipped);
+        "ipv4-zone-is-at-most-a-24" "Two /24s are two zones from zone_bits 36 on."
+            pair("198.18.0.1", "198.18.1.1", 36) => ids(&plain);
     }
 }

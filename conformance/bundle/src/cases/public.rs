@@ -64,8 +64,6 @@ pub(super) fn replies() -> Vec<Vector> {
         "public-lookup" "Each peer is on its own domain." of("lookup", referral.clone()) => true;
         "public-lookup-peer-on-http" "A referral cannot make a node dial without TLS."
             of("lookup", referral.with("/closer/0/url", "http://c.example")) => BadIdentity;
-        "public-lookup-hint-on-another-domain" "Hints are checked like other peers."
-            of("lookup", referral.with("/hints", [&elsewhere])) => BadIdentity;
         "public-successor-on-another-domain" "The ID is right, but the URL is another's."
             of("neighbours", json!({ "predecessor": null, "successors": [elsewhere] }))
             => BadIdentity;

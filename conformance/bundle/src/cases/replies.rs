@@ -6,11 +6,21 @@ use tagring_spec::Id;
 use tagring_spec::vector::Vector;
 
 use super::fixtures::*;
-use super::{balance, public, splitting};
+use super::{alerts, balance, public, receipts, roster, splitting};
 
 pub(super) fn check_reply() -> Vec<Vector> {
-    [ring(), results(), pages(), splitting::replies(), balance::replies(), public::replies()]
-        .concat()
+    [
+        ring(),
+        results(),
+        pages(),
+        splitting::replies(),
+        balance::replies(),
+        public::replies(),
+        receipts::replies(),
+        alerts::replies(),
+        roster::replies(),
+    ]
+    .concat()
 }
 
 /// `body` is JSON, or a string with the body's exact text.
@@ -79,18 +89,6 @@ fn ring() -> Vec<Vector> {
         ["MSG-6 LOOK-8"]
         "lookup-closer-without-progress" "A lookup ignores such an entry; the reply stays valid."
             lookup(referral.with("/closer", [&a, &c])) => true;
-
-        ["MSG-6 LOOK-11"]
-        "lookup-hints-on-either-side" "A hint may lie before the key or past it."
-            lookup(alone.with("/hints", [&c, &a])) => true;
-        "lookup-hints-null" "hints is optional." lookup(referral.with("/hints", ())) => true;
-        "lookup-32-hints" "The most hints." lookup(alone.with("/hints", following(32))) => true;
-        "lookup-33-hints" "One position over."
-            lookup(alone.with("/hints", following(33))) => TooLarge;
-        "lookup-false-hint" "The IDs in hints are derived."
-            lookup(alone.with("/hints", [c.with("/index", 1)])) => BadIdentity;
-        "lookup-hint-off-loopback" "A hint cannot make a node dial beyond loopback."
-            lookup(alone.with("/hints", [c.with("/url", "http://192.0.2.1:7003")])) => BadIdentity;
 
         ["MSG-3"]
         "unknown-fields" "Unknown fields are ignored, in a reply and in its peers."

@@ -6,7 +6,7 @@ use tagring_spec::Code::{BadIdentity, Malformed, TooLarge};
 use tagring_spec::vector::Vector;
 
 use super::fixtures::*;
-use super::{balance, public, splitting};
+use super::{alerts, balance, public, receipts, roster, splitting};
 
 pub(super) fn check_request() -> Vec<Vector> {
     [
@@ -18,6 +18,9 @@ pub(super) fn check_request() -> Vec<Vector> {
         splitting::requests(),
         balance::requests(),
         public::requests(),
+        receipts::requests(),
+        alerts::requests(),
+        roster::requests(),
     ]
     .concat()
 }
