@@ -118,6 +118,20 @@ fn a_node_without_balance_is_not_judged_by_it() {
 }
 
 #[test]
+fn only_a_node_that_claims_roster_is_judged_by_it() {
+    let filter = "--filter node/joins-a-ring roster/own/after-joining 'vector/*/roster*' --json";
+    let report = Desk::new().run(&format!("test {filter}")).exits(0).json();
+    assert!(report["vectors"]["passed"].as_u64() > Some(0));
+    assert_eq!(report["profiles"]["roster"], "incomplete");
+    let run = Desk::with_edits("", r#"s/,"roster"//"#).test(filter).exits(0);
+    assert_eq!(run.verdicts(), ["pass", "unsupported"]);
+    assert_eq!(
+        [&run.json()["vectors"]["passed"], &run.json()["profiles"]["roster"]],
+        [&json!(0), &Value::Null]
+    );
+}
+
+#[test]
 fn a_should_beside_a_must_only_warns() {
     // This node has a far greater capacity than it is told, so it is never busy.
     let desk = Desk::with_edits(r#"s/"relay":[0-9][0-9]*/&000/"#, "");

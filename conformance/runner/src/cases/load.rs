@@ -191,10 +191,10 @@ fn arcs(s: &mut Cases) {
         t.note("at index 1, p1 would own the first of those keys, and no key of two other posts");
         t.give(&lost)?;
         t.give(&kept)?;
-        t.rounds(16)?;
         let what =
             "the arcs of p1's IDs: nothing at index 0, which it has, and that post at index 1";
-        t.within(2, what, vec![0, size(&lost)], || Ok(t.load(&[t.id(P(1)), new])?.arcs))
+        // Its view of the positions may be 64 rounds old.
+        t.within(64 + 2, what, vec![0, size(&lost)], || Ok(t.load(&[t.id(P(1)), new])?.arcs))
     })
     .tick();
 }
