@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .clock import is_during
-from .link import DAY
+from .confirm import DAY
 
 REFUSED_FOR_NOW = {"from_future", "unconfirmed", "unknown_key", "full"}
 LEAST_WAIT_ROUNDS = 4

@@ -46,6 +46,27 @@ class Clock:
         return time > max(self.link.now(), self.latest) + CLOCK_SKEW and not self.is_behind()
 
 
+class Rest:
+    """A wait between two turns of some work. It is over until the first turn."""
+
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self.start = self.length = 0
+
+    def is_over(self) -> bool:
+        return not is_during(self.link.now(), self.start, self.length)
+
+    def renew(self, rounds: int) -> bool:
+        """Starts the next wait if this one is over, and says whether it was."""
+        if is_over := self.is_over():
+            self.start, self.length = self.link.now(), rounds * self.link.round_ms
+        return is_over
+
+    def end(self, at: int = 0) -> None:
+        """Ends the wait at that time at the latest, or at once."""
+        self.length = min(self.length, at - self.start)
+
+
 def is_during(now: int, start: int, length: int) -> bool:
     """A wait that starts in the future is over: a wrong clock has set it."""
     return start <= now < start + length

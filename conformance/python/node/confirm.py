@@ -5,11 +5,12 @@ from .forms import Message
 from .identity import Origin
 
 HOUR = 3_600_000
+DAY = 24 * HOUR
 
 
 def may_reuse(age: int, round_ms: int, confirmed: bool) -> bool:
     """ID-5. A copy from the future was read by a wrong clock."""
-    return 0 <= age <= (HOUR if confirmed else round_ms)
+    return 0 <= age <= (DAY if confirmed else round_ms)
 
 
 def require_own(document: Message | None, origin: Origin, network: str) -> Message:

@@ -4,10 +4,10 @@ import sqlite3
 from dataclasses import dataclass
 
 from .clock import Clock
+from .confirm import DAY
 from .disk import Counter, Table
 from .errors import Refusal
 from .forms import Message
-from .link import DAY
 from .records import Record
 
 KEPT = 30 * DAY

@@ -3,7 +3,18 @@
 from collections.abc import Awaitable
 from typing import Any
 
-from . import answers, circle, forms, guard, identity, placement, records, ring, signatures
+from . import (
+    answers,
+    circle,
+    forms,
+    guard,
+    identity,
+    placement,
+    records,
+    ring,
+    signatures,
+    statements,
+)
 from .blocks import Blocks, read_blocks
 from .confirm import may_reuse
 from .errors import Refusal, require
@@ -47,14 +58,19 @@ def blocked(record: Record, blocks: Blocks, own: str) -> bool:
 
 
 async def holders(
-    key: str, positions: list[Point], without: list[str], copies: int, prefix_bits: int
+    key: str,
+    positions: list[Point],
+    without: list[str],
+    copies: int,
+    prefix_bits: int,
+    zone_bits: int | None,
 ) -> list[str]:
     async def stretch(start: str) -> list[Point]:
         return sorted(positions, key=lambda point: circle.distance(start, point.id))
 
-    if not positions:
-        return []
-    chosen = await placement.choose_holders(key, stretch, without, copies, prefix_bits)
+    zone_bits = zone_bits or prefix_bits
+    require(zone_bits <= prefix_bits, "malformed", "a zone is smaller than a net")
+    chosen = await placement.choose_holders(key, stretch, without, copies, prefix_bits, zone_bits)
     return [point.id for point in chosen]
 
 
@@ -62,9 +78,9 @@ def successor_list(own: Point, candidates: list[Point], reach: int, bits: int) -
     return [point.id for point in ring.successor_list(own, candidates, reach, bits)]
 
 
-def sign_record(unsigned: Record, network: str, secret_key: str) -> Message:
-    record = unsigned.signed(Signer(secret_key), network)
-    return {"text": record.text(network), "signature": record.signature}
+def sign(unsigned: Record | statements.Statement, network: str, secret_key: str) -> Message:
+    signed = unsigned.signed(Signer(secret_key), network)
+    return {"text": signed.text(network), "signature": signed.signature}
 
 
 def check_record(record: Record, network: Network, now: int) -> records.Place:
@@ -99,6 +115,7 @@ def utf8(value: Any) -> bytes:
 
 
 point = forms.struct(Point, id=hex256, address=address)
+signing = {"network": read_network_name, "secret_key": hex256}
 
 # Each function, and the fields of its input in the order of its parameters.
 FUNCTIONS: dict[str, tuple[Any, dict[str, forms.Form[Any]]]] = {
@@ -133,6 +150,7 @@ FUNCTIONS: dict[str, tuple[Any, dict[str, forms.Form[Any]]]] = {
             "without": optional(list_of(address), []),
             "copies": integer(1, 4),
             "prefix_bits": read_prefix_bits,
+            "zone_bits": identity.read_zone_bits,
         },
     ),
     "successor_list": (
@@ -144,10 +162,9 @@ FUNCTIONS: dict[str, tuple[Any, dict[str, forms.Form[Any]]]] = {
             "prefix_bits": read_prefix_bits,
         },
     ),
-    "sign_record": (
-        sign_record,
-        {"record": records.read_unsigned, "network": read_network_name, "secret_key": hex256},
-    ),
+    "sign_record": (sign, {"record": records.read_unsigned, **signing}),
+    "sign_receipt": (sign, {"receipt": statements.read_unsigned_receipt, **signing}),
+    "sign_entry": (sign, {"entry": statements.read_unsigned_entry, **signing}),
     "check_record": (
         check_record,
         {"record": read_record, "network": read_network, "now": read_time},

@@ -4,7 +4,10 @@ import asyncio
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import zip_longest
 
+from . import receipts
+from .agenda import Agenda
 from .clock import Clock
 from .errors import Refusal, require
 from .forms import Message
@@ -35,14 +38,25 @@ class Holder:
         self.ring = ring
         self.lookups = lookups
         self.shelf = Shelf(self.link, disk, ring)
-        self.splits = Splits(self.shelf, clock, disk, ring, lookups)
+        self.agenda = Agenda()
+        self.splits = Splits(self.shelf, clock, disk, ring, lookups, self.agenda)
         self.unknown_keys = Rota[tuple[Origin, str]]()
         # A node with a disk limit says here whether it has lately refused the tag's posts.
         self.is_full: Callable[[str], bool] = lambda tag: False
         # Whether the last repair found nothing to do.
         self.in_step = True
+        # The tags of which another holder lacked a record when they were last repaired.
+        self.lacking: set[str] = set()
         # The IDs for which acknowledgements from other holders still count (REPAIR-5).
         self.handing_over: set[str] = set()
+
+    def note_all(self) -> None:
+        self.agenda.note(record.place.key for record in self.shelf.records())
+        self.agenda.note(self.splits.table.rows)
+
+    async def alert(self, request: Message) -> Message:
+        self.note_all()
+        return {}
 
     def shard(self, record: Record) -> Shard:
         """At the level in force. A subscription is sent as at level 0, whatever the level."""
@@ -78,7 +92,8 @@ class Holder:
     async def store(self, request: Message) -> Message:
         lookups = self.lookups()
 
-        async def take(record: Record) -> str:
+        async def take(item: tuple[Record, str | None]) -> str:
+            record, nonce = item
             confirmed = await self.known.admit(record)
             await self.require_holder(lookups, record.entry, request)
             held = self.shelf.get(record.id)
@@ -89,9 +104,13 @@ class Holder:
                 self.shelf.put(record)
             else:
                 self.shelf.merge(record, confirmed)
+            is_renewal = held and held.kind == record.kind == "subscription"
+            if self.shelf.get(record.id) != held and not nonce and not is_renewal:
+                self.agenda.note([record.place.key])
             return self.acknowledge(record.id)
 
-        return await results(request["records"], take)
+        reply = await results(zip_longest(request["records"], request.get("nonces", [])), take)
+        return reply | {"receipts": receipts.give(self.link, request, reply["results"])}
 
     async def offer(self, request: Message) -> Message:
         lookups = self.lookups()

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from . import forms
 from .circle import hashed
-from .errors import require
+from .errors import Refusal, require
 
 LOOPBACK_URL = re.compile(r"http://(127\.[0-9.]+|\[::1\])([:/].*)?")
 
@@ -47,6 +47,18 @@ class Network:
     kappa: int
     copies: int
     delegations: dict[str, list[str]] | None
+    zone_bits: int | None
+
+    def __post_init__(self) -> None:
+        require(self.zone_width <= self.prefix_bits, "malformed", "a zone is smaller than a net")
+
+    @property
+    def zone_width(self) -> int:
+        """`zone_bits`, or its default."""
+        return self.zone_bits or (self.prefix_bits if self.kind == "local" else 28)
+
+    def zone(self, point: Point) -> tuple[int, int]:
+        return zone(point.address, self.zone_width)
 
     def host(self, point: Point) -> str:
         return net(point.address, self.prefix_bits)
@@ -58,6 +70,14 @@ class Network:
             url = urlsplit(node.url)
             on_domain = (url.scheme, url.hostname) == ("https", node.domain)
             require(on_domain and not url.path, "bad_identity", "not HTTPS on the domain alone")
+
+    def check_member(self, node: Origin, address: str) -> None:
+        """The URL and address have to be such as a peer could have."""
+        self.check_url(node)
+        try:
+            net(self.read_address(address), self.prefix_bits)
+        except Refusal as refusal:
+            raise Refusal("bad_identity", refusal.detail) from refusal
 
     def check_uri(self, uri: str, domain: str) -> None:
         host = forms.post_host(uri)
@@ -104,6 +124,15 @@ def net(address: str, prefix_bits: int) -> str:
     return ip.packed[: prefix_bits // 8].ljust(8, b"\0").hex()
 
 
+@lru_cache
+def zone(address: str, zone_bits: int) -> tuple[int, int]:
+    """The IP version, and the address's first bits."""
+    ip = unmapped(address)
+    bits = zone_bits if ip.version == 6 else min(zone_bits - 12, 24)
+    return ip.version, int(ip) >> (ip.max_prefixlen - bits)
+
+
+@lru_cache(4096)
 def node_id(domain: str, address: str, index: int, prefix_bits: int, kappa: int) -> str:
     require(index < kappa, "bad_identity", "the index is not below kappa")
     of_net = hashed(bytes.fromhex(net(address, prefix_bits)) + bytes([index]))
@@ -113,6 +142,7 @@ def node_id(domain: str, address: str, index: int, prefix_bits: int, kappa: int)
 
 read_index = forms.integer(0, 255)
 read_prefix_bits = forms.checked(lambda bits: bits in (48, 64), "48 or 64")
+read_zone_bits = forms.optional(forms.integer(20, 64))
 read_network_name = forms.matching("[a-z0-9.-]{1,64}")
 read_origin = forms.struct(Origin, domain=forms.domain, url=forms.base_url)
 read_network = forms.struct(
@@ -123,4 +153,5 @@ read_network = forms.struct(
     kappa=forms.integer(1, 16),
     copies=forms.integer(1, 4),
     delegations=forms.optional(forms.mapping),
+    zone_bits=read_zone_bits,
 )

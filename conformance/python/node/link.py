@@ -3,12 +3,13 @@
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
 from . import forms
 from .blocks import read_blocks
-from .confirm import HOUR, Keys, may_reuse
+from .confirm import Keys, may_reuse
 from .errors import Refusal, require
 from .forms import MAX_BATCH, Message
 from .identity import Origin, read_network
@@ -16,10 +17,10 @@ from .messages import Messages, read_document
 from .records import CLOCK_SKEW, Record, tag_key
 from .shards import Split
 from .signatures import Signer
+from .statements import Receipt
 from .transport import Dialler, Request
 
 T = TypeVar("T")
-DAY = 24 * HOUR
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Result:
     code: str
     level: int | None = None
     retry_ms: int = 0
+    # Those of the whole reply.
+    receipts: tuple[Receipt, ...] = ()
 
 
 Results = dict[Record, Result]
@@ -54,7 +57,7 @@ class Link:
             "former_keys": start.get("former_keys", []),
             "network": self.network,
             "versions": ["0.2"],
-            "profiles": ["client"],
+            "profiles": ["client", "roster"],
         }
         if start["rings"]:
             self.document["address"] = forms.address(start["address"])
@@ -63,6 +66,12 @@ class Link:
         self.dialler = Dialler()
         self.documents: dict[str, tuple[int, Message | None]] = {}
         self.keys = Keys(self.document)
+        # The roster gives a member's entry here, in place of its document.
+        self.stand_in: Callable[[str], Message | None] = lambda domain: None
+        # The URLs to which the last request has failed.
+        self.doubtful: set[str] = set()
+        # For the requests since the subscriber last looked: whether they were answered.
+        self.outcomes: set[bool] = set()
         self.worked = False
 
     def now(self) -> int:
@@ -83,7 +92,12 @@ class Link:
             body = await self.send(Request("POST", target, headers, body), timeout_ms)
             reply = self.messages.read_reply(operation, request, body)
         except Refusal:
+            if url != self.me.url:
+                self.doubtful.add(url)
+                self.outcomes.add(False)
             return None
+        self.doubtful.discard(url)
+        self.outcomes.add(True)
         return reply | {"split": self.believable(reply.get("split"))}
 
     async def submit(
@@ -91,16 +105,21 @@ class Link:
     ) -> Results:
         """Sends records in batches. Each record of a batch that fails is `unavailable`."""
         results = dict.fromkeys(records, Result("unavailable"))
-        ring = str(fields.get("ring", "relay"))
+        ring, nonce = str(fields.get("ring", "relay")), fields.pop("nonce", None)
         for batch in batches(records):
             if operation == "offer":
                 fields["entries"] = [record.entry for record in batch]
             else:
                 fields["records"] = batch
+            if operation == "store" and nonce:
+                fields["nonces"] = [nonce] * len(batch)
+            elif nonce:
+                fields["nonce"] = nonce
             if reply := await self.call(url, operation, **fields):
+                receipts = tuple(reply.get("receipts", []))
                 for record, code in zip(batch, reply["results"]):
                     level = reply.get("levels", {}).get(tag_key(ring, record.tag))
-                    results[record] = Result(code, level, reply.get("retry_ms", 0))
+                    results[record] = Result(code, level, reply.get("retry_ms", 0), receipts)
         return results
 
     async def send(self, request: Request, timeout_ms: float) -> bytes:
@@ -135,27 +154,37 @@ class Link:
             raise
         return True
 
-    async def confirm(self, origin: Origin, key: str, former: bool) -> Message:
-        """The node document that confirms the key. A copy is reused as ID-5 allows."""
+    async def confirm(
+        self, origin: Origin, key: str, former: bool, address: str | None = None
+    ) -> None:
+        """Confirms the key, and the address if one is given. Only a recent copy refuses (ID-5)."""
+
+        def judge(document: Message | None) -> None:
+            found = self.keys.judge(document, origin, key, former).get("address")
+            require(address in (None, found), "bad_identity", "another address")
+
         if origin.url == self.me.url:
-            return self.keys.judge(self.document, origin, key, former)
-        if origin.url in self.documents:
-            read_at, document = self.documents[origin.url]
-            age = self.now() - read_at
-            try:
-                # A sender may have moved, so its copy serves only for a round (ID-3).
-                if may_reuse(age, self.round_ms, confirmed=former):
-                    return self.keys.judge(document, origin, key, former)
-            except Refusal:
-                if may_reuse(age, self.round_ms, confirmed=False):
-                    raise
+            return judge(self.document)
+        read_at, copy = self.documents.get(origin.url, (0, None))
+        is_usable = may_reuse(self.now() - read_at, self.round_ms, confirmed=True)
+        for document in self.stand_in(origin.domain), copy if is_usable else None:
+            with suppress(Refusal):
+                return judge(document)
+        return judge(await self.recent_document(origin.url))
+
+    async def recent_document(self, url: str) -> Message | None:
+        """At most a round old. None if it could not be read."""
+        if url in self.documents:
+            read_at, document = self.documents[url]
+            if may_reuse(self.now() - read_at, self.round_ms, confirmed=False):
+                return document
         try:
-            request = Request("GET", f"{origin.url}/v1/node", {}, b"")
+            request = Request("GET", f"{url}/v1/node", {}, b"")
             document = read_document(forms.decode(await self.send(request, self.timeout_ms / 2)))
         except Refusal:
             document = None
-        self.documents[origin.url] = self.now(), document
-        return self.keys.judge(document, origin, key, former)
+        self.documents[url] = self.now(), document
+        return document
 
 
 def taken(results: dict[T, Result]) -> list[T]:

@@ -2,29 +2,38 @@
 
 from contextlib import suppress
 
-from .circle import between, distance, span
+from .circle import between, distance, span, up_to
 from .errors import Refusal, require
 from .forms import Message
 from .identity import Peer
 from .link import Link
 
 MAX_REQUESTS = 128
+# For verifying a position that the roster lists, before the routes.
+LISTED_REQUESTS = 4
 
 Failed = set[tuple[str, ...]]
 """Lookups that share this do not wait for the same dead peer twice."""
 
 
 async def find_owner(
-    link: Link, ring: str, key: str, failed: Failed, contacts: list[str]
+    link: Link, ring: str, key: str, failed: Failed, contacts: list[str], listed: Peer | None
 ) -> tuple[Peer, Message]:
     """The verified owner, and its reply to `neighbours`."""
+    direct = Route(link, ring, key, failed, LISTED_REQUESTS)
+    with suppress(Refusal):
+        if listed and (found := await direct.verify(listed)):
+            before = found[1]["predecessor"]
+            if before and up_to(key, before.id, found[0].id):
+                return found
+    share = (MAX_REQUESTS - direct.requests) // link.routes
     asked: set[str] = set()
     named: list[tuple[Peer, Route]] = []
     for _ in range(link.routes):
-        route = Route(link, ring, key, failed, MAX_REQUESTS // link.routes)
+        route = Route(link, ring, key, failed, share)
         # The node's own referral stands for its tables, from which every route starts.
         asked.discard(link.me.url)
-        named += [(peer, route) for peer in await route.follow(contacts, asked, "hints")]
+        named += [(peer, route) for peer in await route.follow(contacts, asked)]
     # A route pays for verifying what it has named, so invented positions waste only its share.
     for peer, route in sorted(named, key=lambda pair: distance(key, pair[0].id)):
         with suppress(Refusal):
@@ -63,13 +72,13 @@ class Route:
         self.share = share
         self.requests = 0
 
-    async def follow(self, contacts: list[str], tried: set[str], *also: str) -> list[Peer]:
-        """The positions named as `at`, in `beyond` or in the lists `also`; none without an end."""
+    async def follow(self, contacts: list[str], tried: set[str]) -> list[Peer]:
+        """The positions named as `at` or in `beyond`; none without an end."""
         try:
             referrals = await self.referrals(contacts, tried)
         except Refusal:
             return []
-        listed = [peer for r in referrals for name in ("beyond", *also) for peer in r[name]]
+        listed = [peer for referral in referrals for peer in referral["beyond"]]
         return listed + [referral["at"] for referral in referrals]
 
     async def referrals(self, contacts: list[str], tried: set[str]) -> list[Message]:
@@ -78,9 +87,8 @@ class Route:
         while urls := [u for u in [*(p.url for p in candidates), *contacts] if u not in tried]:
             tried.add(urls[0])
             if referral := await self.ask(urls[0], "lookup", key=self.key):
-                at, leads = referral["at"].id, referral["closer"] + referral["hints"]  # LOOK-11
+                at, leads = referral["at"].id, referral["closer"]
                 referral["closer"] = [p for p in leads if between(p.id, at, self.key)]
-                referral["hints"] = [p for p in referral["hints"] if p not in referral["closer"]]
                 candidates = sorted(candidates + referral["closer"], key=self.before_key)
                 referrals = sorted([*referrals, referral], key=lambda r: self.before_key(r["at"]))
             if referrals and self.is_last(referrals[0], candidates, tried):

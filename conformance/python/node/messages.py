@@ -1,5 +1,6 @@
 """The form of each request and reply between nodes (MSG-2 to MSG-6)."""
 
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -9,6 +10,9 @@ from .forms import MAX_BATCH, Form, Message, hex256, list_of, optional
 from .identity import Network, read_network
 from .records import read_entry, read_mark, read_range, read_record, read_time
 from .shards import read_load, read_split
+from .statements import read_receipt, read_roster_entry
+
+MAX_RECEIPT_ENTRIES = 1024
 
 Fields = dict[str, Form[Any]]
 
@@ -23,13 +27,15 @@ class Messages:
         query: Fields = {"tag": forms.tag, "since": read_time, "limit": forms.page_limit}
         split: Fields = {"split": optional(read_split)}
         wish: Form[Message] = forms.struct(dict, shard=forms.integer(), load=read_load)
+        nonces: Fields = {"nonces": optional(list_of(optional(hex256), MAX_BATCH), [])}
+        entry = forms.remembering(partial(read_roster_entry, network))
         self.requests: dict[str, Fields] = {
             "neighbours": {"ring": ring, "to": hex256},
             "notify": {"ring": ring, "to": hex256, "peer": peer},
             "lookup": {"ring": ring, "key": hex256},
-            "store": placed | {"records": records},
+            "store": placed | nonces | {"records": records},
             "offer": placed | {"entries": list_of(read_entry, MAX_BATCH)},
-            "publish": {"level": level, "records": records},
+            "publish": {"level": level, "records": records, "nonce": optional(hex256)},
             "deliver": {"records": records},
             "history": query | {"before": optional(read_mark)},
             "changes": query | {"cursor": optional(read_cursor)},
@@ -37,6 +43,8 @@ class Messages:
             "compare": {"ring": ring, "since": read_time, "ranges": list_of(read_range, 16)},
             "split": split | {"ring": ring, "key": hex256, "wish": optional(wish)},
             "load": {"ring": ring, "ids": list_of(hex256, 16)},
+            "alert": {"ring": ring},
+            "roster": {"since": read_time, "entry": optional(entry)},
         }
         successors = list_of(peer, 512)
         neighbourhood: Fields = {"predecessor": optional(peer), "successors": successors}
@@ -45,16 +53,17 @@ class Messages:
             "levels": optional(read_levels, {}),
             "retry_ms": optional(read_time, 0),
         }
-        hints: Fields = {"hints": optional(list_of(peer, 32), [])}
+        receipt = partial(read_receipt, network)
+        receipts: Fields = {"receipts": optional(list_of(receipt, MAX_BATCH), [])}
         full: Fields = {"full": optional(forms.boolean, False)}
         digest: Form[Message] = forms.struct(dict, count=forms.integer(), sum=hex256)
         self.replies: dict[str, Fields] = {
             "neighbours": neighbourhood,
             "notify": neighbourhood,
-            "lookup": hints | {"at": peer, "closer": list_of(peer, 32), "beyond": successors},
-            "store": results,
+            "lookup": {"at": peer, "closer": list_of(peer, 32), "beyond": successors},
+            "store": results | receipts,
             "offer": results,
-            "publish": results,
+            "publish": results | receipts,
             "deliver": results,
             "history": split | full | {"records": records, "more": forms.boolean},
             "changes": split | {"records": records, "more": forms.boolean, "cursor": read_cursor},
@@ -67,6 +76,12 @@ class Messages:
                 "arcs": list_of(read_load, 16),
                 "settled": forms.boolean,
             },
+            "alert": {},
+            "roster": {
+                "entries": list_of(entry, MAX_BATCH),
+                "next": read_time,
+                "more": forms.boolean,
+            },
         }
 
     def read_request(self, operation: str, body: bytes) -> Message:
@@ -78,11 +93,17 @@ class Messages:
             require(wish["shard"] < 2**level, "malformed", "no such shard")
         if peer := request.get("peer"):
             require(peer.node == request["from"], "bad_identity", "not the sender's peer")  # ID-3
+        if entry := request.get("entry"):
+            require(entry.node == request["from"], "bad_identity", "not the sender's entry")
+        if nonces := request.get("nonces"):
+            require(len(nonces) == len(request["records"]), "malformed", "not a nonce a record")
         return request
 
     def read_reply(self, operation: str, request: Message, body: bytes) -> Message:
         reply = forms.read(forms.decode(body), **self.replies[operation])
         check_kinds(reply)
+        named = sum(len(receipt.entries) for receipt in reply.get("receipts", []))
+        require(named <= MAX_RECEIPT_ENTRIES, "too_large", "too many entries in the receipts")
         require(fits(operation, request, reply), "malformed", "the reply does not fit")
         return reply
 
@@ -103,6 +124,9 @@ def fits(operation: str, request: Message, reply: Message) -> bool:
             return len(reply["digests"]) == len(request["ranges"])
         case "load":
             return len(reply["arcs"]) == len(request["ids"])
+        case "roster":
+            more = int(reply["more"])
+            return bool(reply["next"] >= request["since"] + more and len(reply["entries"]) >= more)
         case "fetch":
             ids = [record.id for record in reply["records"]]
             return len(ids) <= len(request["ids"]) and set(ids) <= set(request["ids"])

@@ -10,6 +10,7 @@ from .circle import to_id
 from .clock import Clock
 from .disk import Table, open_disk
 from .errors import require
+from .exchange import Exchange
 from .forms import Message
 from .holder import Holder
 from .identity import Peer, node_id
@@ -20,9 +21,12 @@ from .placement import Lookups
 from .relay import Relay
 from .repair import leave, repair
 from .ring import Position
+from .roster import Roster
 from .signatures import is_fresh, verify_request
 from .subscriber import Subscriber
 from .transport import Request
+from .view import View
+from .watch import Watch
 
 LEAVE_SECONDS = 10
 
@@ -38,6 +42,11 @@ class Node:
         self.seeds = [seed for seed in start["seeds"] if seed != url]
         self.memory = Table[list[str]](disk, "contacts")
         self.reach = start["parameters"]["successors"]
+        self.roster = Roster(self.clock, disk)
+        self.views = {
+            ring: View(self.roster, ring, partial(self.predecessors, ring))
+            for ring in ("relay", "storage")
+        }
         indices = Table[list[int]](disk, "indices")
         self.members = {
             ring: Member(ring, partial(self.place, ring), indices) for ring in start["rings"]
@@ -50,10 +59,17 @@ class Node:
         self.subscriber = Subscriber(self.known, self.clock, disk, self.lookups)
         self.accepted: set[tuple[str, int, str]] = set()
         self.tasks: set[asyncio.Task[object]] = set()
+        exchange = Exchange(self.roster, disk, self.seeds, list(self.members.values()))
+        watches = [Watch(member, self.holders[ring]) for ring, member in self.members.items()]
         self.jobs: list[Job] = [
+            self.subscriber.notice_outage,
             self.keep_time,
             *(member.maintain for member in self.members.values()),
+            exchange.run,
+            *(watch.notice for watch in watches),
+            *(watch.alert for watch in watches),
             *(partial(self.spread_splits, ring) for ring in self.members),
+            self.relay.deliver_again,
             self.renew_leases,
             partial(self.subscriber.outbox.attempt, "storage"),
             self.subscriber.catch_up,
@@ -74,7 +90,11 @@ class Node:
             member.take(0)
 
     def place(self, ring: str, index: int) -> Position:
-        return Position(self.link, ring, self.peer(index), self.reach, self.seeds, self.memory)
+        return Position(self.views[ring], self.peer(index), self.reach, self.seeds, self.memory)
+
+    def predecessors(self, ring: str) -> dict[Peer, Peer | None]:
+        joined = self.members[ring].joined() if ring in self.members else []
+        return {position.me: position.predecessor for position in joined}
 
     def peer(self, index: int) -> Peer:
         me, network, address = self.link.me, self.link.network, self.link.document["address"]
@@ -85,7 +105,7 @@ class Node:
         return self.seeds + [url for urls in self.memory.rows.values() for url in urls]
 
     def lookups(self, ring: str) -> Lookups:
-        return Lookups(self.link, ring, self.contacts())
+        return Lookups(self.views[ring], self.contacts())
 
     async def answer(self, http: Request) -> Message:
         """Authenticates a peer's request, and handles it."""
@@ -97,17 +117,19 @@ class Node:
         request = link.messages.read_request(operation, http.body)
         target = link.me.url + http.target
         signed = verify_request(target, http.body, http.headers, link.network.name, link.now())
-        document = await link.confirm(request["from"], signed[0], former=False)
+        await link.confirm(request["from"], signed[0], former=False)
         self.known.note(request["from"], signed[0])
         require(signed not in self.accepted, "replayed", "the nonce was used before")
         self.accepted.add(signed)
         if peer := request.get("peer"):
-            require(peer.address == document.get("address"), "bad_identity", "another address")
+            await link.confirm(peer.node, signed[0], former=False, address=peer.address)  # ID-3
         return await self.handle(operation, request)
 
     async def handle(self, operation: str, request: Message) -> Message:
         if operation == "deliver":
             return await self.subscriber.deliver(request)
+        if operation == "roster":
+            return await self.roster.answer(request)
         ring = request.get("ring", "relay" if operation == "publish" else "storage")
         require(self.is_member(ring), "not_member", f"this node is not on the {ring} ring")
         if operation in ("lookup", "neighbours", "notify"):
@@ -118,6 +140,7 @@ class Node:
             "store": holder.store,
             "offer": holder.offer,
             "compare": holder.compare,
+            "alert": holder.alert,
             "history": holder.history,
             "changes": holder.changes,
             "fetch": holder.fetch,
@@ -177,6 +200,7 @@ class Node:
         now = self.clock.earlier()
         self.accepted = {s for s in self.accepted if 1000 * s[1] > now or is_fresh(s[1], now)}
         self.subscriber.sweep()
+        self.roster.sweep(now)
         for holder in self.holders.values():
             holder.shelf.sweep(now)
 

@@ -10,14 +10,20 @@ from functools import partial
 from .clock import Clock, is_during
 from .disk import Table
 from .errors import Refusal
+from .identity import Peer
 from .link import Result, Results, batches, taken
 from .placement import Lookups, Target, scatter
+from .receipts import Receipts
 from .records import Record, tag_key
 from .shards import Shard, shard_of
 
 MAX_WAIT_ROUNDS = 32
 MAX_ADVISED_ROUNDS = 64
 MAX_TURNS = 2
+# The results after which a holder is neither asked again nor passed over.
+FINAL = ("ok", "full")
+
+Send = Callable[[Target, list[Record]], Awaitable[Results]]
 
 
 @dataclass
@@ -117,11 +123,13 @@ class Outbox:
         for own in due.values():
             own.tried_at, own.pause_ms = now, own.wait_rounds * round_ms  # PUB-5, PUB-6
             own.wait_rounds = min(2 * own.wait_rounds, MAX_WAIT_ROUNDS)
+        receipts = Receipts(self.link)
         if ring == "storage":
             unrelayed = [record for record, own in due.items() if not own.relayed]  # PUB-11
-            for sending in await turns("relay", unrelayed, self.publish):
+            for sending in await turns("relay", unrelayed, partial(self.publish, receipts)):
                 due[sending.record].relayed = sending.done
-        for sending in await turns(ring, list(due), partial(self.secure, self.lookups(ring))):
+        secure = partial(self.secure, self.lookups(ring), receipts)
+        for sending in await turns(ring, list(due), secure):
             record, own = sending.record, due[sending.record]
             if self.table.rows[record.id] is not own:
                 continue
@@ -137,22 +145,51 @@ class Outbox:
         """SEC-2. A block never keeps the node from taking back what it has said."""
         return record.kind in ("post", "subscription") and self.link.is_blocked(record)
 
-    async def publish(self, sendings: list[Sending]) -> None:
-        """Tries each record's relays in order, until one takes it."""
+    async def publish(self, receipts: Receipts, sendings: list[Sending]) -> None:
+        """Tries each record's guessed first relay, and then its relays in order."""
 
         async def send(to: Target, parcel: list[Record]) -> Results:
-            return await self.link.submit(to.peer.url, "publish", parcel, level=to.level)
+            fields = {"level": to.level, "nonce": receipts.nonce}
+            results = await self.link.submit(to.peer.url, "publish", parcel, **fields)
+            receipts.collect(results)
+            return results
+
+        async def try_in_order(relays: list[tuple[Sending, list[Peer]]]) -> None:
+            while plan := [
+                (Target(left.pop(0), s.shard.level), s) for s, left in relays if left and not s.done
+            ]:
+                await self.dispatch(plan, send)
+                for sending in sendings:
+                    sending.done = bool(taken(sending.results))
+
+        async def untried(s: Sending) -> list[Peer]:
+            tried = [host for host, result in s.results.items() if result.code != "not_holder"]
+            relays = await lookups.holders(s.shard)
+            return [peer for peer in relays if self.link.network.host(peer) not in tried]
 
         lookups = self.lookups("relay")
-        relays = [(sending, await lookups.holders(sending.shard)) for sending in sendings]
-        while plan := [
-            (Target(left.pop(0), s.shard.level), s) for s, left in relays if left and not s.done
-        ]:
-            await self.dispatch(plan, send)
-            for sending in sendings:
-                sending.done = bool(taken(sending.results))
+        await try_in_order([(s, (await lookups.guess(s.shard))[:1]) for s in sendings])
+        await try_in_order([(s, await untried(s)) for s in sendings if not s.done])
 
-    async def secure(self, lookups: Lookups, sendings: list[Sending]) -> None:
+    async def secure(self, lookups: Lookups, receipts: Receipts, sendings: list[Sending]) -> None:
+        """Tries the guessed holders, and makes lookups if they are not enough (ROSTER-9)."""
+        is_lease = lookups.ring == "relay"
+        send: Send = lookups.store if is_lease else partial(self.supply, lookups, receipts)
+        guessed = [
+            (Target(holder, s.shard.level), s)
+            for s in sendings
+            for holder in await lookups.guess(s.shard)
+        ]
+        await self.dispatch(guessed, send)
+        unsure = []
+        for s in sendings:
+            s.done = len(taken(s.results)) >= self.link.network.copies
+            if not s.done and (is_lease or s.better_level() is None):
+                s.results = {host: r for host, r in s.results.items() if r.code in FINAL}
+                unsure.append(s)
+        await self.collect(lookups, send, unsure)
+
+    async def collect(self, lookups: Lookups, send: Send, sendings: list[Sending]) -> None:
         """Collects acknowledgements from enough hosts, passing over those that fail."""
         is_lease = lookups.ring == "relay"
         host, copies = self.link.network.host, self.link.network.copies
@@ -165,9 +202,9 @@ class Outbox:
             for holder in await lookups.holders(s.shard, s.without)
             if host(holder) not in s.results
         ]:
-            await self.dispatch(plan, lookups.store if is_lease else partial(self.supply, lookups))
+            await self.dispatch(plan, send)
             for to, sending in plan:
-                if sending.results[host(to.peer)].code not in ("ok", "full"):
+                if sending.results[host(to.peer)].code not in FINAL:
                     sending.without += (to.peer.address,)  # PUB-8, SEC-4, FAIR-5
         for s in sendings:
             acknowledged = set(taken(s.results))
@@ -177,9 +214,12 @@ class Outbox:
             else:
                 s.done = len(acknowledged) >= copies and not s.advised_waits()
 
-    async def supply(self, lookups: Lookups, to: Target, records: list[Record]) -> Results:
+    async def supply(
+        self, lookups: Lookups, receipts: Receipts, to: Target, records: list[Record]
+    ) -> Results:
         """An `ok` may stand for a higher version, so a record in doubt is fetched as well."""
-        results = await lookups.supply(to, records)
+        results = dict.fromkeys(await receipts.covered(to, records), Result("ok"))  # PUB-12
+        results |= await lookups.supply(to, [r for r in records if r not in results])
         for batch in batches([r for r in taken(results) if self.table.rows[r.id].checking]):
             if reply := await self.link.call(to.peer.url, "fetch", ids=[r.id for r in batch]):
                 for held in reply["records"]:
@@ -195,11 +235,7 @@ class Outbox:
                 if held.version > record.version:
                     self.sign(record, above=held.version)
 
-    async def dispatch(
-        self,
-        plan: list[tuple[Target, Sending]],
-        send: Callable[[Target, list[Record]], Awaitable[Results]],
-    ) -> None:
+    async def dispatch(self, plan: list[tuple[Target, Sending]], send: Send) -> None:
         answers = await scatter([(to, sending.record) for to, sending in plan], send)
         for to, sending in plan:
             sending.results[self.link.network.host(to.peer)] = answers[sending.record][to]

@@ -8,14 +8,18 @@ from typing import TypeVar
 
 from .circle import add, distance
 from .errors import Refusal, require
-from .identity import Peer, Point, net
-from .link import Link, Result, Results
+from .identity import Peer, Point, net, zone
+from .link import Result, Results
 from .lookup import Failed, find_owner
 from .records import Record
 from .shards import Shard, all_shards
+from .view import View
 
 P = TypeVar("P", bound=Point)
 K = TypeVar("K")
+
+# 32 would not make the whole turn of 16 hosts with 16 positions each (PLACE-3).
+MAX_LOOKUPS = 64
 
 
 @dataclass(frozen=True)
@@ -30,14 +34,16 @@ class Target:
 class Lookups:
     """One job's view of a ring. It looks each stretch up once, and is then thrown away."""
 
-    def __init__(self, link: Link, ring: str, contacts: list[str]) -> None:
-        self.link = link
-        self.ring = ring
+    def __init__(self, view: View, contacts: list[str]) -> None:
+        self.view = view
+        self.link = link = view.link
+        self.ring = view.ring
         # A member starts from its own referral; any other node refuses itself and goes on.
         self.contacts = [link.me.url, *contacts]
         self.failed: Failed = set()
         self.stretches: list[tuple[str, list[Peer]]] = []
         self.walks: dict[object, list[Peer]] = {}
+        self.guesses: dict[Shard, list[Peer]] = {}
 
     async def stretch(self, key: str) -> list[Peer]:
         """The key's owner and the positions that follow it."""
@@ -45,19 +51,39 @@ class Lookups:
         for start, stretch in self.stretches:
             if distance(start, key) <= distance(start, stretch[0].id):
                 return stretch
-        owner, reply = await find_owner(self.link, self.ring, key, self.failed, self.contacts)
+        listed = next(iter(self.view.clockwise(key, [])), None)
+        owner, reply = await find_owner(
+            self.link, self.ring, key, self.failed, self.contacts, listed
+        )
+        self.view.note_owner(key, owner)
         stretch = [owner, *reply["successors"]]
         self.stretches.append((key, stretch))
         return stretch
 
     async def walk(self, shard: Shard, without: Sequence[str]) -> list[Peer]:
         """The shard's holders. It is refused as `unavailable` if a lookup fails."""
-        copies, bits = self.link.network.copies, self.link.network.prefix_bits
         question = shard, *without
         if question not in self.walks:
-            found = await choose_holders(shard.first_key, self.stretch, without, copies, bits)
-            self.walks[question] = found
+            self.walks[question] = await self.choose(shard, self.stretch, without)
+            self.view.note_holders(self.walks[question])
         return list(self.walks[question])
+
+    async def guess(self, shard: Shard) -> list[Peer]:
+        """The holders by the roster. Only a receiver that checks may be chosen so (ROSTER-9)."""
+
+        async def stretch(key: str) -> list[Peer]:
+            return self.view.clockwise(key, self.view.found)
+
+        if shard not in self.guesses and self.view.listed():
+            self.guesses[shard] = await self.choose(shard, stretch, [])
+        return list(self.guesses.get(shard, []))
+
+    async def choose(
+        self, shard: Shard, stretch: Callable[[str], Awaitable[list[Peer]]], without: Sequence[str]
+    ) -> list[Peer]:
+        network = self.link.network
+        bits = network.prefix_bits, network.zone_width
+        return await choose_holders(shard.first_key, stretch, without, network.copies, *bits)
 
     async def holders(self, shard: Shard, without: Sequence[str] = ()) -> list[Peer]:
         """Like `walk`, but finds none if a lookup fails."""
@@ -66,17 +92,29 @@ class Lookups:
         except Refusal:
             return []
 
+    def have_failed(self) -> bool:
+        """Whether a request to another node has failed, even if its lookup went on."""
+        return any(url != self.link.me.url for url, *_ in self.failed)
+
     async def all_holders(self, key: str, level: int) -> list[Peer]:
         """One position of each node that holds a shard."""
         shards = all_shards(key, level)
         return list({p.url: p for shard in shards for p in await self.walk(shard, [])}.values())
 
     async def require_holder(self, shard: Shard, without: Sequence[str]) -> None:
+        network = self.link.network
+        hosts = {net(address, network.prefix_bits) for address in without}
+        is_passed_over = not hosts.isdisjoint(map(network.host, self.view.own()))
+        keys = replica_keys(shard.first_key)[: network.copies]
+        if any(map(self.view.owns, keys)) and not is_passed_over:
+            return  # An owner needs no lookup (ROSTER-8).
         urls = [holder.url for holder in await self.walk(shard, without)]
         require(self.link.me.url in urls, "not_holder", f"the holders are {urls}")  # STORE-4
 
-    async def store(self, to: Target, records: Sequence[Record]) -> Results:
-        return await self.submit(to, "store", records)
+    async def store(
+        self, to: Target, records: Sequence[Record], nonce: str | None = None
+    ) -> Results:
+        return await self.submit(to, "store", records, nonce)
 
     async def supply(self, to: Target, records: Sequence[Record]) -> Results:
         """Like `store`, but offers first and sends only what is missing."""
@@ -84,9 +122,11 @@ class Lookups:
         missing = [record for record in records if offered[record].code == "missing"]
         return offered | await self.store(to, missing)
 
-    async def submit(self, to: Target, operation: str, records: Sequence[Record]) -> Results:
+    async def submit(
+        self, to: Target, operation: str, records: Sequence[Record], nonce: str | None = None
+    ) -> Results:
         fields = {"ring": self.ring, "level": to.level, "without": to.without}
-        return await self.link.submit(to.peer.url, operation, records, **fields)
+        return await self.link.submit(to.peer.url, operation, records, nonce=nonce, **fields)
 
 
 async def choose_holders(
@@ -95,26 +135,32 @@ async def choose_holders(
     without: Sequence[str],
     copies: int,
     prefix_bits: int,
+    zone_bits: int,
 ) -> list[P]:
-    """The walk of PLACE-2, from `key(0)`."""
+    """The walk of PLACE-2 and PLACE-3, from `key(0)`."""
     taken = {net(address, prefix_bits) for address in without}
+    zones: set[tuple[int, int]] = set()
 
-    async def first_free(start: str) -> P | None:
-        passed: set[str] = set()
-        while True:
+    async def first_free(origin: str) -> P | None:
+        spare: P | None = None
+        start, walked = origin, -1
+        for _ in range(MAX_LOOKUPS):
             for point in await stretch(start):
-                if point.id in passed:
-                    return None
+                if distance(origin, point.id) <= walked:
+                    return spare  # A whole turn has shown no new zone.
                 if net(point.address, prefix_bits) not in taken:
-                    return point
-                passed.add(point.id)
-            start = add(point.id, 1)
+                    if zone(point.address, zone_bits) not in zones:
+                        return point
+                    spare = spare or point
+                start, walked = add(point.id, 1), distance(origin, point.id)
+        return None
 
     holders = []
     for replica_key in replica_keys(key)[:copies]:
         if holder := await first_free(replica_key):
             holders.append(holder)
             taken.add(net(holder.address, prefix_bits))
+            zones.add(zone(holder.address, zone_bits))
     return holders
 
 

@@ -4,12 +4,13 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
+from .confirm import DAY
 from .draft import Draft, Source
 from .errors import Refusal, require
 from .forms import MAX_BATCH, Message
 from .identity import Peer
 from .known import Known
-from .link import DAY, batches
+from .link import batches
 from .placement import Lookups
 from .records import Mark, Record, tag_key
 from .shards import Split, all_shards

@@ -7,11 +7,11 @@ from .circle import add, between, span
 from .disk import Table
 from .errors import Refusal
 from .forms import Message
-from .hints import Hints
 from .identity import Peer, net
-from .link import Link
 from .lookup import entrances, positions_from
 from .placement import Lookups, P
+from .rota import Rota
+from .view import View
 
 REMEMBERED = 8
 FINGER_OFFSETS = [3 * 2**254, *(2**i for i in range(255, 247, -1))]
@@ -20,15 +20,15 @@ FINGER_OFFSETS = [3 * 2**254, *(2**i for i in range(255, 247, -1))]
 class Position:
     def __init__(
         self,
-        link: Link,
-        ring: str,
+        view: View,
         me: Peer,
         reach: int,
         seeds: list[str],
         memory: Table[list[str]],
     ) -> None:
-        self.link = link
-        self.ring = ring
+        self.view = view
+        self.link = view.link
+        self.ring = view.ring
         self.me = me
         self.reach = reach
         self.seeds = seeds
@@ -38,7 +38,7 @@ class Position:
         self.predecessor: Peer | None = None
         self.successors: list[Peer] = []
         self.fingers: dict[int, Peer] = {}
-        self.hints = Hints(me)
+        self.hidden = Rota[Peer]()
         self.offsets = cycle(FINGER_OFFSETS)
         self.turns: list[str] = []
 
@@ -54,14 +54,21 @@ class Position:
             self.remember(peer)
 
     def referral(self, key: str) -> Message:
-        known = {peer.id: peer for peer in [*self.fingers.values(), *self.successors]}
+        leads = [*self.shortcut(key), *self.fingers.values(), *self.successors]
+        known = {peer.id: peer for peer in leads}
         closer = [peer for peer in known.values() if between(peer.id, self.me.id, key)]
         return {
             "at": self.me,
             "closer": sorted(closer, key=lambda peer: span(peer.id, key))[:32],
             "beyond": [peer for peer in self.successors if peer not in closer],
-            "hints": self.hints.given(self.successors),
         }
+
+    def shortcut(self, key: str) -> list[Peer]:
+        """ROSTER-10. A position that is alone names nobody, or it would be no entrance."""
+        if not self.successors or not between(self.successors[-1].id, self.me.id, key):
+            return []
+        listed = self.view.undoubted(self.view.listed())
+        return sorted(listed, key=lambda peer: span(peer.id, key))[:1]
 
     async def maintain(self) -> None:
         """One round. Its requests go one at a time, so no late reply undoes a newer one."""
@@ -70,7 +77,7 @@ class Position:
             return
         await self.check_predecessor()
         await self.stabilise()
-        await self.hints.check(self.successors, self.answers)
+        await self.approach_listed()
         await self.look_up_self()
         await self.refresh_finger()
 
@@ -107,9 +114,16 @@ class Position:
                     await self.approach(nearer)
                 return
             self.successors = self.successors[1:]
-            self.hints.forget(first)
         if self.predecessor:
             await self.approach(self.predecessor)  # RING-12
+
+    async def approach_listed(self) -> None:
+        """ROSTER-11."""
+        first = self.successors[0] if self.successors else self.me
+        hidden = [peer for peer in self.view.listed() if between(peer.id, self.me.id, first.id)]
+        hidden.sort(key=lambda peer: span(self.me.id, peer.id))
+        for peer in self.hidden.next(hidden, 1):
+            await self.approach(peer)
 
     async def look_up_self(self) -> None:
         # A queue, so that new contacts cannot keep an old one from its turn.
@@ -128,7 +142,7 @@ class Position:
     async def refresh_finger(self) -> None:
         offset = next(self.offsets)
         try:
-            stretch = await Lookups(self.link, self.ring, []).stretch(add(self.me.id, offset))
+            stretch = await Lookups(self.view, []).stretch(add(self.me.id, offset))
             self.fingers[offset] = stretch[0]
         except Refusal:
             self.fingers.pop(offset, None)
@@ -139,7 +153,6 @@ class Position:
             candidates = [peer, *reply["successors"]]
             bits = self.link.network.prefix_bits
             self.successors = successor_list(self.me, candidates, self.reach, bits)
-            self.hints.note(self.successors)
             self.remember(peer)
         return reply
 

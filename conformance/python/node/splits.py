@@ -4,9 +4,9 @@ import asyncio
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import replace
 
+from .agenda import Agenda
 from .clock import Clock
 from .disk import Table
 from .errors import Refusal
@@ -32,12 +32,14 @@ class Splits:
         disk: sqlite3.Connection,
         ring: str,
         lookups: Callable[[], Lookups],
+        agenda: Agenda,
     ) -> None:
         self.shelf = shelf
         self.link = shelf.link
         self.clock = clock
         self.ring = ring
         self.lookups = lookups
+        self.agenda = agenda
         self.table = Table[Split](disk, f"{ring} splits")
         # The tags about which a holder has answered `wrong_level` (SPLIT-7).
         self.doubts: set[str] = set()
@@ -88,6 +90,10 @@ class Splits:
         return False
 
     def take(self, key: str, split: Split) -> None:
+        self.merge(key, split)
+        self.agenda.note([key])
+
+    def merge(self, key: str, split: Split) -> None:
         held = self.get(key)
         if split.is_newer(held):
             self.table.put(key, replace(split, reach=max(split.reach, held.reach if held else 0)))
@@ -101,10 +107,14 @@ class Splits:
         for key, split in list(self.table.rows.items()):
             if self.clock.is_misdated(split.version):
                 self.table.put(key, replace(split, version=self.link.now()))
+                self.agenda.note([key])
 
     def choose(self) -> list[str]:
         """The tags to attend to in this round (SPLIT-12)."""
-        keys, traffic, held = {*self.table.rows, *self.doubts}, self.traffic(), self.held()
+        self.agenda.to_share &= self.table.rows.keys()
+        due = self.agenda.to_share | self.agenda.to_repair
+        keys = {k for k, split in self.table.rows.items() if k in due or split.reach > split.level}
+        keys, traffic, held = keys | self.doubts, self.traffic(), self.held()
         used = [key for key in sorted(keys) if traffic[key] or held[key]]
         most = sorted(used, key=lambda key: (traffic[key], held[key]), reverse=True)[:FAVOURITES]
         return most + self.others.next(keys - {*most}, 1)
@@ -117,12 +127,18 @@ class Splits:
         self.attended = self.choose()
         changed, self.changed = self.changed, set()
         for key in {*self.attended, *changed}:
-            with suppress(Refusal):  # A lookup has failed, and the next round tries again.
+            self.agenda.to_share.discard(key)
+            before = self.get(key)
+            try:
                 deciders = await lookups.walk(Shard(key), [])
                 is_decider = any(peer.node == self.link.me for peer in deciders)
                 await self.consult(key, deciders, is_decider)
                 if is_decider and (split := self.get(key)):
                     await self.spread(lookups, key, split)
+            except Refusal:  # A lookup has failed, and the next round tries again.
+                self.agenda.to_share.add(key)
+            if self.get(key) != before:
+                self.agenda.note([key])
 
     async def consult(self, key: str, deciders: list[Peer], is_decider: bool) -> None:
         """SPLIT-2."""
@@ -135,7 +151,7 @@ class Splits:
         if not is_decider and all(replies) and self.get(key) == own and not self.clock.is_behind():
             self.table.drop(key)
         if newest:
-            self.take(key, newest)
+            self.merge(key, newest)
 
     async def spread(self, lookups: Lookups, key: str, split: Split) -> None:
         """SPLIT-3 and SPLIT-4."""
@@ -159,4 +175,10 @@ class Splits:
         urls = list({peer.url for peer in peers} - {self.link.me.url})
         fields = {"ring": self.ring, "key": key, "split": split}
         replies = await asyncio.gather(*(self.link.call(url, "split", **fields) for url in urls))
+        if not all(reply and rank(reply["split"]) == rank(split) for reply in replies):
+            self.agenda.to_share.add(key)
         return dict(zip(urls, replies))
+
+
+def rank(split: Split | None) -> tuple[int, int, int] | None:
+    return split.rank if split else None

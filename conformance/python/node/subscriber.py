@@ -1,12 +1,13 @@
 """Leases, deliveries, catching up and events (spec/subscriptions.md)."""
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from .bookmark import Bookmark
-from .clock import Clock
+from .bookmark import REFUSED_FOR_NOW, Bookmark
+from .clock import Clock, Rest
 from .disk import Table
 from .errors import require
 from .events import Events
@@ -20,6 +21,7 @@ from .shards import Split
 from .shelf import Shelf, results
 
 MAX_PAGES_A_ROUND = 64
+REST_ROUNDS = 128
 
 
 @dataclass
@@ -46,6 +48,9 @@ class Subscriber:
         self.tags = Table[Following](disk, "following")
         self.seen = Shelf(self.link, disk, "seen")
         self.events = Events(clock, disk)
+        # By tag: the wait until it catches up again. A gap ends it.
+        self.rests: dict[str, Rest] = defaultdict(lambda: Rest(self.link))
+        self.is_cut_off = False
 
     def subscribe(self, tag: str) -> None:
         if tag not in self.tags.rows:
@@ -55,10 +60,13 @@ class Subscriber:
     def unsubscribe(self, tag: str) -> None:
         if tag in self.tags.rows:
             self.tags.drop(tag)
+            self.rests.pop(tag, None)
             self.outbox.accept("unsubscription", tag)
 
     def on_stored(self, record: Record) -> None:
         if record.kind == "subscription":
+            if self.tags.rows[record.tag].in_force_until <= self.link.now():
+                self.note_gap(record.tag)
             following = replace(self.tags.rows[record.tag], in_force_until=record.expiry)
             self.tags.put(record.tag, following)
 
@@ -75,6 +83,7 @@ class Subscriber:
             if self.clock.is_misdated(following.since):
                 # The cursors may have passed over what the wrong time left out.
                 self.tags.put(tag, replace(following, since=self.clock.steady, bookmarks={}))
+                self.note_gap(tag)
 
     def sweep(self) -> None:
         now = self.clock.earlier()
@@ -89,7 +98,11 @@ class Subscriber:
         self.events.sweep()
 
     async def deliver(self, request: Message) -> Message:
-        return await results(request["records"], self.take)
+        reply = await results(request["records"], self.take)
+        for record, result in zip(request["records"], reply["results"]):
+            if result in REFUSED_FOR_NOW:
+                self.note_gap(record.tag)
+        return reply
 
     async def take(self, record: Record) -> str:
         confirmed = await self.known.admit_known(record)
@@ -101,10 +114,26 @@ class Subscriber:
             self.events.add(record, record.uri or (earlier.uri if earlier else None))
         return "ok"
 
+    def note_gap(self, tag: str) -> None:
+        if tag in self.rests:
+            self.rests[tag].end()
+
+    async def notice_outage(self) -> None:
+        """Looks back on a round's requests."""
+        outcomes, self.link.outcomes = self.link.outcomes, set()
+        if self.is_cut_off and True in outcomes:
+            self.rests.clear()
+        if outcomes:
+            self.is_cut_off = True not in outcomes
+
     async def catch_up(self) -> None:
         lookups = self.lookups("storage")
         for tag, following in list(self.tags.rows.items()):
-            await Canvass(lookups, tag).run(partial(self.read_changes, tag, following))
+            if self.rests[tag].renew(REST_ROUNDS):
+                canvass = Canvass(lookups, tag)
+                await canvass.run(partial(self.read_changes, tag, following))
+                if lookups.have_failed() or not all(canvass.groups):
+                    self.note_gap(tag)
 
     async def read_changes(self, tag: str, following: Following, url: str) -> Split | None:
         query = {"tag": tag, "since": following.since, "limit": MAX_BATCH}
@@ -113,10 +142,15 @@ class Subscriber:
         for _ in range(MAX_PAGES_A_ROUND):
             reply = await self.link.call(url, "changes", cursor=bookmark.cursor, **query)
             if not reply:
+                self.note_gap(tag)
                 break
             split = reply["split"]
-            answer = await self.deliver(reply)
+            answer = await results(reply["records"], self.take)
             bookmark.advance(reply["cursor"], answer["results"], self.link.now())
             if not reply["more"] and not bookmark.go_back(self.link.now(), self.link.round_ms):
+                if bookmark.refused:
+                    self.rests[tag].end(at=bookmark.refused[0] + bookmark.wait_ms)
                 break
+        else:
+            self.note_gap(tag)  # Pages are left.
         return split

@@ -24,10 +24,11 @@ from variants import SOURCE, TrialError, adapter_with, compiled_node, entries
 
 # The requirements to try first for a file. This saves time; a survivor meets every check that can see it.
 NEAREST = {
+    "agenda": "REPAIR SPLIT",
     "blocks": "SEC",
     "confirm": "SIG ID NET REC",
     "disk": "API STORE HIST",
-    "hints": "LOOK",
+    "exchange": "ROSTER",
     "holder": "STORE HIST SPLIT",
     "levels": "BAL",
     "link": "SIG ID NET REC",
@@ -40,14 +41,19 @@ NEAREST = {
     "outbox": "PUB SUB SPLIT FAIR",
     "placement": "PLACE STORE",
     "reader": "HIST SPLIT",
+    "receipts": "STORE RELAY PUB",
     "relay": "RELAY",
     "repair": "REPAIR",
     "ring": "RING LOOK",
     "room": "FAIR",
+    "roster": "ROSTER",
     "shards": "SPLIT",
     "shelf": "REC",
     "splits": "SPLIT",
+    "statements": "ROSTER STORE",
     "subscriber": "SUB API",
+    "view": "ROSTER",
+    "watch": "REPAIR",
     "traffic": "BAL",
     "transport": "MSG",
 }

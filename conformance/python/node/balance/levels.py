@@ -70,6 +70,7 @@ class Levels:
         if split.level and all(replies.values()) and 4 * max(loads) <= split.load:
             if rounds < COOL_ROUNDS:
                 self.cool[key, split] = rounds
+                self.splits.agenda.to_share.add(key)
             else:
                 self.change(key, split.level - 1, split.load)
 

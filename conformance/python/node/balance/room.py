@@ -7,10 +7,11 @@ of the limit, and the more it has, the more it leaves to others. The rest is for
 
 from ..circle import hashed
 from ..clock import is_during
+from ..confirm import DAY
 from ..disk import Table
 from ..errors import Refusal
 from ..known import Known
-from ..link import DAY, Link
+from ..link import Link
 from ..records import Record
 from ..shelf import Shelf
 

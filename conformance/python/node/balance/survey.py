@@ -40,7 +40,9 @@ class Survey:
             return sorted(points, key=lambda point: distance(key, point.id))
 
         copies, bits = self.network.copies, self.network.prefix_bits
-        chosen = await choose_holders(shard.first_key, stretch, [], copies, bits)
+        chosen = await choose_holders(
+            shard.first_key, stretch, [], copies, bits, self.network.zone_width
+        )
         return {self.network.host(point) for point in chosen}
 
 

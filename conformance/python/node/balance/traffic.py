@@ -3,9 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from ..confirm import HOUR
+from ..confirm import DAY, HOUR
 from ..errors import Refusal
-from ..link import DAY
 from ..records import Record, tag_key
 from ..relay import Relay
 from ..shards import Shard, shard_of
