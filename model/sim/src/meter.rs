@@ -48,6 +48,7 @@ pub struct Meter {
     pub watched: BTreeMap<usize, Watched>,
     /// Of all hosts.
     pub bodies: u64,
+    pub connections: u64,
     /// By client and server: when each connection that is open became idle. HTTP/1.1 needs one for
     /// each request in flight.
     idle: FxHashMap<(usize, usize), Vec<Millis>>,
@@ -154,6 +155,7 @@ impl Meter {
         idle.retain(|&since| start < since + IDLE);
         let reused = idle.iter().rposition(|&since| since <= start).map(|place| idle.remove(place));
         idle.push(end);
+        self.connections += u64::from(reused.is_none());
         if reused.is_some() { 0 } else { CONNECTION }
     }
 

@@ -76,6 +76,17 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Count the bytes of a small run that real nodes can repeat
+    #[command(after_help = "Example:\n  tagring sim wire --hosts 12")]
+    Wire {
+        #[arg(long, default_value_t = 12, value_parser = RangedU64ValueParser::<usize>::new().range(2..=60))]
+        hosts: usize,
+        #[arg(long, default_value_t = 1)]
+        seed: u64,
+        /// Print `bytes` and `connections`
+        #[arg(long)]
+        json: bool,
+    },
     /// Run all of the Chord paper's experiments, and write tables and plots
     #[command(after_help = "Example:\n  tagring sim figures docs/chord-paper")]
     Figures {
@@ -115,6 +126,12 @@ pub(crate) fn run(command: Command) -> Result<ExitCode> {
         Command::Capture(args) => attacks::run_capture(&args)?,
         Command::Overlays(args) => overlays::run(&args)?,
         Command::Traffic { hosts, seed, json } => report(&traffic::measure(hosts, seed), json)?,
+        Command::Wire { hosts, seed, json } => match traffic::wire::run(hosts, seed) {
+            wire if json => line(json!(wire))?,
+            wire => {
+                line(format_args!("{} bytes on {} new connections.", wire.bytes, wire.connections))?
+            }
+        },
         Command::Figures { dir, seed } => write_files(&dir, || paper::figures(seed))?,
     }
     Ok(ExitCode::SUCCESS)

@@ -3,6 +3,7 @@
 
 mod day;
 mod fediverse;
+pub mod wire;
 mod workload;
 
 use serde::Serialize;
