@@ -129,6 +129,9 @@ pub(crate) fn own(statement: &Statement, tag: &Tag, cx: &Context) -> Option<Reco
 /// Deletes only what has expired by the steady time too (CLOCK-1).
 pub(crate) fn expire(cx: &mut Context) {
     let passed = cx.passed();
+    if passed == 0 {
+        rescue_first_records(cx);
+    }
     for ring in Ring::ALL {
         cx.disk.expire(ring, (passed + 1).saturating_sub(lifetime(ring)));
     }
@@ -139,6 +142,16 @@ pub(crate) fn expire(cx: &mut Context) {
     let tags = cx.disk.expire_notes(Note::Unfollowed, unfollowed, usize::MAX);
     if !tags.is_empty() {
         cx.disk.forget(&tags);
+    }
+}
+
+/// With no steady time yet, the disk is a few rounds old. So a record that has expired in the outbox was
+/// signed by a clock that was behind, or else this reading is ahead and `mend_dates` will undo it.
+fn rescue_first_records(cx: &mut Context) {
+    for record in cx.disk.own_after(0) {
+        if record.expired(cx.now) && cx.disk.retry(record.id()).is_some() {
+            sign(record.statement.clone(), record.tag.clone(), cx);
+        }
     }
 }
 
