@@ -190,8 +190,9 @@ impl Attempts {
     }
 
     pub(crate) fn settle(&mut self, seen: &Seen, awaits: Awaits) {
-        use Operation::{Lookup, Neighbours, Offer, Publish};
-        if !self.refused.is_empty() && !awaits(&[Lookup, Neighbours, Offer, Publish], None) {
+        use Operation::{Fetch, Lookup, Neighbours, Offer, Publish};
+        // An attempt starts again at another level only once its `fetch` has ended (API-12).
+        if !self.refused.is_empty() && !awaits(&[Lookup, Neighbours, Offer, Publish, Fetch], None) {
             for entry in std::mem::take(&mut self.refused) {
                 let how = format!(
                     "offers the record {:.6} to no holder, since no relay took it",
