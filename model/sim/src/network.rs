@@ -226,6 +226,12 @@ impl Network {
         self.hosts.len() - 1
     }
 
+    /// Gives a host the settings for its next start, and a node document to match.
+    pub fn reconfigure(&mut self, host: usize, config: Config) {
+        self.documents.replace(host, &config);
+        self.hosts[host].config = config.into();
+    }
+
     /// Starts a host on the disk that it has. Its first round comes `after` this long.
     pub fn start(&mut self, host: usize, after: Millis) {
         let (now, started) = (self.clock(host), &mut self.hosts[host]);

@@ -1,8 +1,5 @@
-use tagring_machine::disk::Shelf;
-use tagring_machine::{Input, Output, PRODUCTION, Step, Timer, Trust, Vetted};
-use tagring_sim::faults::run;
-use tagring_spec::Code;
-use tagring_spec::local::Call;
+use tagring_machine::{Input, Output, PRODUCTION, Step, Timer, Vetted};
+use tagring_sim::faults::{Variant, run};
 use tagring_spec::message::{Outcome, Reply, Request};
 
 #[test]
@@ -46,84 +43,32 @@ fn a_seed_fixes_the_whole_run() {
     assert_ne!(run(8, 7, PRODUCTION).messages, run(8, 8, PRODUCTION).messages);
 }
 
-fn is_abuse(input: &Input) -> bool {
-    let Input::Request { request, .. } = input else { return false };
-    request.message.records().iter().any(|record| record.tag.as_str() == "abused")
+fn variant(name: &str) -> Step {
+    Variant::named(name).unwrap().step
 }
 
 /// In the order of the abuses, which the seed picks.
 #[test]
 fn each_abuse_works_on_a_node_without_its_defence() {
-    let undefended: [(Step, &str); 6] = [
-        (
-            |machine, input, now, disk| match &input {
-                Input::Request { caller, request, .. } if is_abuse(&input) => {
-                    let busy = vec![Outcome::Refused(Code::Busy); request.message.items()];
-                    vec![Output::Reply { caller: *caller, reply: Ok(Reply::Results(busy.into())) }]
-                }
-                _ => machine.handle(input, now, disk),
-            },
-            "refuses another's post",
-        ),
-        (
-            |machine, mut input, now, disk| {
-                if let Input::Call { call: Call::History(query), .. } = &mut input
-                    && query.tag == "abused"
-                {
-                    query.cursor = Some(format!("{}-{}-all", now + 1_000_000, "f".repeat(64)));
-                }
-                machine.handle(input, now, disk)
-            },
-            "holds a reader back",
-        ),
-        (
-            |machine, mut input, now, disk| {
-                if let Input::Request { request, .. } = &mut input {
-                    request.trust.fill(Trust::Confirmed);
-                }
-                machine.handle(input, now, disk)
-            },
-            "event of a forged post",
-        ),
-        (
-            |machine, input, now, disk| {
-                if is_abuse(&input) {
-                    disk.follows.values_mut().for_each(|follow| follow.since = 0);
-                }
-                machine.handle(input, now, disk)
-            },
-            "from before a subscription",
-        ),
-        (
-            |machine, input, now, disk| {
-                if !is_abuse(&input) {
-                    return machine.handle(input, now, disk);
-                }
-                let mut earlier = std::mem::take(&mut disk.events);
-                disk.records.retain(|&(shelf, _), _| shelf != Shelf::Inbox);
-                let outputs = machine.handle(input, now, disk);
-                disk.events.append(&mut earlier);
-                outputs
-            },
-            "beyond its limit",
-        ),
-        (
-            |machine, input, now, disk| {
-                let is_flooded =
-                    matches!(input, Input::Timer(Timer::Splits(_))) && disk.splits.len() > 50;
-                let times = if is_flooded { 50 } else { 1 };
-                (0..times).flat_map(|_| machine.handle(input.clone(), now, disk)).collect()
-            },
-            "planted splits",
-        ),
+    let undefended = [
+        ("one-budget", "refuses a repeat"),
+        ("patient-reader", "holds a reader back"),
+        ("credulous", "event of a forged post"),
+        ("old-deliveries", "from before a subscription"),
+        ("boundless-inbox", "beyond its limit"),
+        ("every-split", "planted splits"),
     ];
-    for (seed, (step, harm)) in (6..).zip(undefended) {
-        let failure = run(8, seed, step).failure;
-        assert!(
-            failure.as_ref().is_some_and(|failure| failure.contains(harm)),
-            "{harm}: {failure:?}"
-        );
+    for (seed, (name, harm)) in (6..).zip(undefended) {
+        let failure = run(8, seed, variant(name)).failure.unwrap_or_default();
+        // A scene would find the same, but only after the abuse had failed to.
+        assert!(failure.contains(harm) && !failure.contains("property"), "{name}: {failure}");
     }
+}
+
+#[test]
+fn a_run_tries_the_properties() {
+    let failure = run(8, 1, variant("silent-full")).failure.unwrap_or_default();
+    assert!(failure.ends_with("(FAIR-6)"), "{failure}");
 }
 
 #[test]
@@ -144,27 +89,10 @@ fn a_node_that_trusts_its_clock_or_its_backup_is_caught() {
             },
             "published again after a restore",
         ),
-        (
-            |machine, mut input, now, disk| {
-                if let Input::Call { call: Call::Events(query), .. } = &mut input {
-                    query
-                        .after
-                        .iter_mut()
-                        .for_each(|at| at.truncate(at.find('-').unwrap_or(at.len())));
-                }
-                let (last, outputs) = (disk.last_event, machine.handle(input, now, disk));
-                if disk.last_event != last {
-                    let events = std::mem::take(&mut disk.events).into_values();
-                    disk.events = (1..).zip(events).collect();
-                    disk.last_event = disk.events.len() as u64;
-                }
-                outputs
-            },
-            "has skipped",
-        ),
+        (variant("counted-events"), "has skipped"),
     ];
     for (step, harm) in careless {
         let mut failures = (1..=12).filter_map(|seed| run(8, seed, step).failure);
-        assert!(failures.any(|failure| failure.contains(harm)), "{harm}");
+        assert!(failures.any(|why| why.contains(harm) && !why.contains("property")), "{harm}");
     }
 }

@@ -35,6 +35,13 @@ impl Hosts {
             .push(NodeDocument::new(node, key, network, address, &rings, balances).into());
     }
 
+    /// Gives a host the document of its new settings.
+    pub fn replace(&mut self, host: usize, config: &Config) {
+        self.add(config);
+        self.documents.swap_remove(host);
+        self.by_url.insert(config.node.url.clone(), host);
+    }
+
     /// The host that a request to `to` reaches: none, if it is not at the address claimed for it.
     pub fn dial(&self, to: &Endpoint) -> Option<usize> {
         let host = *self.by_url.get(&to.url)?;

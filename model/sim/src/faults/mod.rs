@@ -1,23 +1,29 @@
 //! One seeded run: a phase of faults, in which safety is checked, then a calm one, which must converge.
-//! A hostile peer then tries one abuse.
+//! A hostile peer then tries one abuse. Last, each property is tried in a scene on a small network.
 
 mod abuse;
 mod applications;
 mod audit;
 mod changes;
 mod ledger;
+mod properties;
+mod scene;
+mod scenes;
 mod storm;
+mod variants;
 
 use serde::Serialize;
 use tagring_machine::Step;
 use tagring_spec::local::Call;
-use tagring_watch::Breach;
 
 use self::applications::Applications;
 pub use self::audit::audit;
 use self::changes::Changes;
 pub use self::ledger::Ledger;
+pub use self::properties::{PROPERTIES, Property};
+use self::scene::broken_rule;
 use self::storm::Storm;
+pub use self::variants::{VARIANTS, Variant};
 use crate::network::{Links, Tally};
 
 /// The fewest hosts that leave room for the whole failure budget.
@@ -99,9 +105,6 @@ pub fn run(hosts: usize, seed: u64, step: Step) -> Outcome {
         abused = abuse::try_one(&mut network, &population, seed).err();
     }
     let Changes { moves, raises, lowerings, .. } = ledger.changes;
-    let broken = network.breach.map(|(host, Breach { rule, how })| {
-        format!("host {host} {how}. That breaks the rule: {rule}")
-    });
     Outcome {
         seed,
         hosts,
@@ -118,9 +121,10 @@ pub fn run(hosts: usize, seed: u64, step: Step) -> Outcome {
             ..faults
         },
         messages,
-        failure: broken
+        failure: broken_rule(&network)
             .or(ledger.breach)
             .or(unsettled.map(|why| format!("after {CALM_ROUNDS} calm rounds, {why}")))
-            .or(abused),
+            .or(abused)
+            .or_else(|| PROPERTIES.iter().find_map(|property| property.check(seed, step).err())),
     }
 }
