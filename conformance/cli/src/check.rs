@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use indicatif::{HumanCount, ProgressBar};
 use serde_json::json;
 use tagring_check::{MODELS, Model, Options, Report, Tier, Variant, Verdict};
+use tagring_sim::faults;
 
 use crate::output::{line, note, verdict};
 
@@ -132,7 +133,10 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// The variant with this name, or an error that lists them.
-pub(crate) fn variant(name: &str) -> Result<&'static Variant> {
+fn variant(name: &str) -> Result<&'static Variant> {
+    if let Some(faults::Variant { name, .. }) = faults::Variant::named(name) {
+        anyhow::bail!("no model reaches that mistake; run `tagring sim faults --variant {name}`");
+    }
     let known: Vec<&str> = Variant::all().map(|variant| variant.name).collect();
     Variant::named(name)
         .with_context(|| format!("there is no variant {name:?}; there are {}", known.join(", ")))
@@ -224,9 +228,12 @@ fn list(json: bool) -> Result<()> {
         );
         let variants = Variant::all()
             .map(|v| json!({ "name": v.name, "about": v.about, "model": v.model().name }));
-        return line(
-            json!({ "models": models.collect::<Vec<_>>(), "variants": variants.collect::<Vec<_>>() }),
-        );
+        let simulated =
+            faults::VARIANTS.iter().map(|v| json!({ "name": v.name, "about": v.about }));
+        return line(json!({
+            "models": models.collect::<Vec<_>>(), "variants": variants.collect::<Vec<_>>(),
+            "simulated_variants": simulated.collect::<Vec<_>>(),
+        }));
     }
     line("Models:")?;
     for model in MODELS {
@@ -240,6 +247,8 @@ fn list(json: bool) -> Result<()> {
         ))?;
     }
     line("\nKnown-bad variants:")?;
-    Variant::all()
-        .try_for_each(|variant| line(format_args!("  {:22} {}", variant.name, variant.about)))
+    let entry = |name, about| line(format_args!("  {name:22} {about}"));
+    Variant::all().try_for_each(|variant| entry(variant.name, variant.about))?;
+    line("\nKnown-bad variants for `sim faults` alone:")?;
+    faults::VARIANTS.iter().try_for_each(|variant| entry(variant.name, variant.about))
 }

@@ -33,6 +33,7 @@ fn derivations_and_their_refusals() {
         "check nonesuch",
         "check --members 3",
         "check joins --members 9",
+        "check --variant credulous",
         "sim faults --variant nonesuch",
     ];
     let session = lines.map(|line| {

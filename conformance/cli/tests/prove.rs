@@ -79,6 +79,7 @@ fn explain_says_how_far_a_requirement_is_verified() {
         ("REPAIR-5", [true; 4]),
         ("HIST-5", [false, false, true, true]),
         ("RING-14", [false, false, true, false]),
+        ("CLOCK-1", [false, false, false, true]),
         ("PUBLIC-2", [false; 4]),
     ] {
         let report = json(&format!("explain {id}"), None).1;
@@ -87,6 +88,8 @@ fn explain_says_how_far_a_requirement_is_verified() {
     }
     let printed = run("explain RING-14", None).1;
     assert!(printed.contains("Part of a proof: no. Checked within bounds: yes. Simulated: no."));
+    let printed = run("explain CLOCK-1", None).1;
+    assert!(printed.contains("(a scene of `sim faults`); fails for hasty-expiry"));
 }
 
 fn accepts_the_proofs_and_rejects_each_variant(solver: &str) {

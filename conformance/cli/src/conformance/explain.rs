@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use serde_json::json;
 use tagring_proof::PROOFS;
 use tagring_runner::{Kind, Suite, why_unseen};
+use tagring_sim::faults::{PROPERTIES, Property};
 use tagring_spec::requirement::{self, Requirement};
 
 pub(super) fn run(id: &str, as_json: bool) -> anyhow::Result<ExitCode> {
@@ -44,7 +45,12 @@ fn coverage(requirement: &Requirement, suite: &Suite, as_json: bool) -> String {
     let proved: Vec<_> = proofs().map(|proof| format!("{}: {}", proof.name, proof.claim)).collect();
     let assumed = proofs().flat_map(|proof| proof.assumptions).map(ToString::to_string).collect();
     let checked = tagring_check::properties_for(requirement.id);
-    let simulated = tagring_check::variants::rules_for(requirement.id);
+    let rules = tagring_check::variants::rules_for(requirement.id).into_iter().map(String::from);
+    let scenes = PROPERTIES.iter().filter(|property| property.requirement == requirement.id);
+    let scenes = scenes.map(|Property { text, variant, .. }| {
+        format!("{text} (a scene of `sim faults`); fails for {variant}")
+    });
+    let simulated: Vec<String> = rules.chain(scenes).collect();
     let answer = |is_empty: bool| if is_empty { "no" } else { "yes" };
     let standing = format!(
         "\nPart of a proof: {}. Checked within bounds: {}. Simulated: {}.\n",
@@ -56,7 +62,7 @@ fn coverage(requirement: &Requirement, suite: &Suite, as_json: bool) -> String {
         ("proofs", proved),
         ("assumed", assumed),
         ("properties", checked),
-        ("simulated", simulated.into_iter().map(String::from).collect()),
+        ("simulated", simulated),
         ("cases", citing(Kind::Case)),
         ("scenarios", citing(Kind::Scenario)),
         ("vectors", citing(Kind::Vector)),

@@ -2,10 +2,10 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::value_parser;
 use serde_json::json;
-use tagring_machine::PRODUCTION;
+use tagring_machine::{PRODUCTION, Step};
 use tagring_sim::faults::{self, MIN_HOSTS, Outcome};
 
 use super::{hosts, run_seeds};
@@ -31,8 +31,8 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
-    let variant = args.variant.as_deref().map(crate::check::variant).transpose()?;
-    let step = variant.map_or(PRODUCTION, |variant| variant.step);
+    let variant = args.variant.as_deref().map(variant).transpose()?;
+    let step = variant.map_or(PRODUCTION, |(_, step)| step);
     let outcomes = run_seeds(args.seed, args.seeds, |seed| faults::run(args.hosts, seed, step));
     let total = |count: fn(&Outcome) -> u64| outcomes.iter().map(count).sum::<u64>();
     let (accepted, acknowledged, lost) =
@@ -43,7 +43,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     );
     let converged = outcomes.iter().filter(|outcome| outcome.converged).count();
     let calm_rounds = outcomes.iter().map(|outcome| outcome.calm_rounds).max().unwrap_or(0);
-    let flag = variant.map_or(String::new(), |variant| format!(" --variant {}", variant.name));
+    let flag = variant.map_or(String::new(), |(name, _)| format!(" --variant {name}"));
     let failures: Vec<(u64, &String, String)> = (outcomes.iter())
         .filter_map(|Outcome { seed, hosts, failure, .. }| {
             Some((
@@ -79,6 +79,16 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
         ))?;
     }
     Ok(if failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// One of the checker's variants or of the simulator's own, or an error that lists them.
+fn variant(name: &str) -> Result<(&'static str, Step)> {
+    let checked = tagring_check::Variant::all().map(|variant| (variant.name, variant.step));
+    let simulated = faults::VARIANTS.iter().map(|variant| (variant.name, variant.step));
+    let all: Vec<_> = checked.chain(simulated).collect();
+    let known: Vec<&str> = all.iter().map(|&(known, _)| known).collect();
+    let found = all.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name.trim()));
+    found.with_context(|| format!("there is no variant {name:?}; there are {}", known.join(", ")))
 }
 
 type Counts = serde_json::Map<String, serde_json::Value>;
