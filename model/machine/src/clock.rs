@@ -1,7 +1,7 @@
 //! The steady time, which one wrong reading of the clock does not move (chapter "Wrong clocks").
 
 use tagring_spec::limits::CLOCK_SKEW;
-use tagring_spec::{Id, Millis};
+use tagring_spec::{Id, Millis, Record};
 
 use crate::disk::{Disk, Note};
 
@@ -18,13 +18,18 @@ pub(crate) struct Clock {
     readings: Vec<Millis>,
     /// When another node last answered, and so agreed with the clock.
     answered: Option<Millis>,
+    first_answered: Option<Millis>,
+    /// Whether the disk had a steady time when this round began.
+    pub(crate) had_steady: bool,
     /// The clock in the last round, whether or not that counted.
     last: Millis,
 }
 
 impl Clock {
     pub(crate) fn new(started: Millis) -> Self {
-        Self { first: started, started, readings: Vec::new(), answered: None, last: started }
+        let (readings, answered, first_answered, had_steady) = Default::default();
+        let (first, last) = (started, started);
+        Self { first, started, readings, answered, first_answered, had_steady, last }
     }
 
     pub(crate) fn steady(&self, disk: &dyn Disk) -> Millis {
@@ -65,7 +70,14 @@ impl Clock {
         // A clock that stands still tells nothing new, so equal situations stay equal states.
         if now != self.first {
             self.answered = Some(now);
+            self.first_answered.get_or_insert(now);
         }
+    }
+
+    /// Whether a record had expired before any node agreed with the clock. An answer at `first` leaves
+    /// no trace, so a record of that instant may have been dated rightly.
+    pub(crate) fn was_behind_for(&self, record: &Record) -> bool {
+        record.version != self.first && self.first_answered.is_some_and(|then| record.expired(then))
     }
 
     /// Takes the round's reading, and returns whether the clock has stepped back.
@@ -79,8 +91,9 @@ impl Clock {
     ) -> bool {
         self.started = self.started(now, round);
         let is_near = self.is_near(now, round, disk);
+        self.had_steady = latest(disk).is_some();
         // Until a steady time is on disk, only the node's own records can show a clock to be behind.
-        let is_plausible = latest(disk).is_some() || disk.own_after(now + CLOCK_SKEW).is_empty();
+        let is_plausible = self.had_steady || disk.own_after(now + CLOCK_SKEW).is_empty();
         let answered = self.answered.take();
         let reading = if is_plausible && (is_near || is_alone) { Some(now) } else { answered };
         self.readings.extend(reading.filter(|&reading| reading != self.first));

@@ -25,9 +25,10 @@ fn copies_of_a_first_post(days: [i64; 2], restarts: bool) -> usize {
     network.hosts[client].side = 1;
     set_clock(&mut network, days[0]);
     network.start(client, 1);
+    network.run_for(1);
     let (uri, tags) = ("https://h4.example/1".to_owned(), vec!["cats".to_owned()]);
     assert!(matches!(network.ask(client, Call::Publish(PublishCall { uri, tags })), Some(Ok(_))));
-    network.run_for(ROUND);
+    network.run_for(ROUND - 1);
     set_clock(&mut network, days[1]);
     network.run_for(ROUND);
     set_clock(&mut network, 0);

@@ -129,7 +129,7 @@ pub(crate) fn own(statement: &Statement, tag: &Tag, cx: &Context) -> Option<Reco
 /// Deletes only what has expired by the steady time too (CLOCK-1).
 pub(crate) fn expire(cx: &mut Context) {
     let passed = cx.passed();
-    if passed == 0 {
+    if !cx.clock.had_steady {
         rescue_first_records(cx);
     }
     for ring in Ring::ALL {
@@ -145,11 +145,10 @@ pub(crate) fn expire(cx: &mut Context) {
     }
 }
 
-/// With no steady time yet, the disk is a few rounds old. So a record that has expired in the outbox was
-/// signed by a clock that was behind, or else this reading is ahead and `mend_dates` will undo it.
+/// A new disk has no steady time to sign with, so a clock that is behind gives a version that has expired.
 fn rescue_first_records(cx: &mut Context) {
     for record in cx.disk.own_after(0) {
-        if record.expired(cx.now) && cx.disk.retry(record.id()).is_some() {
+        if cx.clock.was_behind_for(&record) && cx.disk.retry(record.id()).is_some() {
             sign(record.statement.clone(), record.tag.clone(), cx);
         }
     }
