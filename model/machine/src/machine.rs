@@ -365,7 +365,11 @@ impl Chapters {
     fn on_reply(&mut self, ticket: Ticket, reply: Option<Vetted<Reply>>, cx: &mut Context) {
         let Ticket { errand, to } = ticket;
         if to != cx.config.node.url {
-            cx.agenda.on_ended(reply.is_some(), cx.now);
+            // A quiet client may ask nothing else in a round, and many nodes have no roster.
+            if reply.is_some() || !matches!(errand, Errand::Batch { purpose: Purpose::Roster, .. })
+            {
+                cx.agenda.on_ended(reply.is_some(), cx.now);
+            }
             // A member that does not balance refuses `load`, and is none the worse for it.
             let shows_nothing = matches!(errand, Errand::Batch { operation: Operation::Load, .. });
             if reply.is_some() {

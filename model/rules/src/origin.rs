@@ -193,8 +193,10 @@ impl Attempts {
     }
 
     pub(crate) fn settle(&mut self, seen: &Seen, awaits: Awaits) {
-        use Operation::{Lookup, Neighbours, Offer, Publish, Store};
-        if !self.refused.is_empty() && !awaits(&[Lookup, Neighbours, Offer, Publish, Store], None) {
+        use Operation::{Fetch, Lookup, Neighbours, Offer, Publish, Store};
+        // An attempt starts again at another level only once its `fetch` has ended (API-12).
+        let on_the_way = [Lookup, Neighbours, Offer, Publish, Store, Fetch];
+        if !self.refused.is_empty() && !awaits(&on_the_way, None) {
             for entry in std::mem::take(&mut self.refused) {
                 let how = format!(
                     "sends the record {:.6} to no holder, since no relay took it",

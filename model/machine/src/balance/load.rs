@@ -54,7 +54,9 @@ impl Loads {
     pub(super) fn stored(&self, cx: &Context) -> u64 {
         let size = |range| cx.disk.size(Ring::Storage, range);
         let unheld = self.unheld.iter().map(|(&last, &first)| size(Range { first, last })).sum();
-        size(Range::ALL).saturating_sub(unheld).min(MAX_INTEGER)
+        // They are deleted only once the steady time has come that far too.
+        let expired = cx.disk.size_before(Ring::Storage, cx.live_since(Ring::Storage));
+        size(Range::ALL).saturating_sub(unheld).saturating_sub(expired).min(MAX_INTEGER)
     }
 
     pub(super) fn add(&mut self, index: u8, load: u64, largest: Option<(u64, Shard)>) {

@@ -149,7 +149,9 @@ pub trait Disk {
 
     /// The size of the held records in a range, widened to whole shards of the highest level.
     fn size(&self, ring: Ring, range: Range) -> u64;
-    /// The greatest such size among the range's keys, and the last key that has it.
+    /// The size of the held records below a version.
+    fn size_before(&self, ring: Ring, since: Millis) -> u64;
+    /// The greatest [`Disk::size`] among the range's keys, and the last key that has it.
     fn largest(&self, ring: Ring, range: Range) -> Option<(u64, Id)>;
     /// The size of each [`era`] on a shelf of held or own records, in order.
     fn usage(&self, shelf: Shelf) -> Vec<(Millis, u64)>;

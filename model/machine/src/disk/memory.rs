@@ -172,6 +172,13 @@ impl Disk for MemoryDisk {
         self.sizes(ring, range).values().sum()
     }
 
+    fn size_before(&self, ring: Ring, since: Millis) -> u64 {
+        self.records(Shelf::Held(ring))
+            .filter(|record| record.version < since)
+            .map(Record::size)
+            .sum()
+    }
+
     fn largest(&self, ring: Ring, range: Range) -> Option<(u64, Id)> {
         self.sizes(ring, range).into_iter().map(|(key, size)| (size, key)).max()
     }

@@ -127,6 +127,9 @@ pub(crate) fn own(statement: &Statement, tag: &Tag, cx: &Context) -> Option<Reco
 /// Deletes only what has expired by the steady time too (CLOCK-1).
 pub(crate) fn expire(cx: &mut Context) {
     let passed = cx.passed();
+    if !cx.clock.had_steady {
+        rescue_first_records(cx);
+    }
     for ring in Ring::ALL {
         cx.disk.expire(ring, (passed + 1).saturating_sub(lifetime(ring)));
     }
@@ -137,6 +140,15 @@ pub(crate) fn expire(cx: &mut Context) {
     let tags = cx.disk.expire_notes(Note::Unfollowed, unfollowed, usize::MAX);
     if !tags.is_empty() {
         cx.disk.forget(&tags);
+    }
+}
+
+/// A new disk has no steady time to sign with, so a clock that is behind gives a version that has expired.
+fn rescue_first_records(cx: &mut Context) {
+    for record in cx.disk.own_after(0) {
+        if cx.clock.was_behind_for(&record) && cx.disk.retry(record.id()).is_some() {
+            sign(record.statement.clone(), record.tag.clone(), cx);
+        }
     }
 }
 

@@ -17,7 +17,8 @@ use crate::facts::Facts;
 use crate::notation::{self, Names, START, constants};
 
 /// The requests that are only counted, unless a script asks to see them.
-const FOLDED: [Operation; 3] = [Operation::Lookup, Operation::Neighbours, Operation::Notify];
+const FOLDED: [Operation; 4] =
+    [Operation::Lookup, Operation::Neighbours, Operation::Notify, Operation::Alert];
 
 pub(crate) struct Host {
     pub(crate) machine: Machine,
@@ -68,7 +69,7 @@ impl Default for Network {
     fn default() -> Self {
         Self {
             constants: constants(),
-            parameters: Parameters::default(),
+            parameters: Parameters { round_ms: 30_000, ..Parameters::default() },
             now: START,
             names: Names::default(),
             hosts: BTreeMap::new(),
@@ -111,7 +112,10 @@ impl Network {
         ticket: Option<Ticket>,
     ) {
         let sender = notation::host(from).node();
-        request.message.validate(&sender, &self.constants).unwrap();
+        // A node has others' entries checked by sending them to itself.
+        if from != to || request.message.operation() != Operation::Roster {
+            request.message.validate(&sender, &self.constants).unwrap();
+        }
         let mut body: Map<String, Value> =
             serde_json::from_slice(&request.message.to_body(&sender)).unwrap();
         body.retain(|field, value| field != "from" && (field != "level" || *value != 0));
@@ -137,7 +141,10 @@ impl Network {
         for output in outputs {
             match output {
                 Output::Send { ticket, to, request } => {
-                    let trust = vec![Trust::Confirmed; request.records().len()];
+                    let has_entry =
+                        matches!(&request, Request::Roster(asked) if asked.entry.is_some());
+                    let trust =
+                        vec![Trust::Confirmed; request.records().len() + usize::from(has_entry)];
                     let to = self.names.name(&to.url);
                     self.send(name, &to, Vetted { message: request, trust }, Some(ticket));
                 }

@@ -26,6 +26,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tagring_spec::digest::{Place, Range};
 use tagring_spec::limits::DAY;
+use tagring_spec::limits::MAX_INTEGER;
 use tagring_spec::*;
 
 pub(crate) const START: Millis = 1_800_000_000_000;
@@ -104,6 +105,7 @@ pub(crate) struct Names {
     known: BTreeMap<String, String>,
     cursors: Vec<String>,
     sums: Vec<String>,
+    nonces: Vec<String>,
 }
 
 impl Default for Names {
@@ -120,7 +122,7 @@ impl Default for Names {
                 known.insert(id.to_string(), format!("{letter}{index}"));
             }
         }
-        Self { known, cursors: Vec::new(), sums: Vec::new() }
+        Self { known, cursors: Vec::new(), sums: Vec::new(), nonces: Vec::new() }
     }
 }
 
@@ -231,6 +233,25 @@ impl Names {
                 format!("[{}]", items.join(" "))
             }
             ("records", _) if value.get("signature").is_some() => self.record(&from_json(value)),
+            ("entries" | "entry", _) if value.get("storage").is_some() => {
+                format!(
+                    "{}@{}",
+                    self.value("", &value["domain"]),
+                    self.value("version", &value["version"])
+                )
+            }
+            ("receipts", _) => {
+                format!(
+                    "{}:{}",
+                    self.value("", &value["address"]),
+                    self.value("entries", &value["entries"])
+                )
+            }
+            ("nonce" | "nonces", Value::String(text)) => {
+                format!("n{}", number(&mut self.nonces, text))
+            }
+            ("since" | "next", _) if *value == MAX_INTEGER => "end".to_owned(),
+            ("next", Value::Number(_)) => time(from_json(value)),
             ("entries" | "before", _) => {
                 let version = self.value("version", &value["version"]);
                 format!("{}@{version}", self.value("id", &value["id"]))

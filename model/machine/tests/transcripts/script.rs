@@ -2,20 +2,20 @@
 //!
 //! | Command | Does |
 //! | --- | --- |
-//! | `network copies=2` | Sets `copies`, `kappa`, `routes` or `successors` for the hosts that start later |
+//! | `network copies=2` | Sets `copies`, `kappa`, `zone_bits`, `routes` or `successors` for the hosts that start later |
 //! | `ring A B C` | Starts hosts as members of both rings that know and remember their true neighbours |
 //! | `start D seeds=[A]` | Starts a host, or restarts it on its disk. [`config`] has the settings, which `ring` takes too |
 //! | `crash A`, `leave A` | Stops a host, or makes it leave |
 //! | `pause A`, `resume A` | Holds back the printed requests to a host, and lets them arrive |
 //! | `wait 2h`, `rewind 2h` | Moves the clock that all hosts share |
 //! | `round`, `round A B`, `rounds 3` | Moves the clock by 30 s and fires a round's timers, on these hosts or on all in turn |
-//! | `fire A stabilise relay` | Fires one of [`TIMERS`], for the storage ring unless one is named |
+//! | `fire A stabilise relay` | Fires one of [`TIMERS`], for the storage ring unless one is named. All of its work is due |
 //! | `call A publish uri=A/1 tags=[#cats]` | Calls the local API |
 //! | `send A B fetch ids=[A/1#cats]` | Sends B a request in A's name. `trust=[…]` says what B's driver finds of each record |
-//! | `give A B post:C/1#cats@0s` | Puts records on the disks of these hosts |
+//! | `give A B post:C/1#cats@0s` | Puts records on the disks of these hosts, and makes all of their work due |
 //! | `flood A B 80` | Stores that many of A's posts under `#cats` at B, one at a time |
 //! | `holders storage #cats` | Works out the holders from the spec, at `level=` if given |
-//! | `show lookups` | Prints `lookup`, `neighbours` and `notify` from here on, and does not just count them |
+//! | `show lookups` | Prints `lookup`, `neighbours`, `notify` and `alert` from here on, and does not just count them |
 //! | `quietly …` | Runs a command, and prints only answers and what has changed by its end |
 //! | `given …` | Runs a command, and prints nothing |
 
@@ -60,6 +60,7 @@ fn perform(words: &[&str], mut settings: Map<String, Value>, network: &mut Netwo
         ["network"] => {
             for (name, value) in &settings {
                 *match name.as_str() {
+                    "zone_bits" => network.constants.zone_bits.insert(0),
                     "copies" => &mut network.constants.copies,
                     "kappa" => &mut network.constants.kappa,
                     "routes" => &mut network.parameters.routes,
@@ -83,6 +84,7 @@ fn perform(words: &[&str], mut settings: Map<String, Value>, network: &mut Netwo
         ["fire", name, timer, ref ring @ ..] => {
             let (_, timer) = TIMERS.iter().find(|(name, _)| *name == timer).expect("a timer");
             let ring = ring.first().map_or(Ring::Storage, |ring| from_json(&json!(ring)));
+            network.host(name).machine.forget_agenda();
             network.step(name, Input::Timer(timer(ring)));
         }
         ["call", name, what] => network.call(name, call(what, &settings.into())),
@@ -94,6 +96,7 @@ fn perform(words: &[&str], mut settings: Map<String, Value>, network: &mut Netwo
                 for name in &names {
                     let disk = &mut network.host(name).disk;
                     disk.put(Shelf::Held(record.ring()), record.clone(), disk.last_arrival() + 1);
+                    network.host(name).machine.forget_agenda();
                 }
             }
         }
@@ -115,7 +118,7 @@ fn perform(words: &[&str], mut settings: Map<String, Value>, network: &mut Netwo
 
 /// `seeds`; `rings`, which is both by default and none for a client; `blocks`, a list of hosts and
 /// tags; and for the `balance` profile any of `storage`, `relay` and `disk_limit`, in bytes, and
-/// `max_level`.
+/// `max_level`; and `roster`.
 fn config(name: &str, settings: &Map<String, Value>, network: &Network) -> Config {
     let own = notation::host(name);
     let (mut seeds, mut rings) = (Vec::new(), Ring::ALL.to_vec());

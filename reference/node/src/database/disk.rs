@@ -152,6 +152,12 @@ impl Disk for Database {
         self.sums(ring, range).size
     }
 
+    fn size_before(&self, ring: Ring, since: Millis) -> u64 {
+        let sql = "SELECT coalesce(sum(size), 0) FROM records INDEXED BY records_by_age
+                   WHERE ring = ?1 AND version < ?2 AND shelf = ?1";
+        self.integer(sql, params![ring as u8, int(since)])
+    }
+
     fn largest(&self, ring: Ring, range: Range) -> Option<(u64, Id)> {
         self.sums(ring, range).largest
     }
