@@ -33,10 +33,10 @@ pub(super) fn cases(s: &mut Cases) {
     for ring in Ring::ALL {
         s.needs(&[ring.into()]);
         repairing(s, ring);
-        retrying(s, ring);
     }
-    // Splits are shared in the same way on both rings.
+    // Both rings have the same loop, and these take many rounds.
     s.needs(&[Profile::Storage]);
+    retrying(s);
     sharing(s);
 }
 
@@ -84,7 +84,7 @@ fn repairing(s: &mut Cases, ring: Ring) {
     });
 }
 
-fn retrying(s: &mut Cases, ring: Ring) {
+fn retrying(s: &mut Cases) {
     let result = |code| (ACKS, Act::Each(Refused(code)));
     let failures = [
         ("a-failed-lookup", (&[Op::Lookup, Op::Neighbours][..], Act::Refuse(Code::Busy))),
@@ -96,7 +96,7 @@ fn retrying(s: &mut Cases, ring: Ring) {
         ("wrong-level", result(Code::WrongLevel)),
     ];
     for (name, (operations, act)) in failures {
-        s.add(format!("change/{ring}/repairs-again-after-{name}"), "REPAIR-2", move |t| {
+        s.add(format!("change/storage/repairs-again-after-{name}"), "REPAIR-2", move |t| {
             let records = at_rest(t)?;
             // The loss of its predecessor would be a change by itself.
             let others = peers(1..PEERS);

@@ -120,11 +120,12 @@ fn by_it(w: &World, cast: Cast, receipt: Receipt) -> Receipt {
 
 /// Starts a client to which no holder acknowledges anything, so that only receipts could count.
 fn stage(t: &Rig) -> Check<(Tag, Cast)> {
-    t.client(7)?;
+    t.client(11)?;
     t.on(&[], ACKS, "are busy", Act::Refuse(Code::Busy));
     // The node may have read its seed's document already.
     let tag = t.tag_where(|tag| !t.holders(Ring::Storage, tag).contains(&P(1)));
-    let holders = t.holders(Ring::Storage, &tag).try_into().expect("seven hosts give four holders");
+    let holders =
+        t.holders(Ring::Storage, &tag).try_into().expect("eleven hosts give four holders");
     let [.., last]: [Who; 4] = holders;
     let impostor = impostor_of(t, last);
     t.with(|w| w.party(impostor).document.address = Some(w.peer(last).address));
