@@ -1,10 +1,16 @@
 //! Making hosts, and knowing the rings that they ought to form.
 
 use std::net::Ipv6Addr;
+use std::sync::Arc;
 
+use tagring_machine::disk::{Listed, Note, Roster};
 use tagring_machine::{Config, Disk, Input, PRODUCTION, Position, Timer};
-use tagring_spec::placement::successor_list;
-use tagring_spec::{Id, Network as Constants, NodeRef, Parameters, Peer, Ring, SecretKey};
+use tagring_spec::limits::DAY;
+use tagring_spec::placement::{choose_holders, replica_keys, successor_list};
+use tagring_spec::{
+    Id, Millis, Network as Constants, NodeRef, Parameters, Peer, Ring, RosterEntry, SecretKey,
+    Signature,
+};
 
 use crate::Dice;
 use crate::network::{Host, Links, Network};
@@ -61,6 +67,40 @@ impl Population {
             blocks: Default::default(),
         }
     }
+}
+
+/// Gives all hosts one roster, with a true entry of each.
+pub fn share_roster(network: &mut Network) {
+    let mut roster = Roster::default();
+    for (number, Host { config, .. }) in network.hosts.iter().enumerate() {
+        roster.set(
+            &config.node.domain,
+            Some(listed(config, network.now() - 2 * DAY + number as u64)),
+        );
+    }
+    let (roster, now) = (Arc::new(roster), network.now());
+    for host in &mut network.hosts {
+        host.disk.roster = roster.clone();
+        host.disk.set_note(Note::Read, Id::ZERO, Some(now));
+    }
+}
+
+/// A member's entry, which arrived as it was signed. The simulator takes the signature of an entry
+/// as verified, so this one has only its length.
+pub(crate) fn listed(config: &Config, version: Millis) -> Listed {
+    let on =
+        |ring| config.positions.iter().filter(move |(on, _)| *on == ring).map(|(_, own)| own.index);
+    let entry = RosterEntry {
+        domain: config.node.domain.clone(),
+        url: config.node.url.clone(),
+        address: config.positions[0].1.address,
+        key: config.secret.public(),
+        version,
+        relay: on(Ring::Relay).collect(),
+        storage: on(Ring::Storage).collect(),
+        signature: Signature([0; 64]),
+    };
+    Listed { entry: entry.into(), arrival: version, grain: config.network.grain() }
 }
 
 /// Has each host look its fingers up, the nearest first, so that every lookup is a short one.
@@ -132,19 +172,22 @@ impl Truth {
         self.positions.get(place).or(self.positions.first()).map(|(peer, _)| peer)
     }
 
-    /// The numbers of the hosts that hold `key`, in order.
+    /// The numbers of the hosts that hold `key`, from the lowest.
     pub fn holders(&self, key: Id, constants: &Constants) -> Vec<usize> {
-        let peers: Vec<Peer> = self.positions.iter().map(|(peer, _)| peer.clone()).collect();
-        let holders =
-            tagring_spec::placement::holders(key, &peers, &[], constants.copies, constants.grain());
-        let mut hosts: Vec<usize> = self
-            .positions
-            .iter()
-            .filter(|(peer, _)| holders.contains(peer))
-            .map(|(_, host)| *host)
-            .collect();
+        let mut hosts = self.holders_in_order(key, constants);
         hosts.sort_unstable();
         hosts
+    }
+
+    /// The same in order of `q`.
+    pub fn holders_in_order(&self, key: Id, constants: &Constants) -> Vec<usize> {
+        let place = |key| self.positions.partition_point(|(peer, _)| peer.id < key);
+        let walks = replica_keys(key).into_iter().take(constants.copies.into()).map(|key| {
+            let (before, from) = self.positions.split_at(place(key));
+            from.iter().chain(before).map(|(peer, _)| peer)
+        });
+        let holders = choose_holders(walks, &[], constants.grain());
+        holders.iter().map(|holder| self.positions[place(holder.id)].1).collect()
     }
 
     /// Puts every position in its ideal place, as if the ring had formed long ago.
