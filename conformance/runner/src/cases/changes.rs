@@ -34,6 +34,21 @@ pub(super) fn cases(s: &mut Cases) {
         s.needs(&[ring.into()]);
         repairing(s, ring);
     }
+    s.needs(&[Profile::Relay]);
+    s.add("change/relay/repairs-a-renewal-under-a-split-tag", "REPAIR-2 SPLIT-8", |t| {
+        let tag = holder_of(t, 0)?;
+        t.impose(&tag, t.split(1, 1))?;
+        let lease = t.record(&tag, t.now());
+        t.give(std::slice::from_ref(&lease))?;
+        t.rounds(AT_REST)?;
+        // The subscriber renews at the deciders alone.
+        let renewal = t.reissue(&lease, t.now());
+        t.give(std::slice::from_ref(&renewal))?;
+        t.within(4, "the holders of either shard that lack the renewal", NOBODY, || {
+            let has = |who| t.with(|w| w.party(who).store.has(&renewal.entry()));
+            Ok(peers(1..=PEERS).into_iter().filter(|&who| !has(who)).collect())
+        })
+    });
     // Both rings have the same loop, and these take many rounds.
     s.needs(&[Profile::Storage]);
     retrying(s);

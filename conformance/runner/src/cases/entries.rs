@@ -29,6 +29,8 @@ fn introduced(t: &Rig, age: Millis) -> Check<(Who, RosterEntry)> {
     t.client(2)?;
     let who = stranger(t);
     let entry = t.with(|w| w.entry(who, w.now() - age));
+    // Or else the node would leave it alone as a partner.
+    t.enter(&[who], &[]);
     t.introduce(who, &entry)?;
     t.takes(2, std::slice::from_ref(&entry)).citing("ROSTER-4")?;
     Ok((who, entry))

@@ -72,14 +72,13 @@ pub(super) fn cases(s: &mut Cases) {
         t.within(10, "a holder is asked", true, || Ok(is_catching_up(t)))?;
         closes_the_gap(t, &late)
     });
-    for (name, failing) in
-        [("changes", &[Op::Changes][..]), ("lookup", &[Op::Lookup, Op::Neighbours])]
-    {
+    for (name, operation) in [("changes", Op::Changes), ("lookup", Op::Neighbours)] {
         s.add(format!("gap/a-failed-{name}"), "SUB-7", move |t| {
             let tag = at_rest(t)?;
-            // The others answer, so this is no outage.
             let holder = &t.holders(Ring::Storage, &tag)[2..3];
-            t.on(holder, failing, "hang up", Act::HangUp);
+            // A lookup fails only if no owner answers. Other requests succeed, so this is no outage.
+            let failing = if operation == Op::Changes { holder } else { &[] };
+            t.on(failing, &[operation], "hang up", Act::HangUp);
             let missed = [t.post(&tag, t.now())];
             t.plant(holder, &missed);
             gap(t, &tag)?;

@@ -178,7 +178,8 @@ fn members(s: &mut Cases) {
         t.down(&[P(1)]);
         let entries = t.entries(&strangers(t, 1));
         t.enter(&[P(2)], &entries);
-        t.takes(TURN, &entries)
+        // One turn may go to the seed.
+        t.takes(8 + TURN, &entries)
     });
 }
 
@@ -186,15 +187,13 @@ fn liars(s: &mut Cases) {
     for (name, seeds) in [("first", [P(1), P(2)]), ("last", [P(2), P(1)])] {
         s.add(format!("roster/reads/past-a-liar-that-is-the-{name}-seed"), "ROSTER-7", move |t| {
             t.lay_out(2);
-            let (invented, good) = (strangers(t, 80), t.entries(&strangers(t, 80)));
+            let (invented, good) = (strangers(t, 80), t.entries(&strangers(t, 40)));
             t.note("80 invented members serve no document");
             t.with(|w| invented.iter().for_each(|&who| w.party(who).down = true));
             let bad = t.entries(&invented);
             t.enter(&[P(1)], &bad);
-            // More than 32 of the honest partner's entries fail too, but never more than have passed.
-            let mixed =
-                good.chunks(2).zip(bad.chunks(1)).flat_map(|(good, bad)| [good, bad].concat());
-            t.enter(&[P(2)], &mixed.collect::<Vec<_>>());
+            // The honest partner gives as many bad ones as it may, and gives them first.
+            t.enter(&[P(2)], &[&bad[..32], &good].concat());
             t.start(&[], &seeds)?;
             // The text sets no bound but that of a seed. This one only falls short of a pause.
             t.takes(32, &good)

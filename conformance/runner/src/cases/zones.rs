@@ -54,6 +54,17 @@ pub(super) fn cases(s: &mut Cases) {
         s.needs(&[ring.into()]);
         holding(s, ring);
     }
+    s.needs(&[Profile::Client]);
+    s.add("zone/publishes/after-a-whole-turn-of-128", "PLACE-3 PUB-4", |t| {
+        t.with(|w| w.network.copies = 2);
+        // The client's place stays empty, and p60 is the one peer outside zone 1.
+        t.lay_out_zones(FIXED, &(0..=128).map(|n| if n == 60 { 2 } else { 1 }).collect::<Vec<_>>());
+        t.start(&[], &[P(1)])?;
+        let (from, quarter) = (t.id(P(60)), Id::shifted(1, 254));
+        let just_past =
+            |tag: &Tag| (Ring::Storage.key(tag) + quarter).within(from, from + Id::shifted(1, 248));
+        reaches_its_holders(t, &t.tag_where(just_past))
+    });
     s.needs(&[]);
     s.add("zone/is-in-the-document", "PLACE-3 ID-4", |t| {
         lay_out(t, FEW.1);
@@ -91,13 +102,16 @@ fn differs(t: &Rig, ring: Ring, tag: &Tag) -> bool {
     sorted(by_nets) != sorted(t.holders(ring, tag))
 }
 
+fn reaches_its_holders(t: &Rig, tag: &Tag) -> Check {
+    relays_swallow(t);
+    let (uri, holders) = (publish(t, tag)?, t.other_holders(Ring::Storage, tag));
+    t.within(2, "the peers that have it", holders, || Ok(having(t, &uri)))?;
+    is_stored(t, &uri, 1)
+}
+
 fn clients(s: &mut Cases, name: &str, zones: &'static [u8]) {
     s.add(format!("zone/publishes/{name}"), "PLACE-3 PUB-4", move |t| {
-        let tag = client(t, zones, Ring::Storage)?;
-        relays_swallow(t);
-        let (uri, holders) = (publish(t, &tag)?, t.other_holders(Ring::Storage, &tag));
-        t.within(2, "the peers that have it", holders, || Ok(having(t, &uri)))?;
-        is_stored(t, &uri, 1)
+        reaches_its_holders(t, &client(t, zones, Ring::Storage)?)
     });
     s.add(format!("zone/subscribes/{name}"), "PLACE-3 SUB-1", move |t| {
         let tag = client(t, zones, Ring::Relay)?;
