@@ -33,10 +33,25 @@ pub(super) fn cases(s: &mut Cases) {
     for ring in Ring::ALL {
         s.needs(&[ring.into()]);
         repairing(s, ring);
-        retrying(s, ring);
     }
-    // Splits are shared in the same way on both rings.
+    s.needs(&[Profile::Relay]);
+    s.add("change/relay/repairs-a-renewal-under-a-split-tag", "REPAIR-2 SPLIT-8", |t| {
+        let tag = holder_of(t, 0)?;
+        t.impose(&tag, t.split(1, 1))?;
+        let lease = t.record(&tag, t.now());
+        t.give(std::slice::from_ref(&lease))?;
+        t.rounds(AT_REST)?;
+        // The subscriber renews at the deciders alone.
+        let renewal = t.reissue(&lease, t.now());
+        t.give(std::slice::from_ref(&renewal))?;
+        t.within(4, "the holders of either shard that lack the renewal", NOBODY, || {
+            let has = |who| t.with(|w| w.party(who).store.has(&renewal.entry()));
+            Ok(peers(1..=PEERS).into_iter().filter(|&who| !has(who)).collect())
+        })
+    });
+    // Both rings have the same loop, and these take many rounds.
     s.needs(&[Profile::Storage]);
+    retrying(s);
     sharing(s);
 }
 
@@ -84,7 +99,7 @@ fn repairing(s: &mut Cases, ring: Ring) {
     });
 }
 
-fn retrying(s: &mut Cases, ring: Ring) {
+fn retrying(s: &mut Cases) {
     let result = |code| (ACKS, Act::Each(Refused(code)));
     let failures = [
         ("a-failed-lookup", (&[Op::Lookup, Op::Neighbours][..], Act::Refuse(Code::Busy))),
@@ -96,7 +111,7 @@ fn retrying(s: &mut Cases, ring: Ring) {
         ("wrong-level", result(Code::WrongLevel)),
     ];
     for (name, (operations, act)) in failures {
-        s.add(format!("change/{ring}/repairs-again-after-{name}"), "REPAIR-2", move |t| {
+        s.add(format!("change/storage/repairs-again-after-{name}"), "REPAIR-2", move |t| {
             let records = at_rest(t)?;
             // The loss of its predecessor would be a change by itself.
             let others = peers(1..PEERS);
