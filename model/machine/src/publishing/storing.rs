@@ -59,8 +59,8 @@ impl Storing {
         match news {
             Progress::Found(holders) => {
                 self.holders = holders;
-                let (chosen, misguessed) = (self.chosen(), std::mem::take(&mut self.misguessed));
-                self.failed.retain(|host| chosen.contains(host) && !misguessed.contains(host));
+                let misguessed = std::mem::take(&mut self.misguessed);
+                self.failed.retain(|host| !misguessed.contains(host));
                 if self.nonce.is_none() {
                     self.count_receipts(cx);
                 }
@@ -72,13 +72,14 @@ impl Storing {
 
     /// If a guessed host has failed or refused, guesses once more or makes lookups (ROSTER-9).
     pub(super) fn correct_guess(&mut self, job: &Job, cx: &mut Context) {
-        if !self.holders.is_guess || self.failed.is_empty() && self.unwilling_hosts().is_empty() {
+        if !self.holders.is_guess || self.failed_holders().is_empty() && self.unwilling_hosts().is_empty() {
             return;
         }
         let ring = self.records[0].record.ring();
-        if self.has_missed || !self.misguessed.is_empty() {
+        // After two failures a relay is out of time, and leaves the rest to the origin.
+        if !self.misguessed.is_empty() || self.has_missed && self.nonce.is_none() {
             cx.owners.find_holders(job, ring, self.keys());
-        } else {
+        } else if !self.has_missed {
             guess_holders(job, ring, self.keys().collect(), cx);
         }
         self.has_missed = true;
@@ -141,8 +142,8 @@ impl Storing {
             return self.correct_guess(job, cx);
         }
         self.failed.extend(self.unwilling_hosts());
-        let new = self.failed.iter().filter(|address| !self.without.contains(address));
-        let new: Vec<IpAddr> = new.copied().take(cx.copies() - 1 - self.without.len()).collect();
+        let room = cx.copies() - 1 - self.without.len();
+        let new: Vec<IpAddr> = self.failed_holders().into_iter().take(room).collect();
         if !new.is_empty() {
             self.without.extend(new);
             self.send(job, cx);
@@ -195,13 +196,11 @@ impl Storing {
         self.records.iter().map(|placed| placed.shard.key())
     }
 
-    /// The addresses of all the records' holders.
-    fn chosen(&self) -> BTreeSet<IpAddr> {
-        let keys: BTreeSet<Id> = self.keys().collect();
-        keys.into_iter()
-            .flat_map(|key| self.holders.of(key, &[]))
-            .map(|peer| peer.address)
-            .collect()
+    /// The hosts that have failed, and have yet to be passed over. One that was only guessed need not be.
+    fn failed_holders(&self) -> BTreeSet<IpAddr> {
+        let keys: BTreeSet<Id> = self.keys().filter(|_| !self.failed.is_empty()).collect();
+        let holders = keys.into_iter().flat_map(|key| self.holders.of(key, &self.without));
+        holders.map(|peer| peer.address).filter(|address| self.failed.contains(address)).collect()
     }
 
     /// Those that refuse a tag although it was sent at the right level.

@@ -33,12 +33,13 @@ use crate::notation::{self, from_json, point, read_duration, secret, words};
 type MakeTimer = fn(Ring) -> Timer;
 
 /// The timers that a script can fire alone.
-const TIMERS: [(&str, MakeTimer); 7] = [
+const TIMERS: [(&str, MakeTimer); 8] = [
     ("stabilise", Timer::Stabilise),
     ("check-predecessor", Timer::CheckPredecessor),
     ("self-lookup", |ring| Timer::SelfLookup { ring, turn: 0 }),
     ("repair", Timer::Repair),
     ("splits", Timer::Splits),
+    ("recheck", |_| Timer::Recheck),
     ("outbox", |_| Timer::Outbox),
     ("catch-up", |_| Timer::CatchUp { turn: 1 }),
 ];

@@ -159,16 +159,17 @@ impl Property {
     /// Acts its scene. The seed picks the rings, the length of a round and the delays.
     pub fn check(&self, seed: u64, step: Step) -> Result<(), String> {
         let mut dice = Dice::new(seed);
-        let (round_ms, salt) = (dice.one_of([20_000, 30_000, 60_000]), dice.within(0..u64::MAX));
+        let (round_ms, salt) = (dice.one_of([20_000, 60_000, 300_000]), dice.within(0..u64::MAX));
         let parameters = Parameters { round_ms, ..Parameters::default() };
         let population =
             Population { constants: Constants::local("sim"), parameters, rings: &Ring::ALL, salt };
         let mut network = Network::new(step, Links::sound(Some(round_ms..round_ms)), dice.fork());
         network.judged = self.is_judged;
         // One batch makes a relay busy or fills a disk, and none splits a tag on the storage ring.
+        // Nor does a host want a second position, so a scene's holders stay.
         let balance = Some(Balance {
             relay: Some(2 << 20),
-            storage: Some(1 << 30),
+            storage: Some(32 << 20),
             disk_limit: Some(MIN_DISK_LIMIT),
             ..Balance::default()
         });

@@ -59,7 +59,8 @@ pub(crate) fn calls_take_effect(scene: &mut Scene) -> Result<(), String> {
         if !is_stored || scene.listed()? != [scene.uri(number)] {
             return Err(format!("calls under a clock that is off by {days} days have no effect"));
         }
-        let old = scene.posts(scene.stranger, number..number + 1, then - 2 * CLOCK_SKEW - 1);
+        let margin = CLOCK_SKEW + CLOCK_SKEW.max(4 * scene.round());
+        let old = scene.posts(scene.stranger, number..number + 1, then - margin - 1);
         let new = scene.posts(scene.stranger, number + 10..number + 11, then);
         scene.deliver([&old[..], &new[..]].concat(), Trust::Confirmed);
         if scene.events().contains(&old[0]) || !scene.events().contains(&new[0]) {
