@@ -17,7 +17,7 @@ use crate::io::Output;
 use crate::job::{Caller, Errand, Job, Ticket};
 use crate::lanes::{Ended, Lanes};
 use crate::owners::{Holders, Owners};
-use crate::roster::Guesses;
+use crate::roster::{Guesses, Listing};
 
 /// What a job waits for: the answer of Owners, or the end of a request.
 #[expect(clippy::large_enum_variant, reason = "it is passed on, and never kept")]
@@ -80,6 +80,11 @@ impl Context<'_> {
         contacts.extend(remembered.filter(|host| !self.config.seeds.contains(&host.url)));
         contacts.retain(|host| host.url != self.config.node.url);
         contacts
+    }
+
+    pub(crate) fn listing(&self) -> Listing<'_> {
+        let (config, roster) = (self.config, self.disk.roster());
+        Listing { config, roster, guesses: self.guesses, now: self.now }
     }
 
     pub(crate) fn is_own(&self, peer: &Peer) -> bool {

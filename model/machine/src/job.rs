@@ -125,7 +125,7 @@ impl Ticket {
     }
 
     /// How long to wait for the reply. A roster lists hosts that have gone, and a peer may be waiting
-    /// for the lookup. So those get half a timeout, and the lookup's routes still reach one that is slow.
+    /// for the lookup. So the requests that follow the roster get half a timeout.
     pub fn patience(&self, operation: Operation, timeout: Millis) -> Millis {
         match self.errand {
             Errand::Lookup(_, true) => timeout / 2,

@@ -1,7 +1,7 @@
 //! Hands each input, each answer of Owners and each reply from the lanes to the chapter that it
 //! concerns.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tagring_spec::confirm::Vetted;
@@ -27,12 +27,15 @@ use crate::publishing::{self, Outbox, Relaying};
 use crate::records::{self, Recheck};
 use crate::repair::{self, Alerts, Repair};
 use crate::ring::{Duty, Position, Positions};
-use crate::roster::{self, Guesses, Partners};
+use crate::roster::{self, Guesses, Listing, Partners};
 use crate::splitting::{Attention, Exchanges, Receiving};
 use crate::subscriptions::{self, CatchUp};
 
 /// How many requests and calls may wait for peers before further ones are refused as `busy`.
 const MAX_WAITING: usize = 1024;
+/// The requests whose replies may have to wait for other peers.
+const WAITING: [Operation; 4] =
+    [Operation::Publish, Operation::Store, Operation::Offer, Operation::Split];
 /// How long a node waits between two tries to join, or to find the others again.
 const REJOIN_WAIT: Millis = 10_000;
 
@@ -131,6 +134,11 @@ impl Machine {
         *self.agenda = Agenda::default();
     }
 
+    /// Forgets which zone floods the ring, as a restart does.
+    pub fn forget_crowd(&mut self) {
+        self.guesses.crowd = Default::default();
+    }
+
     pub fn config(&self) -> &Arc<Config> {
         &self.config
     }
@@ -184,6 +192,7 @@ impl Chapters {
         match timer {
             Timer::Round => {
                 cx.owners.begin_round();
+                cx.guesses.begin_round();
                 cx.agenda.begin_round(cx.now, cx.config.parameters.round_ms);
             }
             Timer::Sweep => {
@@ -277,10 +286,7 @@ impl Chapters {
         if let Some(ring) = ring_of(&message) {
             positions.serve(ring)?;
         }
-        use Operation::{Offer, Publish, Split, Store};
-        if waiting.len() >= MAX_WAITING
-            && [Publish, Store, Offer, Split].contains(&message.operation())
-        {
+        if waiting.len() >= MAX_WAITING && WAITING.contains(&message.operation()) {
             return Err(busy());
         }
         // Only now, since it takes note of keys, and a refused request has no effect (MSG-5).
@@ -377,6 +383,10 @@ impl Chapters {
                 cx.guesses.on_answer(&to);
             } else if cx.config.roster && !shows_nothing {
                 cx.guesses.on_failure(&to);
+                let may_wait = matches!(errand, Errand::Batch { operation, .. } if WAITING.contains(&operation));
+                if !may_wait && cx.listing().is_broad() {
+                    cx.guesses.on_silence(&to);
+                }
             }
         }
         match errand {
@@ -411,25 +421,27 @@ impl Chapters {
     /// Does the next thing that needs no further input. Returns false if there is none.
     fn go_on(&mut self, cx: &mut Context) -> bool {
         let Self { positions, .. } = self;
-        let own_walk = |ring, key| {
-            let position = positions.owner(ring, key)?;
-            Some(Walk::new(key, position.own().clone(), position.neighbourhood()))
+        // Not `cx.listing()`, which would hold all of `cx`.
+        let listing = Listing {
+            config: cx.config,
+            roster: cx.disk.roster(),
+            guesses: cx.guesses,
+            now: cx.now,
+        };
+        let known_walk = |ring, key| {
+            let Some(position) = positions.owner(ring, key, listing) else {
+                return listing.unasked_walk(ring, key);
+            };
+            let view = listing.past_crowd(ring, position.own().id, position.neighbourhood());
+            Some(Walk::new(key, position.own().clone(), view))
         };
         let own = |ring| positions.joined(ring).map(|position| position.own().clone()).collect();
-        let (disk, now, has_roster) = (&*cx.disk, cx.now, cx.config.roster);
-        let grain = cx.config.network.grain();
-        let listed = |ring, key| {
-            let mut zones = BTreeSet::new();
-            let all = disk.roster().clockwise(ring, key, now).take_while(|_| has_roster);
-            all.filter(|peer| zones.insert(grain.zone(peer.address))).take(8).collect()
-        };
         if let Some(ended) = cx.lanes.next_ended() {
             self.on_progress(ended.job.clone(), Progress::Ended(ended), cx);
-        } else if let Some(id) = cx.owners.next_lookup(cx.config.network.copies, own_walk) {
+        } else if let Some(id) = cx.owners.next_lookup(cx.config.network.copies, known_walk) {
             let referral = positions.refer(id.ring, id.key, cx).ok();
             self.lookups.start(id, referral, cx);
-        } else if let Some((job, holders)) = cx.owners.next_answer(&cx.config.network, own, listed)
-        {
+        } else if let Some((job, holders)) = cx.owners.next_answer(own, listing) {
             self.on_progress(job, Progress::Found(holders), cx);
         } else {
             for repair in &mut self.repairs {

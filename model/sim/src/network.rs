@@ -29,8 +29,8 @@ const NOBODY: usize = usize::MAX;
 /// The caller of an injected request.
 const INJECTOR: Caller = Caller(u64::MAX);
 
-/// What a lying host answers an honest one.
-pub type Lie = Box<dyn Fn(&Config, &Request) -> Reply>;
+/// What the first host, a liar, answers the second. `None` is a refusal.
+pub type Lie = Box<dyn Fn(&Config, &Config, &Request) -> Option<Reply>>;
 
 pub struct Network {
     pub hosts: Vec<Host>,
@@ -81,7 +81,7 @@ pub struct Host {
     pub slow: Option<(Operation, Millis)>,
     /// Hosts reach only those on the same side.
     pub side: u8,
-    /// A liar keeps its place in the rings by its machine, and answers by [`Network::lie`].
+    /// A liar answers by [`Network::lie`], with or without a machine.
     pub lies: bool,
     /// Counts its starts, so that nothing meant for an earlier life reaches it.
     life: u32,
@@ -420,7 +420,8 @@ impl Network {
                     && !self.hosts[from].lies
                     && self.lies_about.is_none_or(|operation| operation == request.operation());
                 if let Some(lie) = self.lie.as_ref().filter(|_| is_lied_to) {
-                    self.reply(to, caller, Some(lie(&self.hosts[to].config, &request)));
+                    let reply = lie(&self.hosts[to].config, &self.hosts[from].config, &request);
+                    self.reply(to, caller, reply);
                     return Some(to);
                 }
                 let checked = self.documents.request(from, to, caller, request, self.known(to));
@@ -447,7 +448,8 @@ impl Network {
                 }
                 let kind = Kind::of(ticket.purpose(), &request);
                 // A host that is not there costs a few packets.
-                let is_there = self.hosts.get(asked).is_some_and(|asked| asked.machine.is_some());
+                let is_there =
+                    self.hosts.get(asked).is_some_and(|it| it.machine.is_some() || it.lies);
                 if let Some(meter) = self.meter.as_mut().filter(|_| asked != host && is_there) {
                     let (hosts, times, sender) =
                         ((host, asked), (sent, self.now), &self.hosts[host].config);
@@ -553,7 +555,7 @@ impl Network {
         self.agenda.insert(key, event.into());
     }
 
-    fn number(&mut self) -> u64 {
+    pub(crate) fn number(&mut self) -> u64 {
         self.numbers += 1;
         self.numbers
     }

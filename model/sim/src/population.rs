@@ -69,10 +69,10 @@ impl Population {
     }
 }
 
-/// Gives all hosts one roster, with a true entry of each.
-pub fn share_roster(network: &mut Network) {
+/// Gives all hosts one roster, with a true entry of each of the first `members`.
+pub fn share_roster(network: &mut Network, members: usize) {
     let mut roster = Roster::default();
-    for (number, Host { config, .. }) in network.hosts.iter().enumerate() {
+    for (number, Host { config, .. }) in network.hosts.iter().enumerate().take(members) {
         roster.set(
             &config.node.domain,
             Some(listed(config, network.now() - 2 * DAY + number as u64)),

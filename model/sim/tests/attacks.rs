@@ -1,42 +1,91 @@
-use tagring_sim::attacks::{capture, liars};
+use tagring_sim::attacks::liars::{self, Outcome, Setting};
+use tagring_sim::attacks::{Gang, Strategy, Variant, capture};
+
+const SMALL: Setting = Setting {
+    hosts: 80,
+    gang: Gang::Scattered { share: 0.15, ids: 16 },
+    strategy: Strategy::Swallow,
+    variant: None,
+    roster: true,
+    routes: 3,
+    rounds: 4,
+    tags: 200,
+};
+
+fn with_and_without(setting: Setting, variant: Variant) -> [Outcome; 2] {
+    [None, Some(variant)].map(|variant| liars::run(Setting { variant, ..setting }, 1))
+}
 
 #[test]
 fn further_routes_find_posts_that_liars_hide_from_one() {
-    let setting = liars::Setting {
-        hosts: 120,
-        liars: 0.15,
-        ids: 1,
-        roster: false,
-        routes: 3,
-        rounds: 10,
-        tags: 150,
-    };
-    let [one, three] = [1, 3].map(|routes| liars::run(liars::Setting { routes, ..setting }, 1));
+    let gang = Gang::Scattered { share: 0.15, ids: 1 };
+    let setting = Setting { hosts: 120, gang, roster: false, rounds: 5, tags: 150, ..SMALL };
+    let [one, three] = [1, 3].map(|routes| liars::run(Setting { routes, ..setting }, 1).found);
     assert!(three >= 148 && one < three, "{one} on one route, {three} on three");
 }
 
 #[test]
 fn a_roster_finds_posts_that_liars_on_all_their_ids_hide_from_routes() {
-    let setting = liars::Setting {
-        hosts: 60,
-        liars: 0.1,
-        ids: 16,
-        roster: true,
-        routes: 3,
-        rounds: 4,
-        tags: 100,
-    };
-    let [with, without] =
-        [true, false].map(|roster| liars::run(liars::Setting { roster, ..setting }, 1));
-    assert!(with >= 90 && without < with, "{with} with a roster, {without} without");
+    let [with, without] = [true, false].map(|roster| liars::run(Setting { roster, ..SMALL }, 1));
+    assert!(
+        with.found >= with.with_honest_holder && with.found_by_joiner == with.found,
+        "{with:?}"
+    );
+    assert!(without.found < without.with_honest_holder, "{without:?}");
 }
 
 #[test]
-fn a_48_takes_all_holders_only_if_its_64s_count_as_hosts() {
-    let captures = capture::run(10_000, 500, 1);
-    let all = |block, bits| {
-        captures.iter().find(|c| (c.block, c.prefix_bits) == (block, bits)).unwrap().all_holders
-    };
-    assert_eq!([all(64, 48), all(64, 64), all(48, 48)], [0.0; 3]);
-    assert!([all(48, 64), all(32, 48), all(32, 64)].iter().all(|&share| share > 0.9));
+fn a_false_level_hides_no_post() {
+    let outcome = liars::run(Setting { strategy: Strategy::Refuse, ..SMALL }, 1);
+    assert!(outcome.found + 2 >= outcome.with_honest_holder, "{outcome:?}");
+}
+
+#[test]
+fn a_listed_owner_needs_no_predecessor() {
+    let setting = Setting { strategy: Strategy::Mute, ..SMALL };
+    let [with, without] = with_and_without(setting, Variant::NeedsPredecessor);
+    assert!(
+        with.found >= with.with_honest_holder && without.found < with.found,
+        "{with:?} {without:?}"
+    );
+}
+
+#[test]
+fn a_block_takes_one_holder_of_a_chosen_tag_and_hides_nothing() {
+    let block = Setting { gang: Gang::Blocks { zones: 1 }, tags: 10, ..SMALL };
+    for (strategy, variant) in [
+        (Strategy::Swallow, Variant::NoZones),
+        (Strategy::Invent, Variant::TrustsLists),
+        (Strategy::TwoFaced, Variant::TrustsLists),
+    ] {
+        let [with, without] = with_and_without(Setting { strategy, ..block }, variant);
+        assert!((with.found, with.most_lying_holders) == (10, 1), "{strategy:?} {with:?}");
+        assert!(without.found < 10, "{strategy:?} {without:?}");
+    }
+}
+
+#[test]
+fn a_flood_is_passed_over() {
+    let setting = Setting { gang: Gang::Flood { nets: 1000, zones: 1 }, rounds: 8, ..SMALL };
+    let [with, without] = with_and_without(setting, Variant::ForgetsCrowds);
+    assert!(with.found == 200 && without.delivered < with.delivered, "{with:?} {without:?}");
+}
+
+#[test]
+fn false_loads_do_not_make_a_host_hand_its_records_to_liars() {
+    let setting = Setting { hosts: 40, strategy: Strategy::Lure, rounds: 24, ..SMALL };
+    let [with, without] = with_and_without(setting, Variant::TrustsReports);
+    assert!(
+        with.found >= with.with_honest_holder && without.found < with.found,
+        "{with:?} {without:?}"
+    );
+}
+
+#[test]
+fn it_takes_four_zones_to_have_all_holders() {
+    let found = capture::run(10_000, 500, 1);
+    assert!(found.captures.iter().all(|alone| alone.most_holders <= 1));
+    let large = found.coalitions.iter().filter(|coalition| coalition.block == 32);
+    let taken: Vec<_> = large.map(|it| (it.zones, it.most_holders, it.all_holders > 0.9)).collect();
+    assert_eq!(taken, [(2, 2, false), (4, 4, true), (8, 4, true)]);
 }

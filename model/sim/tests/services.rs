@@ -54,7 +54,7 @@ fn one_slow_holder_does_not_hold_up_catching_up() {
 
     network.hosts[1].slow = Some((Operation::Changes, 4_000));
     network.start(subscriber, 0);
-    network.input(subscriber, Input::Timer(Timer::CatchUp));
+    network.input(subscriber, Input::Timer(Timer::CatchUp { turn: 1 }));
     network.run_for(MOMENT);
     assert_eq!(network.hosts[subscriber].disk.events.len(), 128);
 
@@ -63,7 +63,8 @@ fn one_slow_holder_does_not_hold_up_catching_up() {
     publish(&mut network, 0, "2", &tags[127..]);
     network.run_for(1_000);
     network.hosts[subscriber].side = 0;
-    network.input(subscriber, Input::Timer(Timer::CatchUp));
+    network.hosts[subscriber].machine.as_mut().unwrap().forget_agenda();
+    network.input(subscriber, Input::Timer(Timer::CatchUp { turn: 2 }));
     network.run_for(2 * MOMENT);
     assert_eq!(network.hosts[subscriber].disk.events.len(), 129);
 }

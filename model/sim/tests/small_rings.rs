@@ -238,10 +238,10 @@ fn a_host_comes_to_rest_on_false_reports() {
         let mut network = network(&[own, 1 << 30, 1 << 30, 1 << 30, 1 << 30], &[1; 60], 2);
         network.hosts[1..].iter_mut().for_each(|host| host.lies = true);
         network.lies_about = Some(Operation::Load);
-        network.lie = Some(Box::new(move |_, request| {
+        network.lie = Some(Box::new(move |_, _, request| {
             let Request::Load(request) = request else { unreachable!() };
             let arcs = vec![arc; request.ids.len()];
-            Reply::Load(Load { capacity, load: 1_000_000, arcs, settled: true })
+            Some(Reply::Load(Load { capacity, load: 1_000_000, arcs, settled: true }))
         }));
         let last = rest(&mut network, 256).unwrap();
         println!("on false reports, at rest from round {last}");

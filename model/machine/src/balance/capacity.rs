@@ -13,7 +13,7 @@ pub(super) const LEAST_DISK_LIMIT: u64 = 4 * LEAST_STORAGE;
 /// For a day: 50 kB a second.
 const LEAST_RELAY: u64 = 4 << 30;
 /// A liar uses all of its IDs, so honest hosts need several on the storage ring to outweigh it.
-pub const USUAL_POSITIONS: usize = 4;
+pub const USUAL_POSITIONS: u8 = 4;
 /// Over how many days the node's own traffic is averaged.
 const DAYS: u64 = 30;
 
@@ -43,10 +43,11 @@ impl Capacity {
         }
     }
 
-    /// How many positions a host with this capacity aims for.
-    pub(super) fn positions(self, ring: Ring) -> usize {
-        let affordable = self.storage / (LEAST_STORAGE / USUAL_POSITIONS as u64);
-        if ring == Ring::Storage { affordable.clamp(1, USUAL_POSITIONS as u64) as usize } else { 1 }
+    /// A host that can afford only one position has to choose it with care, and so has none fixed.
+    pub(super) fn fixed_positions(self, ring: Ring) -> u8 {
+        let usual = u64::from(USUAL_POSITIONS);
+        let affordable = (self.storage / (LEAST_STORAGE / usual)).min(usual);
+        if ring == Ring::Storage && affordable > 1 { affordable as u8 } else { 0 }
     }
 
     pub(super) fn on(self, ring: Ring) -> u64 {

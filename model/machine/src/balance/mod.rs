@@ -35,6 +35,8 @@ use crate::ring::Positions;
 /// then at one turn in `RARELY`. Looking costs a request to each of some 16 hosts.
 const STIRRED: u8 = 32;
 const RARELY: u64 = 7;
+/// The most hosts on a ring for which BAL-7 counts loads by the walk.
+const SMALL_RING: usize = 16;
 
 /// All that a node remembers for balancing. It stays empty on a node that does not balance.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -146,19 +148,19 @@ impl Balancer {
             return false;
         }
         if cx.disk.indices(ring).is_empty() {
-            let placed = positions.indices(ring);
+            let (placed, fixed) = (positions.indices(ring), self.fixed(ring, cx));
             // A founder has nobody to ask (BAL-6), and a former member must be able to stand alone.
             if placed.is_empty()
+                && fixed == 0
                 && cx.disk.contacts(ring).is_empty()
                 && !cx.contacts(ring).is_empty()
             {
                 self.rings[ring as usize].turn = Some(Turn::start(ring, cx));
                 return false;
             }
-            let wanted = self.wanted(ring, cx);
             cx.disk.set_indices(
                 ring,
-                if placed.is_empty() { configured(ring, wanted, cx) } else { placed },
+                if placed.is_empty() { configured(ring, fixed, cx) } else { placed },
             );
         }
         follow_indices(ring, positions, cx);
@@ -274,10 +276,10 @@ impl Balancer {
         })
     }
 
-    /// How many positions the node aims for.
-    fn wanted(&mut self, ring: Ring, cx: &Context) -> usize {
-        let wanted = self.capacity(cx).map_or(1, |capacity| capacity.positions(ring));
-        wanted.min(cx.config.network.kappa.into())
+    /// How many of its first IDs the node takes without asking anyone.
+    fn fixed(&mut self, ring: Ring, cx: &Context) -> u8 {
+        let fixed = self.capacity(cx).map_or(0, |capacity| capacity.fixed_positions(ring));
+        fixed.min(cx.config.network.kappa)
     }
 
     fn capacity(&mut self, cx: &Context) -> Option<Capacity> {
@@ -289,7 +291,7 @@ impl Balancer {
         if cx.awaits(&Job::Turn(ring)) {
             return;
         }
-        let (own, wanted) = (self.standing(ring, cx).unwrap_or_default(), self.wanted(ring, cx));
+        let (own, fixed) = (self.standing(ring, cx).unwrap_or_default(), self.fixed(ring, cx));
         let on_ring = &mut self.rings[ring as usize];
         let Some(mut turn) = on_ring.turn.take() else { return };
         let mut indices = cx.disk.indices(ring);
@@ -297,9 +299,16 @@ impl Balancer {
             let is_settled = on_ring.is_settled(ring, positions, cx);
             turn.loads.retain(|_, load| load.settled && is_settled);
         }
-        let (count, others) = (indices.len(), turn.others());
-        let mut situation =
-            Situation { own, positions: count, wanted, others, ..Situation::default() };
+        // On a small ring, giving up one of them may be the only relief for another host (BAL-7).
+        let kept = if cx.config.roster && cx.disk.roster().len() > SMALL_RING { fixed } else { 0 };
+        let mut situation = Situation {
+            own,
+            indices: indices.clone(),
+            fixed,
+            kept,
+            others: turn.others(),
+            ..Situation::default()
+        };
         if let (Some(map), Some(balance)) = (&turn.map, cx.config.balance) {
             let ids = map.peers().iter().map(|peer| peer.id).collect();
             on_ring.planner.on_layout(map.hosts().len(), ids, balance.pace);
@@ -310,16 +319,13 @@ impl Balancer {
             situation.gives = turn.gives(ring, &on_ring.loads, positions);
         }
         match on_ring.planner.choose(&situation, CONVEX) {
-            Some(Move { take: Some(first), .. }) if indices.is_empty() => {
-                indices = situation.first_positions(first, CONVEX);
-            }
             Some(Move { take, give }) => {
                 indices.retain(|&index| Some(index) != give);
                 indices.extend(take);
             }
             // The ring is there, but none of its hosts tells its load.
             None if indices.is_empty() && turn.found_owners() => {
-                indices = configured(ring, wanted, cx)
+                indices = configured(ring, fixed, cx)
             }
             None => return on_ring.wish_instead(&turn, &situation, cx),
         }
@@ -399,14 +405,8 @@ fn follow_indices(ring: Ring, positions: &mut Positions, cx: &mut Context) {
     }
 }
 
-/// The indices that the node was given, and the lowest others up to the number wanted.
-fn configured(ring: Ring, wanted: usize, cx: &Context) -> Vec<u8> {
+/// The indices that the node was given, and the fixed ones.
+fn configured(ring: Ring, fixed: u8, cx: &Context) -> Vec<u8> {
     let on_ring = cx.config.positions.iter().filter(|(on, _)| *on == ring);
-    let mut indices: BTreeSet<u8> = on_ring.map(|(_, own)| own.index).collect();
-    for index in 0..wanted as u8 {
-        if indices.len() < wanted {
-            indices.insert(index);
-        }
-    }
-    indices.into_iter().collect()
+    BTreeSet::from_iter(on_ring.map(|(_, own)| own.index).chain(0..fixed)).into_iter().collect()
 }

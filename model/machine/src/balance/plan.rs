@@ -12,8 +12,6 @@ use crate::config::Pace;
 
 /// What a move has to gain, as a share of the mover's capacity.
 const BAR: f64 = 0.01;
-/// What each position is worth to a host that has fewer than it wants, likewise.
-const WORTH: f64 = 0.05;
 /// How often the bars may come down again, in rounds: about weekly.
 const FORGIVENESS: u64 = 2048;
 /// Relief has no bar, so a count ends it on false figures: this many turns fit into BAL-5's rounds.
@@ -32,9 +30,12 @@ pub struct Standing {
 #[derive(Clone, Debug, Default)]
 pub struct Situation {
     pub own: Standing,
-    /// How many positions it has, and how many it aims for.
-    pub positions: usize,
-    pub wanted: usize,
+    /// The indices of its positions.
+    pub indices: Vec<u8>,
+    /// It takes the indices below `fixed`, and keeps those below `kept`, by its own load alone. Liars
+    /// could otherwise keep it out of their arcs, or have it hand its records to them (BAL-14).
+    pub fixed: u8,
+    pub kept: u8,
     /// The settled hosts that a move could concern.
     pub others: Vec<Standing>,
     pub takes: Vec<Take>,
@@ -178,31 +179,42 @@ impl Planner {
             self.steady_load = Some(load);
             self.start_afresh();
         }
-        let mut best: Option<(f64, Move)> = None;
-        for (candidate, shares) in situation.moves() {
-            let mover = situation.own.capacity as f64;
-            let gain = situation.saved(&shares, |load, capacity| cost(load, capacity, mover))
-                + situation.worth(candidate);
-            let flips = candidate.indices().map(|index| self.flips[index]).max().unwrap_or(0);
-            // A move that added to the load above capacity could be undone as relief, and so on.
-            let clears = self.steps.max(self.unrest) < FREE_STEPS
-                && gain > BAR * 2f64.powi(flips.into())
-                && situation.saved(&shares, |load, capacity| (load - capacity).max(0.0)) >= 0.0;
-            let relieves = self.steps < MAX_STEPS && situation.relieves(&shares);
-            let is_open = situation.positions == 0 || clears || relieves;
-            if is_open && best.is_none_or(|(most, _)| gain > most) {
-                best = Some((gain, candidate));
-            }
-        }
-        let (_, chosen) = best?;
+        let chosen = self.take_fixed(situation).or_else(|| self.best(situation, cost))?;
         self.steady_load = None;
-        if situation.positions > 0 {
+        if !situation.indices.is_empty() {
             self.steps += 1;
             for index in chosen.indices() {
                 self.flips[index] = self.flips[index].saturating_add(1);
             }
         }
         Some(chosen)
+    }
+
+    /// Only while the host has ample room, and only once for each index.
+    fn take_fixed(&self, Situation { own, indices, fixed, .. }: &Situation) -> Option<Move> {
+        let has_room = own.load <= own.capacity / 4 && self.steps < FREE_STEPS;
+        let is_open = |index: &u8| !indices.contains(index) && self.flips[usize::from(*index)] == 0;
+        let index = (0..*fixed).find(is_open).filter(|_| has_room)?;
+        Some(Move { take: Some(index), give: None })
+    }
+
+    fn best(&self, situation: &Situation, cost: Cost) -> Option<Move> {
+        let mut best: Option<(f64, Move)> = None;
+        for (candidate, shares) in situation.moves() {
+            let mover = situation.own.capacity as f64;
+            let gain = situation.saved(&shares, |load, capacity| cost(load, capacity, mover));
+            let flips = candidate.indices().map(|index| self.flips[index]).max().unwrap_or(0);
+            // A move that added to the load above capacity could be undone as relief, and so on.
+            let clears = self.steps.max(self.unrest) < FREE_STEPS
+                && gain > BAR * 2f64.powi(flips.into())
+                && situation.saved(&shares, |load, capacity| (load - capacity).max(0.0)) >= 0.0;
+            let relieves = self.steps < MAX_STEPS && situation.relieves(&shares);
+            let is_open = situation.indices.is_empty() || clears || relieves;
+            if is_open && best.is_none_or(|(most, _)| gain > most) {
+                best = Some((gain, candidate));
+            }
+        }
+        best.map(|(_, chosen)| chosen)
     }
 
     fn start_afresh(&mut self) {
@@ -231,29 +243,6 @@ impl Move {
 }
 
 impl Situation {
-    /// The indices with which a host joins: `first`, and the best others that it has room for.
-    pub(super) fn first_positions(mut self, first: u8, cost: Cost) -> Vec<u8> {
-        let (mut indices, mut next) = (Vec::new(), Some(first));
-        while let Some(taken) = self.takes.iter().find(|take| Some(take.index) == next).copied() {
-            indices.push(taken.index);
-            self.own.load += taken.load;
-            if let Some(from) = taken.from.map(|from| &mut self.others[from]) {
-                from.load = from.load.saturating_sub(taken.load);
-            }
-            let room = (self.own.capacity / 10 * 9).saturating_sub(self.own.load);
-            let is_short = indices.len() < self.wanted;
-            self.takes.retain(|take| is_short && take.index != taken.index && take.load <= room);
-            next = Planner::default().choose(&self, cost).and_then(|chosen| chosen.take);
-        }
-        indices
-    }
-
-    /// What a move gains by bringing the host's positions nearer to the number that it aims for.
-    fn worth(&self, Move { take, give }: Move) -> f64 {
-        let after = self.positions + usize::from(take.is_some()) - usize::from(give.is_some());
-        WORTH * (after.min(self.wanted) as f64 - self.positions.min(self.wanted) as f64)
-    }
-
     fn moves(&self) -> Vec<(Move, Shares)> {
         let mut moves = self.walked.clone();
         for give in self.gives.iter().map(Some).chain([None]) {
@@ -261,6 +250,9 @@ impl Situation {
                 let candidate = Move { take: take.map(|t| t.index), give: give.map(|g| g.index) };
                 moves.extend(self.shares(take, give).map(|shares| (candidate, shares)));
             }
+        }
+        if self.own.load <= self.own.capacity / 10 * 9 {
+            moves.retain(|(candidate, _)| candidate.give.is_none_or(|index| index >= self.kept));
         }
         moves
     }
@@ -270,7 +262,7 @@ impl Situation {
     fn shares(&self, take: Option<&Take>, give: Option<&Give>) -> Option<Shares> {
         Some(match (take, give) {
             (None, None) => return None,
-            (None, Some(_)) if self.positions < 2 => return None,
+            (None, Some(_)) if self.indices.len() < 2 => return None,
             (None, Some(give)) => vec![(give.to, give.load as f64)],
             (Some(take), None) => vec![(take.from?, -(take.load as f64))],
             // The new position would inherit the old one's arc.

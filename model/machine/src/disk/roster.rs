@@ -60,6 +60,14 @@ impl Roster {
         [self.members.len(), in_zone.copied().unwrap_or(0), under.copied().unwrap_or(0)]
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.members.len()
+    }
+
+    pub(crate) fn zones(&self) -> usize {
+        self.in_zones.len()
+    }
+
     /// In order of arrival.
     pub fn since(&self, arrival: Millis) -> impl DoubleEndedIterator<Item = &Listed> {
         self.arrivals.range(arrival..).map(|(_, listed)| &**listed)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use tagring_spec::confirm::Trust;
-use tagring_spec::limits::MAX_BATCH;
+use tagring_spec::limits::{MAX_BATCH, MAX_WITHOUT};
 use tagring_spec::local::{Answer, Deferred, HistoryPage, Post};
 use tagring_spec::message::{Fetch, History, Mark, Reply, Request, Selection};
 use tagring_spec::{BaseUrl, Code, Domain, Id, Peer, Problem, Record, Statement};
@@ -82,7 +82,9 @@ impl Reader {
 
     /// Asks the holders not yet asked: all at first, later those that stand in for one that failed.
     fn ask_holders(&mut self, job: &Job, cx: &mut Context) {
-        let (holders, mut selection) = (self.reach.holders(&self.failed), self.selection.clone());
+        // No sender passes over more, and a liar could list invented hosts for one timeout after another.
+        let without = &self.failed[..self.failed.len().min(MAX_WITHOUT)];
+        let (holders, mut selection) = (self.reach.holders(without), self.selection.clone());
         // Shards are alike, so four times a holder's even share nearly always fills the page.
         let limit = &mut selection.limit;
         *limit = (4 * *limit * cx.copies() / holders.len().max(1)).max(LEAST_SHARE).min(*limit);

@@ -77,7 +77,7 @@ impl Lookups {
             self.silent.retain(|_, time| time.abs_diff(cx.now) < SILENCE);
             self.silent.insert(from.clone(), cx.now);
         }
-        lookup.on_reply(reply);
+        lookup.on_reply(id.ring, reply, cx);
         self.advance(id, lookup, cx);
     }
 

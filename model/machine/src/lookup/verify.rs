@@ -7,6 +7,7 @@ use tagring_spec::{BaseUrl, Endpoint, Id, Peer, Ring};
 use super::candidates::Candidates;
 use super::route::{MAX_HOPS, Route};
 use super::shortcut::Shortcut;
+use crate::context::Context;
 use crate::owners::Walk;
 
 const MAX_CHECKS: usize = MAX_LOOKUP_REQUESTS - MAX_HOPS;
@@ -116,10 +117,10 @@ impl Lookup {
         self.shortcut.next().is_some()
     }
 
-    pub(super) fn on_reply(&mut self, reply: Option<Reply>) {
+    pub(super) fn on_reply(&mut self, ring: Ring, reply: Option<Reply>, cx: &mut Context) {
         let key = self.key;
         if self.is_on_shortcut() {
-            if let answered @ Some(_) = self.shortcut.on_reply(key, reply) {
+            if let answered @ Some(_) = self.shortcut.on_reply((ring, key), reply, cx) {
                 self.before = self.shortcut.before;
                 self.stage =
                     Stage::Verifying { candidates: Vec::new(), asked: Vec::new(), answered };
@@ -152,7 +153,8 @@ impl Lookup {
     /// liar could claim the whole ring, so it ends where the routes did. A joiner has no predecessor
     /// yet and needs no word of its own, or it would look up each tag that it is sent.
     fn bounded(&self, mut walk: Walk, own: &BaseUrl) -> Walk {
-        let is_joiner = walk.owner().url == *own && walk.from == self.key - Id::ONE;
+        let is_joiner =
+            walk.owner().url == *own && walk.from == self.key - Id::ONE && walk.silent.is_none();
         let back = if is_joiner { walk.owner().id } else { walk.from };
         walk.from =
             self.before.filter(|before| before.between(back, self.key)).unwrap_or(walk.from);

@@ -4,14 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use tagring_spec::placement::{choose_holders, replica_keys};
-use tagring_spec::{Grain, Id, Network, Peer, Shard};
+use tagring_spec::{BaseUrl, Grain, Id, Network, Peer, Shard};
 
+use super::listed::ListedHolders;
 use super::walk::Walk;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Holders {
     /// For each key whose lookup succeeded: the positions clockwise from it.
     walks: BTreeMap<Id, Vec<Peer>>,
+    /// By `key(0)`, if the roster is broad.
+    pub(super) listed: BTreeMap<Id, ListedHolders>,
     copies: u8,
     grain: Grain,
     /// Whether a walk has made a whole turn, so that two holders may share a zone (PLACE-3).
@@ -42,17 +45,12 @@ impl Holders {
             peers.sort_by_key(|peer| key.distance_to(peer.id));
             peers.dedup_by_key(|peer| peer.id);
         }
-        Self { walks, copies: network.copies, grain: network.grain(), is_whole, is_guess: false }
+        Self { walks, copies: network.copies, grain: network.grain(), is_whole, ..Self::default() }
     }
 
     pub(crate) fn guessed(walks: BTreeMap<Id, Vec<Peer>>, network: &Network) -> Self {
-        Self {
-            walks,
-            copies: network.copies,
-            grain: network.grain(),
-            is_whole: true,
-            is_guess: true,
-        }
+        let (copies, grain) = (network.copies, network.grain());
+        Self { walks, copies, grain, is_whole: true, is_guess: true, ..Self::default() }
     }
 
     /// Only the owners, exactly as their lookups verified them.
@@ -80,10 +78,30 @@ impl Holders {
         holders
     }
 
+    /// The holders and then the listed holders, each with its `q`.
+    pub(crate) fn with_listed(&self, key: Id, without: &[IpAddr]) -> Vec<(usize, Peer)> {
+        let net = |address| self.grain.net(address);
+        let listed = self.listed.get(&key).into_iter().flat_map(|listed| &listed.holders);
+        let mut all: Vec<_> = self.of(key, without).into_iter().enumerate().collect();
+        for (q, peer) in listed {
+            let is_new = all.iter().all(|(_, holder)| holder.url != peer.url);
+            if is_new && without.iter().all(|&other| net(other) != net(peer.address)) {
+                all.push((*q, peer.clone()));
+            }
+        }
+        all
+    }
+
+    /// Whether other nodes may take this one for a holder, because a position answers only them.
+    pub(crate) fn may_count_on(&self, key: Id, node: &BaseUrl) -> bool {
+        let listed = self.listed.get(&key).filter(|listed| listed.has_silent);
+        listed.is_some_and(|listed| listed.holders.iter().any(|(_, peer)| peer.url == *node))
+    }
+
     /// The holders of all of a tag's shards at one level, each node once.
-    pub(crate) fn of_shards(&self, tag: Id, level: u8, without: &[IpAddr]) -> Vec<Peer> {
+    pub(crate) fn of_shards(&self, tag: Id, level: u8) -> Vec<Peer> {
         let mut seen = BTreeSet::new();
-        let all = Shard::all(tag, level).flat_map(|shard| self.of(shard.key(), without));
+        let all = Shard::all(tag, level).flat_map(|shard| self.of(shard.key(), &[]));
         all.filter(|peer| seen.insert(peer.url.clone())).collect()
     }
 

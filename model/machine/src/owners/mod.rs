@@ -4,17 +4,20 @@
 //! a lookup that all who need it share. Owners only says which lookups it wants. It makes none.
 
 mod holders;
+mod listed;
 mod walk;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 pub(crate) use holders::Holders;
+use listed::ListedHolders;
 use tagring_spec::placement::replica_keys;
-use tagring_spec::{BaseUrl, Id, Network, Peer, Ring, Shard};
+use tagring_spec::{BaseUrl, Id, Peer, Ring, Shard};
 use walk::End;
 pub(crate) use walk::Walk;
 
 use crate::job::{Job, LookupId, Purpose, Queue};
+use crate::roster::Listing;
 
 /// How many walks are kept in one round.
 const MAX_WALKS: usize = 4096;
@@ -46,6 +49,8 @@ pub(crate) struct Owners {
 struct Question {
     queue: Queue,
     ring: Ring,
+    /// The `key(0)`s that were asked about.
+    firsts: BTreeSet<Id>,
     /// The keys at which walks start, once they are known, and those that walks needed to go on.
     starts: BTreeSet<Id>,
     further: BTreeSet<Id>,
@@ -93,7 +98,7 @@ impl Owners {
         self.walks.retain(|_, walk| walk.owner().url != *url);
     }
 
-    /// The next lookup to start. `own` gives the walk from a key that the node knows itself to own.
+    /// The next lookup to start. `own` gives the walk from a key for which the node needs none.
     pub(crate) fn next_lookup(
         &mut self,
         copies: u8,
@@ -154,20 +159,19 @@ impl Owners {
         self.walks.insert((id.ring, walk.owner().id), walk);
     }
 
-    /// The next job whose question has its answer. `own` gives the node's joined positions, and
-    /// `listed` all that its roster has.
+    /// The next job whose question has its answer. `own` gives the node's joined positions.
     pub(crate) fn next_answer(
         &mut self,
-        network: &Network,
         own: impl Fn(Ring) -> Vec<Peer>,
-        listed: impl Fn(Ring, Id) -> Vec<Peer>,
+        listing: Listing,
     ) -> Option<(Job, Holders)> {
         if let Some(guessed) = self.guessed.pop_first() {
             return Some(guessed);
         }
         let job = self.answered.pop_front()?;
         let mut question = self.questions.remove(&job)?;
-        let Question { queue, ring, starts, further, missing, found } = &mut question;
+        let Question { queue, ring, firsts, starts, further, missing, found } = &mut question;
+        let network = &listing.config.network;
         if let Queue::Own(_) = queue {
             return Some((job, Holders::owners(found)));
         }
@@ -179,15 +183,19 @@ impl Owners {
                 End::Whole => is_whole = true,
                 End::Before(next) => missing.extend(further.insert(next).then_some(next)),
                 End::TooLong => {
-                    let rest = listed(*ring, peers[peers.len() - 1].id + Id::ONE);
-                    is_whole |= !rest.is_empty();
-                    peers.extend(rest);
+                    let had = peers.len();
+                    peers.extend(listing.by_zone(listing.from(*ring, peers[had - 1].id + Id::ONE)));
+                    is_whole |= peers.len() > had;
                 }
             }
             walks.insert(key, peers);
         }
         if missing.is_empty() {
-            return Some((job, Holders::new(walks, is_whole, &own(*ring), network)));
+            let mut holders = Holders::new(walks, is_whole, &own(*ring), network);
+            for &key in firsts.iter().filter(|_| listing.is_broad()) {
+                holders.listed.insert(key, ListedHolders::of(*ring, key, found, listing));
+            }
+            return Some((job, holders));
         }
         self.questions.insert(job.clone(), question);
         self.asking.push(job);
@@ -196,15 +204,15 @@ impl Owners {
 
     /// A job has one question at a time.
     fn ask(&mut self, job: &Job, queue: Queue, ring: Ring, keys: impl Iterator<Item = Id>) {
-        let ((starts, further, found), missing) = (Default::default(), keys.collect());
-        self.questions
-            .insert(job.clone(), Question { queue, ring, starts, further, missing, found });
+        let ((firsts, starts, further, found), missing) = (Default::default(), keys.collect());
+        let question = Question { queue, ring, firsts, starts, further, missing, found };
+        self.questions.insert(job.clone(), question);
         self.asking.push(job.clone());
     }
 
     /// Answers what needs no lookup, and notes the rest as wanted.
     fn consider(&mut self, job: Job, copies: u8, own: impl Fn(Ring, Id) -> Option<Walk>) {
-        let Some(Question { queue, ring, starts, missing, found, .. }) =
+        let Some(Question { queue, ring, firsts, starts, missing, found, .. }) =
             self.questions.get_mut(&job)
         else {
             return;
@@ -212,8 +220,8 @@ impl Owners {
         let is_shared = !matches!(queue, Queue::Own(_));
         if is_shared && starts.is_empty() {
             let all = |&key: &Id| replica_keys(key).into_iter().take(copies.into());
-            *missing = missing.iter().flat_map(all).collect();
-            starts.clone_from(missing);
+            *starts = missing.iter().flat_map(all).collect();
+            *firsts = std::mem::replace(missing, starts.clone());
         }
         missing.retain(|&key| {
             let from = |first: Id| self.walks.range((*ring, first)..=(*ring, Id::MAX)).next();

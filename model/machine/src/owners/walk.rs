@@ -1,6 +1,7 @@
 //! What one lookup finds, and how several make a longer walk.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use tagring_spec::message::Neighbourhood;
@@ -11,7 +12,9 @@ use tagring_spec::{Id, Network, Peer};
 pub(crate) struct Walk {
     pub(crate) from: Id,
     /// The owner, then its successors.
-    pub(super) positions: Arc<[Peer]>,
+    pub(crate) positions: Arc<[Peer]>,
+    /// The owner's predecessor, if that would own the key, but has not answered.
+    pub(crate) silent: Option<IpAddr>,
 }
 
 impl Walk {
@@ -21,7 +24,8 @@ impl Walk {
             Some(predecessor) if key.within(predecessor.id, owner.id) => predecessor.id,
             _ => key - Id::ONE,
         };
-        Self { from, positions: std::iter::once(owner).chain(view.successors).collect() }
+        let positions = std::iter::once(owner).chain(view.successors).collect();
+        Self { from, positions, silent: None }
     }
 
     pub(crate) fn owner(&self) -> &Peer {

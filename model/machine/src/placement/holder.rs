@@ -172,7 +172,7 @@ impl View<'_> {
         let net = |address| cx.config.network.net(address);
         let mut keys = replica_keys(shard.key()).into_iter().take(cx.copies()).enumerate();
         keys.find_map(|(q, key)| {
-            let own = self.positions.owner(self.ring, key)?.own();
+            let own = self.positions.owner(self.ring, key, cx.listing())?.own();
             let is_passed_over = self.without.iter().any(|&other| net(other) == net(own.address));
             if is_passed_over { None } else { Some((q, own.clone())) }
         })
@@ -192,7 +192,7 @@ impl View<'_> {
             return Err(Code::WrongLevel);
         }
         let is_own = |(_, holder): &(usize, Peer)| cx.is_own(holder);
-        let found = || holders.of(key, self.without).into_iter().enumerate().find(is_own);
+        let found = || holders.with_listed(key, self.without).into_iter().find(is_own);
         let refusal = || if holders.are_known(key) { Code::NotHolder } else { Code::Unavailable };
         self.owned(shard, cx).or_else(found).ok_or_else(refusal)
     }

@@ -72,7 +72,9 @@ impl Storing {
 
     /// If a guessed host has failed or refused, guesses once more or makes lookups (ROSTER-9).
     pub(super) fn correct_guess(&mut self, job: &Job, cx: &mut Context) {
-        if !self.holders.is_guess || self.failed_holders().is_empty() && self.unwilling_hosts().is_empty() {
+        if !self.holders.is_guess
+            || self.failed_holders().is_empty() && self.unwilling_hosts().is_empty()
+        {
             return;
         }
         let ring = self.records[0].record.ring();
@@ -230,7 +232,7 @@ impl Storing {
             if misplaced.contains_key(&shard.tag) || self.waits.contains_key(&record.id()) {
                 continue;
             }
-            for holder in self.holders.of(shard.key(), &self.without) {
+            for (_, holder) in self.holders.with_listed(shard.key(), &self.without) {
                 if !self.has(&holder, record, cx) && !self.failed.contains(&holder.address) {
                     let request = requests.entry((holder.endpoint(), shard.level));
                     request.or_default().push(record.clone());

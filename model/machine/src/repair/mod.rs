@@ -120,8 +120,7 @@ impl Repair {
                 if Shard::all(part.shard.tag, level).any(|shard| !relays.are_known(shard.key())) {
                     self.try_again(&part, cx);
                 }
-                part.work =
-                    self.compare(&part, relays.of_shards(part.shard.tag, level, &[]), 0, cx);
+                part.work = self.compare(&part, relays.of_shards(part.shard.tag, level), 0, cx);
             }
             (Progress::Found(holders), _) => {
                 match self.choose_work(&mut part, &holders, positions, cx) {
@@ -174,6 +173,7 @@ impl Repair {
             loads.add_unheld(part.range);
         }
         let level = if ring == Ring::Relay { cx.disk.level(ring, tag) } else { 0 };
+        let is_unsure = !are_known || holders.may_count_on(part.shard.key(), &cx.config.node.url);
         Some(match found.iter().find(|holder| cx.is_own(holder)) {
             Some(_) if level > 0 => {
                 cx.owners.find_shards(&self.job(part.range.first), ring, tag, level);
@@ -190,9 +190,7 @@ impl Repair {
             }
             // The node keeps what it has if it leaves, is unsure of the holders, or holds the
             // subscriptions of a split tag.
-            None if without.is_some() || !are_known || level > 0 => {
-                self.compare(part, found, 0, cx)
-            }
+            None if without.is_some() || is_unsure || level > 0 => self.compare(part, found, 0, cx),
             None => {
                 let zone = |peer: &Peer| cx.config.network.grain().zone(peer.address);
                 let owner = View { ring, without: &[], positions }.owned(part.shard, cx);

@@ -12,7 +12,7 @@ use tagring_spec::{BaseUrl, Code, Id, Peer, Problem, Ring};
 use crate::config::Config;
 use crate::context::Context;
 use crate::lookup::shortfall;
-use crate::roster::listed_before;
+use crate::roster::Listing;
 
 /// Among listed positions, self-lookups come once in this many rounds, unless the ring has changed
 /// within `STIRRED` rounds. So 32 contacts have their turns within the 512 rounds of RING-16.
@@ -165,9 +165,12 @@ impl Positions {
     }
 
     /// The joined position that knows itself to own `key`.
-    pub(crate) fn owner(&self, ring: Ring, key: Id) -> Option<&Position> {
+    pub(crate) fn owner(&self, ring: Ring, key: Id, listing: Listing) -> Option<&Position> {
         self.joined(ring).find(|position| {
-            position.predecessor().is_some_and(|before| key.within(before.id, position.own().id))
+            let own = position.own().id;
+            let before =
+                position.predecessor().and_then(|peer| listing.predecessor(ring, own, peer));
+            before.is_some_and(|before| key.within(before.id, own))
         })
     }
 
@@ -183,7 +186,7 @@ impl Positions {
     /// The referral of the position that most closely precedes `key`.
     pub(crate) fn refer(&self, ring: Ring, key: Id, cx: &Context) -> Result<Referral, Problem> {
         let nearest = self.joined(ring).min_by_key(|position| shortfall(position.own(), key));
-        Ok(nearest.ok_or_else(|| not_member(ring))?.refer(key, &listed_before(ring, key, cx)))
+        Ok(nearest.ok_or_else(|| not_member(ring))?.refer(key, &cx.listing().before(ring, key)))
     }
 }
 

@@ -116,6 +116,7 @@ impl Position {
     /// Whether the roster can stand in for fingers and most self-lookups.
     pub(super) fn is_among_listed(&self, cx: &Context) -> bool {
         cx.config.roster && cx.disk.roster().lists_most(self.ring, &self.successors)
+            || cx.listing().has_crowd()
     }
 
     /// Refreshes the finger whose turn it is, unless the last is still under way.

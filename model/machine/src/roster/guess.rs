@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tagring_spec::placement::replica_keys;
-use tagring_spec::{BaseUrl, Id, Peer, Ring};
+use tagring_spec::{BaseUrl, Grain, Id, Millis, Peer, Ring};
 
+use super::crowd::{Crowd, Run};
 use crate::context::Context;
 use crate::job::Job;
 use crate::owners::Holders;
 
-/// How many members of each of the two kinds below are remembered.
+/// How many members of each kind below are remembered.
 const REMEMBERED: usize = 4096;
 
 /// Where a node knows better than its roster. Without a roster it stays empty.
@@ -17,13 +18,27 @@ const REMEMBERED: usize = 4096;
 pub(crate) struct Guesses {
     /// The nodes to which the last request failed.
     doubtful: BTreeSet<BaseUrl>,
+    /// Those of them that have failed in this round, at a request for which they wait for nobody.
+    silent: BTreeSet<BaseUrl>,
     /// The owners that lookups have found, and that no entry lists.
     unlisted: BTreeMap<(Ring, Id), Peer>,
+    pub(crate) crowd: Crowd,
 }
 
 impl Guesses {
     pub(crate) fn on_answer(&mut self, url: &BaseUrl) {
         self.doubtful.remove(url);
+        self.silent.remove(url);
+    }
+
+    pub(crate) fn begin_round(&mut self) {
+        self.silent.clear();
+    }
+
+    pub(crate) fn on_silence(&mut self, url: &BaseUrl) {
+        if self.silent.len() < REMEMBERED {
+            self.silent.insert(url.clone());
+        }
     }
 
     pub(crate) fn on_failure(&mut self, url: &BaseUrl) {
@@ -43,8 +58,28 @@ impl Guesses {
         }
     }
 
+    /// The predecessor of a listed position is a sample of the ring.
+    pub(crate) fn on_predecessor(
+        &mut self,
+        peer: &Peer,
+        is_listed: bool,
+        grain: Grain,
+        now: Millis,
+    ) {
+        if is_listed {
+            self.crowd.run = Run::default();
+        } else {
+            self.crowd.run.add(peer.address, grain);
+            self.crowd.found(self.crowd.run.crowded_zone(), now);
+        }
+    }
+
     pub(crate) fn is_doubtful(&self, url: &BaseUrl) -> bool {
         self.doubtful.contains(url)
+    }
+
+    pub(super) fn is_silent(&self, url: &BaseUrl) -> bool {
+        self.silent.contains(url)
     }
 
     /// The first unlisted position at or past a key.
@@ -52,22 +87,6 @@ impl Guesses {
         let from = |first: Id| self.unlisted.range((ring, first)..=(ring, Id::MAX)).next();
         from(key).or_else(|| from(Id::ZERO)).map(|(_, peer)| peer)
     }
-}
-
-/// The listed positions that are not doubtful, clockwise from a key.
-pub(crate) fn listed_from<'a>(
-    ring: Ring,
-    key: Id,
-    cx: &'a Context,
-) -> impl DoubleEndedIterator<Item = Peer> + 'a {
-    // The node may have had a roster before its last start.
-    let all = cx.config.roster.then(|| cx.disk.roster().clockwise(ring, key, cx.now));
-    all.into_iter().flatten().filter(|peer| !cx.guesses.is_doubtful(&peer.url))
-}
-
-/// A few of those that precede a key most closely, so that each route of a lookup can have its own.
-pub(crate) fn listed_before(ring: Ring, key: Id, cx: &Context) -> Vec<Peer> {
-    listed_from(ring, key, cx).rev().take(4).collect()
 }
 
 /// Asks for the holders of these `key(0)`s. The answer is a guess if the roster has enough hosts.
@@ -85,7 +104,7 @@ pub(crate) fn guess_holders(job: &Job, ring: Ring, keys: BTreeSet<Id>, cx: &mut 
 fn walk(ring: Ring, key: Id, cx: &Context) -> Option<Vec<Peer>> {
     let (grain, mut peers) = (cx.config.network.grain(), Vec::new());
     let (mut nets, mut zones) = (BTreeSet::new(), BTreeSet::new());
-    for peer in listed_from(ring, key, cx) {
+    for peer in cx.listing().from(ring, key) {
         let is_needed = zones.insert(grain.zone(peer.address)) || nets.len() < cx.copies();
         if is_needed && nets.insert(grain.net(peer.address)) {
             peers.push(peer);
@@ -97,7 +116,8 @@ fn walk(ring: Ring, key: Id, cx: &Context) -> Option<Vec<Peer>> {
     if peers.len() < cx.copies() {
         return None;
     }
-    peers.extend(cx.guesses.unlisted_from(ring, key).cloned());
+    let unlisted = cx.guesses.unlisted_from(ring, key);
+    peers.extend(unlisted.filter(|peer| !cx.listing().is_in_crowd(ring, peer)).cloned());
     peers.sort_by_key(|peer| key.distance_to(peer.id));
     Some(peers)
 }

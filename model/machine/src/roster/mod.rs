@@ -1,9 +1,13 @@
 //! The table of all members, which saves most lookups (chapter "Roster").
 
+mod crowd;
 mod entries;
 mod guess;
+mod listing;
 mod partners;
 
+pub(crate) use crowd::Run;
 pub(crate) use entries::{expire, on_roster};
-pub(crate) use guess::{Guesses, guess_holders, listed_before, listed_from};
+pub(crate) use guess::{Guesses, guess_holders};
+pub(crate) use listing::Listing;
 pub(crate) use partners::Partners;

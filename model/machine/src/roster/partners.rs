@@ -96,11 +96,14 @@ impl Partners {
                 self.start(seed.clone().into(), is_unread, cx);
             }
         }
-        let own = Ring::ALL.into_iter().flat_map(|ring| positions.joined(ring));
-        for neighbour in own.flat_map(|p| p.predecessor().into_iter().chain(p.successors().first()))
-        {
-            if cx.disk.roster().get(&neighbour.domain).is_none() {
-                self.start(neighbour.endpoint(), false, cx);
+        for ring in Ring::ALL {
+            let own = positions.joined(ring);
+            for peer in own.flat_map(|p| p.predecessor().into_iter().chain(p.successors().first()))
+            {
+                let is_listed = cx.disk.roster().get(&peer.domain).is_some();
+                if !is_listed && !cx.listing().is_in_crowd(ring, peer) {
+                    self.start(peer.endpoint(), false, cx);
+                }
             }
         }
     }

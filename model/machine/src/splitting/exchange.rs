@@ -140,8 +140,8 @@ impl Exchange {
     fn tell_holders(&mut self, holders: &Holders, cx: &mut Context) {
         let Split { level, reach, .. } = self.sent.unwrap_or_default();
         self.found_all = Shard::all(self.tag, reach).all(|shard| holders.are_known(shard.key()));
-        let staying = holders.of_shards(self.tag, level, &[]);
-        let mut others = holders.of_shards(self.tag, reach, &[]);
+        let staying = holders.of_shards(self.tag, level);
+        let mut others = holders.of_shards(self.tag, reach);
         others.retain(|peer| !cx.is_own(peer));
         let retired =
             others.iter().filter(|peer| staying.iter().all(|other| other.url != peer.url));

@@ -1,5 +1,6 @@
 //! Finding all the holders that may have some of a tag's posts (SPLIT-10).
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use tagring_spec::message::Reply;
@@ -46,8 +47,11 @@ impl Reach {
         }
     }
 
+    /// Those to ask, each once.
     pub(crate) fn holders(&self, without: &[IpAddr]) -> Vec<Peer> {
-        self.holders.of_shards(self.tag, self.level, without)
+        let (shards, mut seen) = (Shard::all(self.tag, self.level), BTreeSet::new());
+        let all = shards.flat_map(|shard| self.holders.with_listed(shard.key(), without));
+        all.map(|(_, peer)| peer).filter(|peer| seen.insert(peer.url.clone())).collect()
     }
 
     pub(crate) fn are_known(&self) -> bool {

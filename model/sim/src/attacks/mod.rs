@@ -1,4 +1,11 @@
-//! What hosts that do not keep the rules can do (chapter "Security").
+//! What hostile members achieve.
 
 pub mod capture;
+mod gang;
 pub mod liars;
+mod lies;
+mod variants;
+
+pub use gang::Gang;
+pub use lies::Strategy;
+pub use variants::Variant;

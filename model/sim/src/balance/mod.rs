@@ -193,8 +193,8 @@ impl Host {
         carried: &Carried,
         standings: &[(Standing, bool)],
     ) -> Situation {
-        let wanted = USUAL_POSITIONS;
-        let mut situation = Situation { own: standings[number].0, wanted, ..Situation::default() };
+        let (own, fixed) = (standings[number].0, USUAL_POSITIONS);
+        let mut situation = Situation { own, fixed, kept: fixed, ..Situation::default() };
         let mut asked = Vec::new();
         let mut ask = |host: usize| {
             (host != number && standings[host].1).then_some(())?;
@@ -208,7 +208,7 @@ impl Host {
             if owner.id == id {
                 let load = carried.by_index.get(&index).map_or(0, |posts| posts * UNIT);
                 let ids = [before.id, id, after.id];
-                situation.positions += 1;
+                situation.indices.push(index);
                 situation.gives.extend(ask(after.host).map(|to| Give { index, ids, load, to }));
             } else if owner.host == number || standings[owner.host].1 {
                 let load = (ring.arc(before.id, id) * UNIT).min(standings[owner.host].0.load);

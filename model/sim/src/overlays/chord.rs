@@ -104,7 +104,8 @@ impl Overlay for Chord {
     fn upkeep(&mut self, wire: &mut Wire) {
         let hosts = wire.up();
         if self.roster {
-            share_roster(&mut self.network);
+            let members = self.network.hosts.len();
+            share_roster(&mut self.network, members);
         }
         self.stabilise(&hosts);
         self.fire(&hosts, Timer::SelfLookup { ring: RING, turn: self.upkeeps });

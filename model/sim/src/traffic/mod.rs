@@ -2,7 +2,7 @@
 //! default settings.
 
 mod day;
-mod fediverse;
+pub(crate) mod fediverse;
 pub mod wire;
 mod workload;
 
@@ -14,6 +14,7 @@ use tagring_spec::local::{Call, PublishCall, TagsCall};
 
 pub use self::day::Day;
 use self::day::SAMPLE;
+pub(crate) use self::workload::POSTS_FOR_EACH_HOST;
 use self::workload::tag;
 use crate::Dice;
 use crate::meter::Meter;

@@ -4,7 +4,7 @@ use tagring_spec::Tag;
 
 use crate::Dice;
 
-const POSTS_FOR_EACH_HOST: f64 = 5e6 / 30_000.0;
+pub(crate) const POSTS_FOR_EACH_HOST: f64 = 5e6 / 30_000.0;
 const TAGS_FOR_EACH_HOST: usize = 33;
 /// The share of the hosts that leaves in a day. As many join.
 pub(super) const CHURN: f64 = 0.003;
@@ -28,7 +28,7 @@ pub(super) struct Workload {
 }
 
 /// Weights by rank, each summed with those before it.
-pub(super) struct Skewed(Vec<f64>);
+pub(crate) struct Skewed(Vec<f64>);
 
 impl Workload {
     pub(super) fn new(hosts: usize) -> Self {
@@ -65,7 +65,7 @@ impl Skewed {
     }
 
     /// Ranks count from 0 here.
-    pub(super) fn draw(&self, dice: &mut Dice) -> usize {
+    pub(crate) fn draw(&self, dice: &mut Dice) -> usize {
         let point = dice.fraction() * self.0[self.0.len() - 1];
         self.0.partition_point(|&sum| sum < point)
     }

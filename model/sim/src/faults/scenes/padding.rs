@@ -73,14 +73,14 @@ fn pad(scene: &mut Scene, most: usize, signer: Option<Config>) -> Result<Padder,
     let padder = Padder { domain: scene.config(liar).node.domain.clone(), asked: asked.clone() };
     scene.network.hosts[liar].lies = true;
     scene.network.lies_about = Some(Operation::History);
-    scene.network.lie = Some(Box::new(move |config, request| {
-        let Request::History(history) = request else { return Reply::Page(Page::default()) };
+    scene.network.lie = Some(Box::new(move |config, _, request| {
+        let Request::History(history) = request else { return None };
         asked.set(asked.get() + 1);
         let below = history.before.map_or(now, |before| now.min(before.version));
         let versions = (0..below).rev().take(most.min(history.selection.limit));
         let signer = signer.as_ref().unwrap_or(config);
         let records = versions.map(|version| post(config, signer, version as usize, version));
-        Reply::Page(Page { records: records.collect(), more: true, ..Page::default() })
+        Some(Reply::Page(Page { records: records.collect(), more: true, ..Page::default() }))
     }));
     Ok(padder)
 }
