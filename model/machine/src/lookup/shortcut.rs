@@ -59,8 +59,8 @@ impl Shortcut {
             self.has_left_zone |= !self.run.add(asked.address, grain);
             cx.guesses.crowd.found(self.run.crowded_zone(), cx.now);
         } else if let Some(named) = view.predecessor.as_ref().filter(|_| self.is_broad) {
-            let is_listed = cx.disk.roster().lists(ring, named.id);
-            cx.guesses.on_predecessor(named, is_listed, grain, cx.now);
+            let unlisted = (!cx.disk.roster().lists(ring, named.id)).then_some(named.address);
+            cx.guesses.crowd.on_sample(asked.address, unlisted, grain, cx.now);
         }
         if cx.listing().is_in_crowd(ring, &asked) && !self.has_restarted {
             *self = Self { has_restarted: true, ..Self::new(ring, key, cx) };

@@ -18,8 +18,7 @@ pub(crate) struct Run {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Crowd {
-    /// Of the predecessors that lookups were told of.
-    pub(super) run: Run,
+    run: Run,
     /// There is only one, so that a false finding misplaces at most one copy of a record.
     found: Option<(Net, Millis)>,
 }
@@ -42,6 +41,26 @@ impl Run {
 }
 
 impl Crowd {
+    /// The predecessor that a listed position names is a sample of the ring. `unlisted` has its address,
+    /// unless an entry lists it.
+    pub(crate) fn on_sample(
+        &mut self,
+        by: IpAddr,
+        unlisted: Option<IpAddr>,
+        grain: Grain,
+        now: Millis,
+    ) {
+        match unlisted {
+            // The crowd's own members would break each run.
+            _ if self.run.zone == Some(grain.zone(by)) => {}
+            Some(address) => {
+                self.run.add(address, grain);
+                self.found(self.run.crowded_zone(), now);
+            }
+            None => self.run = Run::default(),
+        }
+    }
+
     pub(crate) fn found(&mut self, zone: Option<Net>, now: Millis) {
         self.found = zone.map(|zone| (zone, now)).or(self.found);
     }

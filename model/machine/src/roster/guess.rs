@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tagring_spec::placement::replica_keys;
-use tagring_spec::{BaseUrl, Grain, Id, Millis, Peer, Ring};
+use tagring_spec::{BaseUrl, Id, Peer, Ring};
 
-use super::crowd::{Crowd, Run};
+use super::crowd::Crowd;
 use crate::context::Context;
 use crate::job::Job;
 use crate::owners::Holders;
@@ -55,22 +55,6 @@ impl Guesses {
         self.unlisted.retain(|&(on, id), _| on != ring || !is_passed(id));
         if !is_listed && self.unlisted.len() < REMEMBERED {
             self.unlisted.insert((ring, owner.id), owner.clone());
-        }
-    }
-
-    /// The predecessor of a listed position is a sample of the ring.
-    pub(crate) fn on_predecessor(
-        &mut self,
-        peer: &Peer,
-        is_listed: bool,
-        grain: Grain,
-        now: Millis,
-    ) {
-        if is_listed {
-            self.crowd.run = Run::default();
-        } else {
-            self.crowd.run.add(peer.address, grain);
-            self.crowd.found(self.crowd.run.crowded_zone(), now);
         }
     }
 
