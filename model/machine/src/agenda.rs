@@ -79,6 +79,17 @@ impl Agenda {
         self.hurry.take_if(|(time, _)| *time > now + round);
     }
 
+    /// Of the time, keeps only whether repair has yet to run again after a change.
+    pub(crate) fn forget_waits(&mut self) {
+        let rings = std::mem::take(&mut self.rings).map(|on_ring| OnRing {
+            calm: if on_ring.calm < LAG { 0 } else { LAG },
+            notified: BTreeSet::new(),
+            contested: BTreeSet::new(),
+            ..on_ring
+        });
+        *self = Self { rings, ..Self::default() };
+    }
+
     /// The holders of any of the node's records may have changed.
     pub(crate) fn on_change(&mut self, ring: Ring, now: Millis) {
         self.on(ring).stir();

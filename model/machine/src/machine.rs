@@ -131,6 +131,16 @@ impl Machine {
         *self.agenda = Agenda::default();
     }
 
+    /// Keeps what is due, and forgets when. A model that does so after each step has no counters.
+    pub fn forget_waits(&mut self) {
+        self.agenda.forget_waits();
+    }
+
+    /// Forgets where the node knows better than its roster, for a model that tries every roster.
+    pub fn forget_guesses(&mut self) {
+        self.guesses = Guesses::default();
+    }
+
     pub fn config(&self) -> &Arc<Config> {
         &self.config
     }
