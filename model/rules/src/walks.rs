@@ -101,10 +101,11 @@ impl Walks {
         without: &[IpAddr],
         url: &BaseUrl,
     ) -> bool {
-        if seen.setup.has_zones() {
-            return true;
-        }
         let walks = self.by_key(seen, ring, first, without);
+        // A walk by zones may go on through further lookups, so only its start is judged.
+        if seen.setup.has_zones() {
+            return walks.iter().any(|choices| !choices.is_empty());
+        }
         let is_named = walks.iter().flatten().flatten().any(|(_, host)| host == url);
         is_named
             && self.choose(&walks, &mut Vec::new(), &mut |list| {
@@ -120,14 +121,12 @@ impl Walks {
         first: Id,
         without: &[IpAddr],
     ) -> bool {
-        if seen.setup.has_zones() {
-            return true;
-        }
         let (walks, own) = (self.by_key(seen, ring, first, without), &seen.setup.node.url);
         walks.iter().all(|choices| !choices.is_empty())
-            && self.choose(&walks, &mut Vec::new(), &mut |list| {
-                list.iter().all(|(_, host)| host != own)
-            })
+            && (seen.setup.has_zones()
+                || self.choose(&walks, &mut Vec::new(), &mut |list| {
+                    list.iter().all(|(_, host)| host != own)
+                }))
     }
 
     pub(crate) fn are_many(&self) -> bool {
@@ -137,10 +136,16 @@ impl Walks {
     /// Whom the node has to ask, if it is to ask all holders of `key(0)`.
     pub(crate) fn unasked(&self, seen: &Seen, ring: Ring, first: Id) -> Unasked {
         let mut lists = BTreeSet::new();
-        if self.has_failed || self.are_many() || seen.setup.has_roster || seen.setup.has_zones() {
+        // A guess rests on the roster, which the rules do not see.
+        if self.has_failed || self.are_many() || seen.setup.has_roster {
             return Unasked(lists);
         }
-        self.choose(&self.by_key(seen, ring, first, &[]), &mut Vec::new(), &mut |list| {
+        let mut walks = self.by_key(seen, ring, first, &[]);
+        if seen.setup.has_zones() {
+            // No zone is taken before the first holder.
+            walks.truncate(1);
+        }
+        self.choose(&walks, &mut Vec::new(), &mut |list| {
             lists.insert(list.iter().map(|(_, url)| url.clone()).collect());
             lists.len() > MAX_LISTS
         });
