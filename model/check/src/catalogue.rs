@@ -4,7 +4,7 @@ use tagring_spec::Ring;
 
 use crate::fusion::{self, Fusion};
 use crate::hidden::Hidden;
-use crate::models::{Bounds, Change, Faults, Model, Tier};
+use crate::models::{Bounds, Change, Faults, Model, Rosters, Tier, Zones};
 use crate::script::Act::{LookUp, Page, Publish, PublishEarlier, Retract, Subscribe, Unsubscribe};
 use crate::script::{Act, Data};
 
@@ -12,11 +12,13 @@ pub(crate) const NONE: Faults =
     Faults { crashes: 0, restarts: 0, leaves: 0, timeouts: 0, duplicates: 0, partitions: 0 };
 pub(crate) const CRASH: Faults = Faults { crashes: 1, ..NONE };
 pub(crate) const TIMEOUT: Faults = Faults { timeouts: 1, ..NONE };
-const RESTART: Faults = Faults { restarts: 1, ..NONE };
+pub(crate) const RESTART: Faults = Faults { restarts: 1, ..NONE };
 pub(crate) const DUPLICATE: Faults = Faults { duplicates: 1, ..NONE };
 const LOSSY_CRASH: Faults = Faults { timeouts: 1, ..CRASH };
 const LEAVE: Faults = Faults { leaves: 1, ..NONE };
-const BAD_LINKS: Faults = Faults { timeouts: 1, duplicates: 1, ..CRASH };
+/// An origin passes a holder over only once the relay's `store` and its own have both failed.
+pub(crate) const TWO_TIMEOUTS: Faults = Faults { timeouts: 2, ..NONE };
+const BAD_LINKS: Faults = Faults { crashes: 1, duplicates: 1, ..TWO_TIMEOUTS };
 const PARTITION: Faults = Faults { partitions: 1, ..NONE };
 
 const fn crashes(crashes: u8) -> Faults {
@@ -40,6 +42,8 @@ const fn ring(
         shows: &[],
         data: None,
         change: None,
+        rosters: None,
+        zones: None,
     }
 }
 
@@ -53,6 +57,7 @@ const fn plain(prelude: &'static [Act], script: &'static [Act]) -> Data {
 }
 
 const PUBLISH: Data = plain(&[], &[Publish(0)]);
+const STORED: Data = plain(&[Publish(0)], &[]);
 const RETRACT: Data = Data { reads: true, ..plain(&[Publish(0)], &[Retract(0)]) };
 const EVERYTHING: Data = plain(&[Subscribe], &[Publish(0), Retract(0)]);
 const TWO_POSTS: &[&[u8]] = &[&[0], &[0]];
@@ -85,6 +90,23 @@ const fn fusing(fusions: &'static [Fusion], model: Model) -> Model {
 
 const fn showing(shows: &'static [Hidden], model: Model) -> Model {
     Model { shows, ..model }
+}
+
+const fn listing(rosters: Rosters, model: Model) -> Model {
+    Model { rosters: Some(rosters), ..model }
+}
+
+const fn zoned(zones: Zones, model: Model) -> Model {
+    Model { zones: Some(zones), ..model }
+}
+
+const fn lying(model: Model) -> Model {
+    data(Data { has_liar: true, ..PUBLISH }, model)
+}
+
+const fn quiet(model: Model) -> Model {
+    let model = data(Data { loses_disks: true, ..STORED }, model);
+    showing(&[Hidden::Agenda], fusing(fusion::ALERTS, model))
 }
 
 const fn relaying(model: Model) -> Model {
@@ -144,10 +166,7 @@ pub const MODELS: &[Model] = &[
         &[Hidden::Owners],
         fusing(
             fusion::DATA_WITH_REPLIES,
-            data(
-                plain(&[Publish(0)], &[]),
-                ring("hand-over", "a joiner takes a stored post over", 2, 1, TIMEOUT),
-            ),
+            data(STORED, ring("hand-over", "a joiner takes a stored post over", 2, 1, TIMEOUT)),
         ),
     ),
     publishing(ring("replicas", "a post is published while hosts join and crash", 3, 1, CRASH)),
@@ -253,6 +272,54 @@ pub const MODELS: &[Model] = &[
         Change::Lower,
         ring("four-merge", "shards merge that have no holder in common", 4, 0, NONE),
     ),
+    listing(
+        Rosters::Any,
+        ring("any-roster", "rosters name anyone, while hosts join and crash", 3, 1, CRASH),
+    ),
+    listing(
+        Rosters::Stale,
+        publishing(ring(
+            "stale-rosters",
+            "a post is published by rosters that disagree, while hosts join and crash",
+            2,
+            1,
+            CRASH,
+        )),
+    ),
+    zoned(
+        Zones::TwoOwners,
+        publishing(ring(
+            "zones",
+            "two owners share a zone, while hosts join and crash",
+            3,
+            1,
+            CRASH,
+        )),
+    ),
+    zoned(
+        Zones::OneOwner,
+        publishing(ring(
+            "long-walk",
+            "one zone fills a list, while hosts join and crash",
+            3,
+            1,
+            CRASH,
+        )),
+    ),
+    lying(ring(
+        "lying-relay",
+        "the relay withholds a post, and gives false receipts",
+        3,
+        0,
+        LOSSY_CRASH,
+    )),
+    quiet(ring(
+        "alerts",
+        "a host loses its disk among quiet ones, and nobody sweeps",
+        3,
+        0,
+        RESTART,
+    )),
     deep(ring("split-ring", "the hosts split in two, and heal", 4, 0, PARTITION)),
     deep(ring("three-joins", "three hosts join at once, and any host crashes", 2, 3, CRASH)),
     deep(ring("six-joins", "two hosts join four, and any host crashes", 4, 2, CRASH)),
@@ -267,7 +334,7 @@ pub const MODELS: &[Model] = &[
             "a reader pages while each holder lacks another post",
             2,
             0,
-            Faults { timeouts: 2, ..NONE },
+            TWO_TIMEOUTS,
         ),
     )),
     deep(splitting(

@@ -18,6 +18,8 @@ pub(crate) enum Fusion {
     Reads,
     /// A `split` that leaves its receiver as it is arrives at once, unless it may still be lost.
     QuietSplits,
+    /// A position finds whom to alert, and its alerts arrive, at once.
+    Alerts,
     /// A host's request to itself arrives at once.
     OwnRequests,
 }
@@ -31,6 +33,7 @@ pub(crate) const COARSE_RING: &[Fusion] = &[Timers, Replies, Lookups, SelfLookup
 pub(crate) const DATA: &[Fusion] = &[Replies, Lookups, RingRounds, Reads, OwnRequests];
 pub(crate) const DATA_WITH_REPLIES: &[Fusion] = &[Lookups, RingRounds, Reads, OwnRequests];
 pub(crate) const DATA_WITH_LOOKUPS: &[Fusion] = &[RingRounds, Reads, OwnRequests];
+pub(crate) const ALERTS: &[Fusion] = &[Replies, Lookups, RingRounds, Reads, Alerts, OwnRequests];
 pub(crate) const SPLITS: &[Fusion] =
     &[Replies, Lookups, RingRounds, Reads, QuietSplits, OwnRequests];
 
@@ -46,6 +49,7 @@ impl Fusion {
             RingRounds => "the steps inside a round of ring maintenance",
             Reads => "the steps inside a compare, a catch-up or a turn",
             QuietSplits => "the wait for a `split` that tells its receiver nothing new",
+            Alerts => "the steps inside alerting the other holders",
             OwnRequests => "the wait for a host's request to itself",
         }
     }

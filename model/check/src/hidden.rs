@@ -2,12 +2,12 @@
 
 use std::mem::discriminant;
 
-use tagring_machine::Timer;
 use tagring_machine::disk::{MemoryDisk, Note, Retry};
+use tagring_machine::{Machine, Timer};
 use tagring_spec::Ring;
 
 use crate::Model;
-use crate::models::Change;
+use crate::models::{Change, Rosters};
 use crate::world::HostId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,11 +27,17 @@ pub(crate) enum Hidden {
     Owners,
     /// After each step all work is due, so repair, sharing and catching up may start at any time.
     Agenda,
+    /// Where the agenda is shown: how long ago a host saw a change.
+    Waits,
     Rosters,
+    /// Where hosts have rosters: how entries get there.
+    Entries,
+    /// A doubt only takes an entry out of the roster, so a model that tries every roster needs none.
+    Doubts,
 }
 
 impl Hidden {
-    pub(crate) const ALL: [Self; 13] = [
+    pub(crate) const ALL: [Self; 16] = [
         Self::Records,
         Self::SteadyRings,
         Self::Fingers,
@@ -44,7 +50,10 @@ impl Hidden {
         Self::Keys,
         Self::Owners,
         Self::Agenda,
+        Self::Waits,
         Self::Rosters,
+        Self::Entries,
+        Self::Doubts,
     ];
 
     pub(crate) fn text(self) -> &'static str {
@@ -63,7 +72,10 @@ impl Hidden {
             Self::Agenda => {
                 "being quiet, alerts and repeated deliveries; any work may start at any time"
             }
+            Self::Waits => "sweeps, acting before the next round, and repeated deliveries",
             Self::Rosters => "rosters",
+            Self::Entries => "the exchange of rosters' entries",
+            Self::Doubts => "doubts about listed hosts",
         }
     }
 
@@ -74,7 +86,8 @@ impl Hidden {
                 Self::Records,
                 Expire | Renew | Outbox | Splits(_) | Repair(_) | CatchUp { .. } | Recheck,
             ) => true,
-            (Self::Agenda, Alert(_) | Sweep) | (Self::Rosters, Roster { .. }) => true,
+            (Self::Agenda, Alert(_) | Sweep) | (Self::Waits, Sweep) => true,
+            (Self::Rosters | Self::Entries, Roster { .. }) => true,
             (Self::Records | Self::Owners, Round) => true,
             (
                 Self::SteadyRings,
@@ -97,12 +110,15 @@ impl Model {
                 Hidden::Cursors | Hidden::BackOff | Hidden::Keys | Hidden::Owners => {
                     self.data.is_some()
                 }
+                Hidden::Waits => !self.hides(Hidden::Agenda),
+                Hidden::Rosters => self.rosters.is_none(),
+                Hidden::Entries => self.rosters.is_some(),
+                Hidden::Doubts => self.rosters == Some(Rosters::Any),
                 Hidden::SteadyRings
                 | Hidden::Fingers
                 | Hidden::Turns
                 | Hidden::Contacts
-                | Hidden::Agenda
-                | Hidden::Rosters => true,
+                | Hidden::Agenda => true,
             }
     }
 
@@ -124,8 +140,24 @@ impl Model {
         timers
     }
 
+    /// Erases what the model hides of a machine.
+    pub(crate) fn forget(&self, machine: &mut Machine) {
+        if self.hides(Hidden::Agenda) {
+            machine.forget_agenda();
+        }
+        if self.hides(Hidden::Waits) {
+            machine.forget_waits();
+        }
+        if self.hides(Hidden::Doubts) {
+            machine.forget_guesses();
+        }
+    }
+
     /// Erases what the model hides of a disk: mostly counters, which would grow for ever.
     pub(crate) fn hide(&self, disk: &mut MemoryDisk) {
+        if self.rosters == Some(Rosters::Any) {
+            disk.roster = Default::default();
+        }
         if self.hides(Hidden::Keys) {
             disk.notes.retain(|&(kind, _), _| kind != Note::Known);
         }
@@ -177,11 +209,14 @@ mod tests {
     use crate::MODELS;
 
     #[test]
-    fn some_model_explores_each_timer_but_that_of_the_fingers() {
+    fn some_model_explores_each_timer_but_those_left_to_the_simulator() {
         let explored: Vec<Timer> = MODELS.iter().flat_map(|model| model.timers(0)).collect();
         for timer in Timer::round(0) {
             let is_explored = explored.iter().any(|t| discriminant(t) == discriminant(&timer));
-            assert_eq!(is_explored, !matches!(timer, Timer::Fingers { .. }), "{timer:?}");
+            // A sweep only makes all work due, which most models do after each step.
+            let is_left =
+                matches!(timer, Timer::Fingers { .. } | Timer::Roster { .. } | Timer::Sweep);
+            assert_eq!(is_explored, !is_left, "{timer:?}");
         }
     }
 

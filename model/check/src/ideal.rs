@@ -77,6 +77,11 @@ impl World {
         positions
     }
 
+    /// Whether every host that is up has its ideal neighbours.
+    pub(crate) fn has_healed(&self, state: &State) -> bool {
+        self.check_rings(state).is_ok()
+    }
+
     fn check_rings(&self, state: &State) -> Outcome {
         let cast = &self.tables.cast;
         for ring in Ring::ALL {
@@ -259,9 +264,17 @@ impl World {
             let key = first + Id::shifted(q.into(), 254);
             let bit = |peer: &Peer| 1 << self.tables.cast.host_at(&peer.url);
             let free = peers.iter().filter(|peer| holders & bit(peer) == 0);
-            holders |= free.min_by_key(|peer| key.distance_to(peer.id)).map_or(0, |peer| bit(peer));
+            let is_taken = |peer: &Peer| holders & self.zone(bit(peer)) != 0;
+            let first = free.min_by_key(|peer| (is_taken(peer), key.distance_to(peer.id)));
+            holders |= first.map_or(0, |peer| bit(peer));
         }
         holders
+    }
+
+    /// The hosts in the zone of this one.
+    fn zone(&self, host: HostSet) -> HostSet {
+        let apart = 1 << (self.tables.model.hosts() - 1);
+        if self.tables.model.zones.is_some() && host != apart { !apart } else { host }
     }
 
     /// The positions of the hosts that are up.

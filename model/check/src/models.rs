@@ -7,6 +7,7 @@ use crate::MODELS;
 use crate::fusion::Fusion;
 use crate::hidden::Hidden;
 use crate::script::{Act, Data};
+use crate::world::HostId;
 
 /// One bounded world to explore.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +23,28 @@ pub struct Model {
     pub(crate) shows: &'static [Hidden],
     pub(crate) data: Option<Data>,
     pub(crate) change: Option<Change>,
+    /// With this, every host runs the `roster` profile.
+    pub(crate) rosters: Option<Rosters>,
+    /// With this, the last host has a zone of its own, and the others share one.
+    pub(crate) zones: Option<Zones>,
+}
+
+/// What the hosts' rosters name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rosters {
+    /// Any hosts, and other ones in each step. Only ring models can have these.
+    Any,
+    /// Each lacks another host, or none, and never changes.
+    Stale,
+}
+
+/// What makes the walk for the second holder go on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Zones {
+    /// The second key's owner shares the first one's zone.
+    TwoOwners,
+    /// The first host owns both keys, so with four hosts its list ends before the other zone.
+    OneOwner,
 }
 
 /// What the hosts of a data model do for the sake of balance, by their own decisions.
@@ -92,7 +115,7 @@ impl Model {
     /// Hosts that never fail, and make up the ring that the model is not about.
     pub(crate) fn bystanders(&self) -> u8 {
         match (self.data, self.rings) {
-            (Some(_), [Ring::Storage]) => 1,
+            (Some(data), [Ring::Storage]) => 1 + u8::from(data.has_liar),
             (Some(_), [Ring::Relay]) => COPIES,
             _ => 0,
         }
@@ -119,6 +142,11 @@ impl Model {
 
     pub(crate) fn moves(&self) -> bool {
         matches!(self.change, Some(Change::Move(_)))
+    }
+
+    /// The relay that lies. The origin is then a client, so that it has no other relay.
+    pub(crate) fn liar(&self) -> Option<HostId> {
+        self.data.filter(|data| data.has_liar).map(|_| self.hosts() + 1)
     }
 
     pub(crate) fn performs(&self, act: Act) -> bool {
@@ -172,9 +200,10 @@ impl Model {
             (None, true) => "the seed fails only once all have joined, and while the others are connected by whom they remember".to_owned(),
             (None, false) => format!("{} hosts are everyone's seeds, and one of them stays a member", self.seeds()),
         };
+        let honest = if self.liar().is_some() { "holders" } else { "hosts" };
         let mut assumptions = vec![
             seeds,
-            "hosts are honest; timers keep firing and messages keep arriving".to_owned(),
+            format!("{honest} are honest; timers keep firing and messages keep arriving"),
         ];
         match self.data {
             None => assumptions.push("one self-lookup is routed at a time; one start for each rotation of members and joiners".to_owned()),
@@ -187,6 +216,9 @@ impl Model {
             )
         }));
         let layout = match self.change {
+            None if self.zones == Some(Zones::OneOwner) => {
+                "hosts are evenly spaced in the half of the ring that ends at the tag's key"
+            }
             None => "hosts are evenly spaced from the tag's key",
             Some(Change::Move(_)) => {
                 "first IDs are evenly spaced from the tag's key, and the second host's other ID comes before them all"
@@ -200,15 +232,40 @@ impl Model {
                 format!("{layout}; only a request that is an event of its own can time out")
             }),
         );
-        if self.data.is_some_and(|data| data.loses_deliveries) {
-            assumptions.push("every `deliver` fails".to_owned());
-        }
+        let data = self.data.unwrap_or(Data::PLAIN);
+        let special = [
+            (data.loses_deliveries, "every `deliver` fails"),
+            (data.loses_disks, "a host restarts with an empty disk"),
+            (
+                data.has_liar,
+                "the relay has receipts of an earlier attempt, from hosts that have lost their disks since",
+            ),
+            (
+                self.rosters == Some(Rosters::Stale),
+                "each roster lacks another host, or none, and never changes",
+            ),
+            (self.zones.is_some(), "the last host has a zone of its own, and the others share one"),
+            (
+                !self.hides(Hidden::Agenda),
+                "the ring is ideal again before a host's second pass of repair after a change",
+            ),
+        ];
+        let applying = special.into_iter().filter(|&(applies, _)| applies);
+        assumptions.extend(applying.map(|(_, text)| text.to_owned()));
         assumptions
     }
 
     /// What the model leaves out.
     pub fn hidden(&self) -> Vec<&'static str> {
-        let mut hidden = vec!["clocks, and so expiry and renewal", "signatures"];
+        let signatures = if self.data.is_some() {
+            "signatures, but for those of receipts"
+        } else {
+            "signatures"
+        };
+        let mut hidden = vec!["clocks, and so expiry and renewal", signatures];
+        if self.zones.is_none() && self.data.is_some() {
+            hidden.push("zones of several hosts");
+        }
         if self.routes() == 1 {
             hidden.push("further routes");
         }

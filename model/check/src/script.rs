@@ -16,6 +16,10 @@ pub(crate) struct Data {
     pub(crate) loses_deliveries: bool,
     /// Whether the first host's disk has room for the first post alone.
     pub(crate) fills_disk: bool,
+    /// Whether a host that restarts comes back with an empty disk.
+    pub(crate) loses_disks: bool,
+    /// Whether the only relay withholds any `store` that it likes, and adds false receipts.
+    pub(crate) has_liar: bool,
 }
 
 /// A call of the local API.
@@ -89,6 +93,8 @@ impl Data {
         page_size: 100,
         loses_deliveries: false,
         fills_disk: false,
+        loses_disks: false,
+        has_liar: false,
     };
 
     pub(crate) fn listings(&self) -> impl Iterator<Item = Subject> + use<> {

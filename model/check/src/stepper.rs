@@ -69,6 +69,7 @@ enum Next {
 enum Kind {
     Timer(HostId, Timer),
     RingRound(HostId),
+    Rest(HostId),
     /// A request that nobody waits for has no purpose.
     Exchange {
         asker: HostId,
@@ -194,11 +195,13 @@ impl Stepper {
 
     /// Faults and the application's calls may never happen, so they are no duties.
     fn duty(&mut self, action: Action) -> Option<Duty> {
-        let kind = match action {
+        // A duty is done with any roster, so a fair run may always get the worst one.
+        let kind = match action.unlisted().0 {
             // A host has to be able to leave without it.
             Action::Fire(_, Timer::LeaveDeadline) => return None,
             Action::Fire(host, timer) => Kind::Timer(host, timer),
             Action::RingRound(host) => Kind::RingRound(host),
+            Action::Rest(host) => Kind::Rest(host),
             Action::Deliver(id) => {
                 let message = self.world.tables.message(id);
                 let purpose = message.wanted.then_some(message.purpose);

@@ -69,6 +69,13 @@ fn the_machine_passes_where_each_variant_fails() {
 }
 
 #[test]
+fn a_walk_by_nets_also_fails_where_a_list_runs_out() {
+    let check = Check::new(small("long-walk", 4, 0, NONE), Variant::named("zone-blind")).unwrap();
+    let failure = check.search(Effort::ALONE).unwrap().1.failure;
+    assert_eq!(failure.map(|failure| failure.property()), Some(Property::Convergence));
+}
+
+#[test]
 fn each_rule_and_property_has_a_variant_that_fails_it() {
     let failed: Vec<Property> = Variant::all().flat_map(Variant::failures).collect();
     for property in MODELS.iter().flat_map(Property::of) {
@@ -104,6 +111,7 @@ fn each_fusion_reaches_what_is_reached_without_it() {
         Fusion::SelfLookups => (small("founder", 1, 2, CRASH), 1),
         Fusion::Reads => (small("retraction", 2, 1, NONE), 0),
         Fusion::QuietSplits => (small("split", 3, 0, NONE), 0),
+        Fusion::Alerts => (small("alerts", 3, 0, CRASH), 0),
         Fusion::OwnRequests => (small("everything", 3, 0, NONE), 0),
     };
     let mut compared = Vec::new();

@@ -51,7 +51,8 @@ fn steps(world: &mut World, path: &[State], first: usize) -> Vec<String> {
             _ => words::action(world, step),
         }];
         let arrived = logged(world, |world| drop(world.perform(&pair[0], step)));
-        let others = arrived.into_iter().filter(|&(id, _)| step != Action::Deliver(id));
+        let others =
+            arrived.into_iter().filter(|&(id, _)| step.unlisted().0 != Action::Deliver(id));
         parts.extend(others.map(|(_, text)| text));
         let host = |state, host| words::host(world, state, host);
         let changed =

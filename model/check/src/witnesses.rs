@@ -1,15 +1,16 @@
 //! What a model must show at least once. Otherwise a guard could empty it unnoticed.
 
+use tagring_machine::Timer;
 use tagring_spec::Code;
-use tagring_spec::message::{Outcome, Reply, Request};
+use tagring_spec::message::{Operation, Outcome, Reply, Request};
 
 use crate::Model;
 use crate::hidden::Hidden;
-use crate::models::COPIES;
+use crate::models::{COPIES, Rosters};
 use crate::script::{Act, Word};
-use crate::world::World;
 use crate::world::facts::Facts;
 use crate::world::tables::{LocalId, MessageId, Stage};
+use crate::world::{State, World};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Witness {
@@ -32,6 +33,10 @@ pub(crate) enum Witness {
     SecondPosition,
     PositionGivenUp,
     LevelChanged,
+    ListedNotified,
+    Misguessed,
+    Withheld,
+    Alert,
 }
 
 /// What the model must show, each with its name.
@@ -65,6 +70,18 @@ pub(crate) fn witnesses(model: &Model) -> Vec<(Witness, &'static str)> {
         (moves && model.deciding(1), Witness::SecondPosition, "a host keeps two positions"),
         (moves && model.deciding(0), Witness::PositionGivenUp, "a host gives a position up"),
         (splits, Witness::LevelChanged, "the level changes"),
+        (
+            model.rosters == Some(Rosters::Any) && model.bounds.joins > 0,
+            Witness::ListedNotified,
+            "a position notifies one that its roster names",
+        ),
+        (
+            model.rosters == Some(Rosters::Stale) && model.bounds.joins > 0,
+            Witness::Misguessed,
+            "a `store` goes to a listed host that is no member",
+        ),
+        (model.liar().is_some(), Witness::Withheld, "the relay withholds a `store`"),
+        (!model.hides(Hidden::Agenda), Witness::Alert, "a host sends an `alert`"),
     ];
     wanted
         .into_iter()
@@ -93,6 +110,24 @@ impl World {
         seen.into_iter().filter(|&(seen, _)| seen).for_each(|(_, witness)| self.witness(witness));
     }
 
+    /// Notes what a timer shows by the requests that it has sent.
+    pub(crate) fn witness_timer(&mut self, timer: Timer, sent: &[MessageId]) {
+        let is_notify = |&id: &MessageId| self.tables.message(id).operation == Operation::Notify;
+        if matches!(timer, Timer::SelfLookup { .. }) && sent.iter().any(is_notify) {
+            self.witness(Witness::ListedNotified);
+        }
+    }
+
+    /// Notes what a message shows by the state of its receiver.
+    pub(crate) fn witness_arrival(&mut self, state: &State, id: MessageId) {
+        let message = self.tables.message(id);
+        if let Stage::Request(Request::Store(store)) = &message.stage
+            && self.facts(state, message.asked).view(store.ring).is_none()
+        {
+            self.witness(Witness::Misguessed);
+        }
+    }
+
     /// Notes what a message shows.
     pub(crate) fn witness_message(&mut self, id: MessageId) {
         match &self.tables.message(id).stage {
@@ -101,6 +136,7 @@ impl World {
             {
                 self.witness(Witness::Batch);
             }
+            Stage::Request(Request::Alert(_)) => self.witness(Witness::Alert),
             Stage::Request(Request::Changes(changes)) if changes.cursor.is_some() => {
                 self.witness(Witness::Cursor);
             }

@@ -24,13 +24,25 @@ pub(crate) fn action(world: &World, action: Action) -> String {
     match action {
         Action::Fire(host, timer) => format!("{} {}", name(host), duty(world, timer)),
         Action::RingRound(host) => format!("{} does a round of ring maintenance", name(host)),
+        Action::Rest(host) => format!("{} sees no change for some rounds", name(host)),
         Action::Deliver(id) => message(world, id),
+        Action::FireListing(.., listed) | Action::DeliverListing(_, listed) => {
+            format!(
+                "while rosters name {}, {}",
+                names(listed),
+                self::action(world, action.unlisted().0)
+            )
+        }
+        Action::Withhold(id) => format!("withheld: {}", message(world, id)),
         Action::TimeOut { message: id, late: false } => format!("lost: {}", message(world, id)),
         Action::TimeOut { message: id, late: true } => {
             format!("timed out, but still on its way: {}", message(world, id))
         }
         Action::Duplicate(id) => format!("twice: {}", message(world, id)),
         Action::Crash(host) => format!("{} crashes for good", name(host)),
+        Action::Stop(host) if world.tables.model.data.is_some_and(|data| data.loses_disks) => {
+            format!("{} crashes, and loses its disk", name(host))
+        }
         Action::Stop(host) => format!("{} crashes, and keeps its disk", name(host)),
         Action::Restart(host) => format!("{} restarts", name(host)),
         Action::Leave(host) => format!("{} starts to leave", name(host)),
@@ -100,6 +112,7 @@ pub(crate) fn host(world: &World, state: &State, host: HostId) -> String {
     if world.tables.model.moves() && !facts.positions.is_empty() {
         parts = facts.positions.iter().map(|member| position(world, member)).collect();
     }
+    parts.extend((facts.listed != 0).then(|| format!("roster [{}]", names(facts.listed))));
     parts.extend(facts.split.map(|split| format!("level {} reach {}", split.level, split.reach)));
     let records = |words: BySubject<Word>| {
         let said = world.subjects().filter(move |&subject| words[subject] != Word::None);
@@ -160,8 +173,14 @@ fn message(world: &World, id: MessageId) -> String {
             format!("closer [{}] beyond [{}]", list(&referral.closer), list(&referral.beyond))
         }
         Stage::Reply(Some(Reply::Results(reply))) => {
-            reply.results.iter().map(outcome).collect::<Vec<_>>().join(", ")
+            let results = reply.results.iter().map(outcome).collect::<Vec<_>>().join(", ");
+            match reply.receipts.len() {
+                0 => results,
+                1 => format!("{results}, with a receipt"),
+                count => format!("{results}, with {count} receipts"),
+            }
         }
+        Stage::Reply(Some(Reply::Alerted(_))) => "ok".to_owned(),
         Stage::Reply(Some(Reply::Digests(reply))) => {
             format!("a digest of {}", reply.digests.iter().map(|d| d.count).sum::<u64>())
         }

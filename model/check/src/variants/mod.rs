@@ -6,8 +6,10 @@ mod history;
 mod lookup;
 mod placement;
 mod publishing;
+mod receipts;
 mod repair;
 mod ring;
+mod roster;
 mod subscriptions;
 mod wrap;
 
@@ -74,10 +76,12 @@ impl Variant {
             lookup::VARIANTS,
             placement::VARIANTS,
             publishing::VARIANTS,
+            receipts::VARIANTS,
             subscriptions::VARIANTS,
             history::VARIANTS,
             repair::VARIANTS,
             balance::VARIANTS,
+            roster::VARIANTS,
         ];
         chapters.into_iter().flatten()
     }

@@ -1,14 +1,14 @@
 //! Mistakes in taking and acknowledging records.
 
 use tagring_machine::disk::Shelf;
-use tagring_machine::{Disk, Input, Output, Timer, Vetted};
+use tagring_machine::{Config, Disk, Input, Machine, Output, Timer, Vetted};
 use tagring_spec::message::{Outcome, Request};
 use tagring_spec::{Code, Ring, Statement};
 use tagring_watch::Rule;
 
 use super::wrap::{Run, replace, step};
 use super::{Variant, breach, harm};
-use crate::catalogue::{DUPLICATE, NONE, TIMEOUT};
+use crate::catalogue::{DUPLICATE, NONE, TIMEOUT, TWO_TIMEOUTS};
 use crate::properties::Property::{self, Convergence, EnoughCopies, History};
 
 const NOT_HOLDER: Outcome = Outcome::Refused(Code::NotHolder);
@@ -45,7 +45,7 @@ pub(super) const VARIANTS: &[Variant] = &[
         "no-stand-in",
         "a host ignores `without`",
         Rule::StandingIn,
-        ("bad-links", 3, 0, TIMEOUT),
+        ("bad-links", 3, 0, TWO_TIMEOUTS),
         step!(|mut run| {
             if let Input::Request {
                 request: Vetted { message: Request::Store(store), .. }, ..
@@ -83,6 +83,14 @@ pub(super) const VARIANTS: &[Variant] = &[
         ("everything", 3, 0, DUPLICATE),
         step!(last_write_wins),
     ),
+    harm(
+        "zone-blind",
+        "the walk takes the next host, although its zone has been taken",
+        &["PLACE-2", "PLACE-3"],
+        Convergence,
+        ("zones", 4, 0, NONE),
+        step!(zone_blind),
+    ),
 ];
 
 fn no_tombstones(Run { machine, input, now, disk }: Run) -> Vec<Output> {
@@ -104,6 +112,22 @@ fn last_write_wins(mut run: Run) -> Vec<Output> {
         for record in store.records {
             if run.disk.get(shelf, record.id()).is_some_and(|held| held.version > record.version) {
                 run.disk.put(shelf, record, 1);
+            }
+        }
+    }
+    run.handle()
+}
+
+/// Before its first step, the machine starts again on a network in which each net is a zone.
+fn zone_blind(mut run: Run) -> Vec<Output> {
+    let mut config = Config::clone(run.machine.config());
+    let nets = Some(config.network.prefix_bits);
+    if std::mem::replace(&mut config.network.zone_bits, nets) != nets {
+        let before = std::mem::replace(run.machine, Machine::new(config.into(), run.now));
+        for ring in Ring::ALL {
+            for position in before.positions(ring).filter(|position| position.is_joined()) {
+                let (predecessor, list) = (position.predecessor(), position.successors());
+                run.machine.place(ring, position.own().index, predecessor.cloned(), list.to_vec());
             }
         }
     }

@@ -89,7 +89,11 @@ pub(super) const VARIANTS: &[Variant] = &[
         ("take-over", 2, 0, NONE),
         step!(|run| match run.request() {
             Some(Request::Publish(_)) => run.replying(Outcome::Refused(Code::Busy)),
-            _ => run.skipping(|_, request| matches!(request, Request::Offer(_)).then_some(None)),
+            _ => run.skipping(|ticket, request| {
+                let is_own = ticket.purpose() == Purpose::Outbox;
+                (is_own && matches!(request, Request::Store(store) if store.ring == Ring::Storage))
+                    .then_some(None)
+            }),
         }),
     ),
     breach(

@@ -9,7 +9,7 @@ use tagring_watch::Rule;
 
 use super::wrap::{Run, step};
 use super::{Variant, breach, harm};
-use crate::catalogue::{CRASH, NONE};
+use crate::catalogue::{CRASH, NONE, RESTART};
 use crate::properties::Property::{self, Convergence, EnoughCopies};
 
 pub(super) const VARIANTS: &[Variant] = &[
@@ -74,6 +74,14 @@ pub(super) const VARIANTS: &[Variant] = &[
             }
             outputs
         }),
+    ),
+    harm(
+        "no-alerts",
+        "a position that gets a new predecessor tells nobody",
+        &["REPAIR-8"],
+        Convergence,
+        ("alerts", 3, 0, RESTART),
+        step!(|run| run.ignoring(|timer| matches!(timer, Timer::Alert(_)))),
     ),
 ];
 

@@ -13,11 +13,14 @@ use tagring_watch::Hosts;
 
 use super::{HostId, HostSet, members_of};
 use crate::ideal;
-use crate::models::{COPIES, Change, Model};
+use crate::models::{COPIES, Change, Model, Zones};
 use crate::script::{Act, Data, Subject, Word};
 
 /// The frozen clock.
 pub(crate) const NOW: Millis = 1_800_000_000_000;
+
+/// The nets of 2001:db8::/32 then make two zones.
+const ZONE_BITS: u8 = 33;
 
 /// Hosts are numbered clockwise from the tag's key, with the bystanders last.
 #[derive(Clone)]
@@ -39,14 +42,17 @@ impl Cast {
     pub(crate) fn new(model: &Model) -> Self {
         let (hosts, all) = (model.hosts(), model.hosts() + model.bystanders());
         let kappa = if model.moves() { 2 } else { 1 };
-        let network = Network { copies: COPIES, kappa, ..Network::local("model") };
+        let zone_bits = model.zones.map(|_| ZONE_BITS);
+        let network = Network { copies: COPIES, kappa, zone_bits, ..Network::local("model") };
         let (data, tags) = (model.data.unwrap_or(Data::PLAIN), tags(model.rings[0]));
         let key = model.rings[0].key(&tags[0]);
         let near = |host| {
             let targets = places(host, model).into_iter();
             let targets =
                 targets.map(|(at, span)| (key + Id::shifted(at, 248), Id::shifted(span, 248)));
-            peer_near(host, &targets.collect::<Vec<_>>(), &network)
+            let is_apart = model.zones.is_some() && host + 1 == hosts;
+            let first_net = if is_apart { 1 << 15 } else { 1 };
+            peer_near(host, &targets.collect::<Vec<_>>(), first_net, &network)
         };
         let peers: Vec<Peer> = (0..all).map(near).collect();
         let seeds: Vec<HostId> =
@@ -60,8 +66,9 @@ impl Cast {
                 .size();
         let config = |host: HostId| {
             let own = &peers[usize::from(host)];
-            let rings =
-                Ring::ALL.into_iter().filter(|ring| model.rings.contains(ring) == (host < hosts));
+            let is_client = data.has_liar && host == origin;
+            let serves = |ring: &Ring| !is_client && model.rings.contains(ring) == (host < hosts);
+            let rings = Ring::ALL.into_iter().filter(serves);
             Arc::new(Config {
                 node: own.node(),
                 secret: SecretKey::from_seed([host; 32]),
@@ -74,7 +81,7 @@ impl Cast {
                 positions: rings.map(|ring| (ring, own.clone())).collect(),
                 seeds: seeds.iter().map(|&seed| peers[usize::from(seed)].url.clone()).collect(),
                 balance: balance(model, host, size),
-                roster: false,
+                roster: model.rosters.is_some(),
                 blocks: Default::default(),
             })
         };
@@ -108,6 +115,10 @@ impl Cast {
 
     pub(crate) fn peer(&self, host: HostId) -> &Peer {
         &self.peers[usize::from(host)]
+    }
+
+    pub(super) fn config(&self, host: HostId) -> &Config {
+        &self.configs[usize::from(host)]
     }
 
     /// The hosts that have a position on `ring`.
@@ -220,6 +231,7 @@ fn places(host: HostId, model: &Model) -> Vec<(u64, u64)> {
     let (number, lap) = (u64::from(host % model.hosts()), u64::from(host / model.hosts()));
     let even = 256 * (2 * number + 1) / (2 * u64::from(model.hosts())) + 2 * lap;
     match model.change.filter(|_| lap == 0) {
+        None if model.zones == Some(Zones::OneOwner) => vec![(128 + even / 2, 1)],
         None => vec![(even, 1)],
         Some(Change::Move(_)) => vec![(even, 4), (if host == 1 { 2 } else { 240 }, 14)],
         Some(Change::Raise | Change::Lower) => vec![(16 + 32 * number, 1)],
@@ -251,13 +263,13 @@ fn posts_of(origin: &Peer, model: &Model) -> Vec<PostUri> {
 }
 
 /// A host whose real IDs each lie within a span after a target.
-fn peer_near(host: HostId, targets: &[(Id, Id)], network: &Network) -> Peer {
+fn peer_near(host: HostId, targets: &[(Id, Id)], first_net: u16, network: &Network) -> Peer {
     let letter = name(host).to_ascii_lowercase();
     let node = NodeRef {
         domain: format!("{letter}.example").parse().expect("a valid domain"),
         url: format!("http://127.0.0.1:1/{letter}").parse().expect("a valid URL"),
     };
-    (1..=u16::MAX)
+    (first_net..=u16::MAX)
         .filter_map(|net| {
             Peer::derive(&node, Ipv6Addr::new(0x2001, 0xdb8, net, 0, 0, 0, 0, 1).into(), 0, network)
                 .ok()

@@ -25,6 +25,8 @@ pub(crate) struct Facts {
     pub(crate) in_force: bool,
     pub(crate) events: SmallVec<[(Subject, Word); 4]>,
     pub(crate) remembered: HostSet,
+    /// The hosts that its roster names.
+    pub(crate) listed: HostSet,
     /// For a host that balances: its positions on the storage ring, the indices that it wants, and
     /// its split.
     pub(crate) positions: Vec<Position>,
@@ -72,6 +74,7 @@ impl Facts {
                 .contacts(Ring::Storage)
                 .iter()
                 .fold(0, |set, host| set | bit(&host.url)),
+            listed: disk.roster.since(0).fold(0, |set, listed| set | bit(&listed.entry.url)),
             ..Self::default()
         };
         for (&(shelf, _), (_, record)) in &disk.records {

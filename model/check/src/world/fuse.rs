@@ -29,6 +29,7 @@ impl World {
         if now.at_once
             || is_lookup && model.fuses(Fusion::Lookups)
             || message.purpose == Purpose::Maintenance && model.fuses(Fusion::RingRounds)
+            || message.purpose == Purpose::Alerts && model.fuses(Fusion::Alerts)
             || is_read && model.fuses(Fusion::Reads)
             || asker == message.asked && model.fuses(Fusion::OwnRequests)
         {

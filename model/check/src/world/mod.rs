@@ -3,9 +3,11 @@
 pub(crate) mod cast;
 pub(crate) mod facts;
 mod fuse;
+mod liar;
 mod offer;
 mod perform;
 pub(crate) mod reading;
+mod rosters;
 pub(crate) mod tables;
 
 use smallvec::SmallVec;
@@ -65,7 +67,14 @@ pub(crate) enum Action {
     Fire(HostId, Timer),
     /// In a data model: all of a host's ring maintenance for one round.
     RingRound(HostId),
+    /// A host sees no change for long enough that it repairs once more, and is then quiet.
+    Rest(HostId),
     Deliver(MessageId),
+    /// `Fire` and `Deliver`, while the rosters name these hosts.
+    FireListing(HostId, Timer, HostSet),
+    DeliverListing(MessageId, HostSet),
+    /// The liar does not send a request.
+    Withhold(MessageId),
     /// The asker gives up on a request. If it is `late`, it still arrives.
     TimeOut {
         message: MessageId,
@@ -81,6 +90,17 @@ pub(crate) enum Action {
     Heal,
     /// The next act of this script.
     Act(u8),
+}
+
+impl Action {
+    /// The action as it is without a roster, and the hosts that it has rosters name.
+    pub(crate) fn unlisted(self) -> (Self, HostSet) {
+        match self {
+            Self::FireListing(host, timer, listed) => (Self::Fire(host, timer), listed),
+            Self::DeliverListing(message, listed) => (Self::Deliver(message), listed),
+            other => (other, 0),
+        }
+    }
 }
 
 /// Clones number states and messages alike.

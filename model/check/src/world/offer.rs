@@ -8,6 +8,7 @@ use tagring_spec::message::Operation;
 use super::tables::{Message, MessageId, Stage};
 use super::{Action, HostId, HostSet, State, World, contains, members_of};
 use crate::fusion::Fusion;
+use crate::hidden::Hidden;
 use crate::models::JOBS_AT_ONCE;
 use crate::script::Act;
 
@@ -23,7 +24,8 @@ impl World {
                 && (model.data.is_some() || (1..count).all(|by| set <= rotated(set, by)))
         });
         let choices: Vec<HostSet> = choices.collect();
-        let start = |members: HostSet| {
+        let rosters = self.first_rosters();
+        let start = |(members, rosters): (HostSet, &Vec<HostSet>)| {
             let mut state = State::default();
             if model.looks_up() {
                 state.past.founders = members;
@@ -36,16 +38,21 @@ impl World {
                 } else {
                     cast.fresh(host)
                 };
-                state.hosts[usize::from(host)] = self.tables.start(machine);
+                state.hosts[usize::from(host)] =
+                    self.tables.start(machine, rosters[usize::from(host)]);
             }
             model
                 .data
                 .iter()
                 .flat_map(|data| data.prelude)
                 .for_each(|&act| self.perform_at_once(&mut state, act));
+            if !model.hides(Hidden::Agenda) {
+                members_of(members).for_each(|host| self.make_quiet(&mut state, host));
+            }
             state
         };
-        choices.into_iter().map(start).collect()
+        let starts = choices.into_iter().flat_map(|set| rosters.iter().map(move |all| (set, all)));
+        starts.map(start).collect()
     }
 
     pub(crate) fn actions(&self, state: &State, actions: &mut Vec<Action>) {
@@ -60,6 +67,10 @@ impl World {
             if !waits && self.facts(state, self.tables.cast.actor(act)).up {
                 actions.push(Action::Act(script));
             }
+        }
+        self.offer_rosters(actions);
+        if !self.tables.model.hides(Hidden::Agenda) && self.has_healed(state) {
+            actions.extend(members_of(self.hosts_where(state, |facts| facts.up)).map(Action::Rest));
         }
     }
 
@@ -146,6 +157,8 @@ impl World {
             }
             actions.push(Action::Deliver(id));
             if is_request && wanted && reachable {
+                let is_liars = self.tables.model.liar() == Some(message.asker);
+                actions.extend(is_liars.then_some(Action::Withhold(id)));
                 actions
                     .extend(self.timeouts(id, writes).filter(|_| used.timeouts < budget.timeouts));
                 actions.extend(
@@ -226,6 +239,6 @@ impl World {
 
 /// Whether a request can change its receiver. Any other is the same lost as late.
 pub(super) fn writes(message: &Message) -> bool {
-    use Operation::{Deliver, Notify, Offer, Publish, Split, Store};
-    matches!(message.operation, Notify | Publish | Deliver | Store | Offer | Split)
+    use Operation::{Alert, Deliver, Notify, Offer, Publish, Split, Store};
+    matches!(message.operation, Notify | Publish | Deliver | Store | Offer | Split | Alert)
 }

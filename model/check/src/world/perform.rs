@@ -2,11 +2,12 @@
 
 use smallvec::SmallVec;
 use tagring_machine::Timer;
+use tagring_spec::Ring;
 
 use super::offer::writes;
 use super::reading::Pass;
 use super::tables::{Asker, Message, MessageId, Stage, Stimulus, Told, Turn};
-use super::{Action, HostId, State, World, contains, members_of};
+use super::{Action, HostId, HostSet, State, World, contains, members_of};
 use crate::fusion::Fusion;
 use crate::script::{Act, Subject, Word};
 use crate::witnesses::Witness;
@@ -21,6 +22,8 @@ pub(super) struct Moment {
     /// The answer to a property's own call.
     told: Option<Told>,
     read: Reads,
+    /// What every roster names during this step, where that may change.
+    listed: HostSet,
 }
 
 /// The hosts whose states, or whose own exchanges, a step has read or changed, in that order.
@@ -29,7 +32,7 @@ type Reads = SmallVec<[HostId; 8]>;
 impl Moment {
     fn new(state: &State, at_once: bool) -> Self {
         let (arriving, read) = Default::default();
-        Self { state: state.clone(), arriving, at_once, told: None, read }
+        Self { state: state.clone(), arriving, at_once, told: None, read, listed: 0 }
     }
 
     /// To be called before any use of a host's state, or of a message in flight that it asked.
@@ -51,21 +54,31 @@ impl World {
     }
 
     pub(crate) fn perform_reading(&mut self, state: &State, action: Action) -> (State, Reads) {
-        let mut now = Moment::new(state, false);
+        let (action, listed) = action.unlisted();
+        let mut now = Moment { listed, ..Moment::new(state, false) };
         match action {
             Action::Fire(host, _) | Action::RingRound(host) => now.reads(host),
             Action::Deliver(message)
+            | Action::Withhold(message)
             | Action::TimeOut { message, .. }
             | Action::Duplicate(message) => now.reads(self.tables.message(message).asker),
             _ => {}
         }
         let past = &mut now.state.past;
         match action {
-            Action::Fire(host, timer) => self.fire(&mut now, host, timer),
+            Action::Fire(host, timer) | Action::FireListing(host, timer, _) => {
+                self.fire(&mut now, host, timer);
+            }
             Action::RingRound(host) => self.ring_round(&mut now, host),
-            Action::Deliver(message) => {
+            Action::Rest(host) => self.stimulate(&mut now, host, Stimulus::Rest),
+            Action::Deliver(message) | Action::DeliverListing(message, _) => {
                 now.take(message);
                 now.arriving.push(message);
+            }
+            Action::Withhold(message) => {
+                self.witness(Witness::Withheld);
+                now.take(message);
+                self.fail(&mut now, message);
             }
             Action::TimeOut { message, late } => {
                 (past.faults.timeouts, past.beyond_zave) = (past.faults.timeouts + 1, true);
@@ -89,7 +102,8 @@ impl World {
             Action::Stop(host) => {
                 (past.faults.restarts, past.beyond_zave) = (past.faults.restarts + 1, true);
                 past.restarting |= 1 << host;
-                self.crash(&mut now, host, true);
+                let loses_disk = self.tables.model.data.is_some_and(|data| data.loses_disks);
+                self.crash(&mut now, host, !loses_disk);
             }
             Action::Restart(host) => {
                 past.restarting &= !(1 << host);
@@ -119,6 +133,14 @@ impl World {
         self.stimulate(&mut now, self.tables.cast.actor(act), Stimulus::Act(act));
         self.finish(&mut now);
         *state = now.state;
+    }
+
+    /// Has a host do all that is due, so that only a change gives it more to do.
+    pub(super) fn make_quiet(&mut self, state: &mut State, host: HostId) {
+        let repairs = Ring::ALL.map(|ring| Stimulus::Timer(Timer::Repair(ring)));
+        for stimulus in [Stimulus::Rest].into_iter().chain(repairs) {
+            *state = self.ask(state, host, stimulus).1;
+        }
     }
 
     /// What `host` would answer if all else stood still, and the state after that.
@@ -177,6 +199,7 @@ impl World {
             && matches!(timer, Timer::SelfLookup { .. });
         let before = now.state.messages.len();
         self.stimulate(now, host, Stimulus::Timer(timer));
+        self.witness_timer(timer, &now.state.messages[before.min(now.state.messages.len())..]);
         if is_fused {
             now.arriving.extend(now.state.messages.drain(before..));
         }
@@ -211,6 +234,7 @@ impl World {
             let receiver = if is_reply { asker } else { asked };
             now.reads(receiver);
             if is_reply || self.arrives(&now.state, id) {
+                self.witness_arrival(&now.state, id);
                 self.stimulate(now, receiver, Stimulus::Message(id));
             } else {
                 self.fail(now, id);
@@ -222,7 +246,7 @@ impl World {
     fn stimulate(&mut self, now: &mut Moment, host: HostId, stimulus: Stimulus) {
         now.reads(host);
         let before = now.state.hosts[usize::from(host)];
-        let effect = self.tables.effect(host, before, stimulus);
+        let effect = self.tables.effect_listing(host, before, stimulus, now.listed);
         now.state.hosts[usize::from(host)] = effect.local;
         match effect.told {
             Some((Asker::Property, told)) => now.told = Some(told),

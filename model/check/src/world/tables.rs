@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tagring_machine::disk::{Kept, MemoryDisk};
+use tagring_machine::disk::{Kept, MemoryDisk, Roster};
 use tagring_machine::{Caller, Disk, Input, Machine, Output, Purpose, Step, Ticket, Timer};
 use tagring_spec::local::{Answer, Call, LookupQuery};
 use tagring_spec::message::{Operation, Reply, Request};
@@ -17,7 +17,7 @@ use tagring_watch::{Breach, Judge, Known, Rule, Watch};
 use super::cast::{Cast, NOW};
 use super::facts::Facts;
 use super::reading::{CursorId, Page};
-use super::{HostId, State};
+use super::{HostId, HostSet, State, liar};
 use crate::hidden::Hidden;
 use crate::models::{Change, Model};
 use crate::script::Act;
@@ -78,6 +78,8 @@ pub(super) enum Turn {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Stimulus {
     Timer(Timer),
+    /// [`RESTING_ROUNDS`] begin.
+    Rest,
     Message(MessageId),
     Act(Act),
     Page {
@@ -120,6 +122,9 @@ pub(super) enum Told {
     Nothing,
 }
 
+/// After this many rounds without a change, a node is to be quiet (REPAIR-9).
+const RESTING_ROUNDS: usize = 16;
+
 /// A request's caller is its message's number, so calls take the highest.
 const ACTOR: Caller = Caller(u64::MAX);
 const SCRIPT: Caller = Caller(u64::MAX - 1);
@@ -131,6 +136,8 @@ pub(crate) struct Tables {
     pub(crate) cast: Cast,
     step: Step,
     rules: Vec<Rule>,
+    /// By the set of hosts that each names, since signing their entries takes long.
+    rosters: Vec<Arc<Roster>>,
     locals: Interner<Local>,
     machines: Interner<Arc<Machine>>,
     disks: Interner<MemoryDisk>,
@@ -139,14 +146,17 @@ pub(crate) struct Tables {
     facts: Interner<Facts>,
     messages: Interner<Arc<Message>>,
     /// Most timers do nothing, which takes no room here.
-    effects: Memo<(LocalId, HostId, Stimulus), Option<Arc<Effect>>>,
+    effects: Memo<(LocalId, HostId, Stimulus, HostSet), Option<Arc<Effect>>>,
     turns: FxHashMap<(MessageId, Turn), MessageId>,
 }
 
 impl Tables {
     pub(super) fn new(model: Model, step: Step, rules: Vec<Rule>) -> Self {
+        let cast = Cast::new(&model);
+        let sets = if model.rosters.is_some() { 1 << model.hosts() } else { 1 };
         Self {
-            cast: Cast::new(&model),
+            rosters: (0..sets).map(|listed| cast.roster(listed).into()).collect(),
+            cast,
             model,
             step,
             rules,
@@ -193,8 +203,9 @@ impl Tables {
         &self.messages[id]
     }
 
-    pub(super) fn start(&mut self, mut machine: Machine) -> LocalId {
+    pub(super) fn start(&mut self, mut machine: Machine, listed: HostSet) -> LocalId {
         let mut disk = MemoryDisk::default();
+        disk.roster = self.rosters[usize::from(listed)].clone();
         for (ring, member) in
             Ring::ALL.into_iter().filter_map(|ring| Some((ring, machine.positions(ring).next()?)))
         {
@@ -229,7 +240,18 @@ impl Tables {
     }
 
     pub(super) fn effect(&mut self, host: HostId, local: LocalId, stimulus: Stimulus) -> Effect {
-        let key = (local, host, stimulus);
+        self.effect_listing(host, local, stimulus, 0)
+    }
+
+    /// If `listed` has any hosts, the roster names those for this one step.
+    pub(super) fn effect_listing(
+        &mut self,
+        host: HostId,
+        local: LocalId,
+        stimulus: Stimulus,
+        listed: HostSet,
+    ) -> Effect {
+        let key = (local, host, stimulus, listed);
         let idle = || Effect { local, ..Effect::default() };
         let recall = |known: &Option<Arc<Effect>>| known.as_deref().cloned().unwrap_or_else(idle);
         if let Some(known) = self.effects.get(&key) {
@@ -237,7 +259,7 @@ impl Tables {
         }
         self.catch_up();
         self.effects.get(&key).map(recall).unwrap_or_else(|| {
-            let effect = self.run(host, local, stimulus);
+            let effect = self.run(host, local, stimulus, listed);
             self.effects.add(key, (effect != idle()).then(|| effect.clone().into()));
             effect
         })
@@ -247,7 +269,7 @@ impl Tables {
         self.messages.intern(message.into())
     }
 
-    fn run(&mut self, host: HostId, local: LocalId, stimulus: Stimulus) -> Effect {
+    fn run(&mut self, host: HostId, local: LocalId, stimulus: Stimulus, listed: HostSet) -> Effect {
         let Local { machine, disk, judge, facts } = &self.locals[local];
         let mut own = Host {
             machine: machine.map(|machine| Machine::clone(&self.machines[machine])),
@@ -255,6 +277,9 @@ impl Tables {
             judge: Judge::clone(&self.judges[*judge]),
             breach: self.facts[*facts].breach.clone(),
         };
+        if listed != 0 {
+            own.disk.roster = self.rosters[usize::from(listed)].clone();
+        }
         let is_earlier = matches!(stimulus, Stimulus::Act(Act::PublishEarlier(_)));
         let now = if is_earlier { NOW - 1000 } else { NOW };
         let outputs = match self.input(stimulus) {
@@ -267,6 +292,11 @@ impl Tables {
                 (own.machine, own.judge) = (None, Judge::default());
                 if !keeps_disk {
                     own.disk = MemoryDisk::default();
+                }
+            }
+            Stimulus::Rest => {
+                for _ in 0..RESTING_ROUNDS {
+                    self.step(&mut own, Input::Timer(Timer::Round), NOW);
                 }
             }
             Stimulus::Restart => own.machine = Some(self.cast.fresh(host)),
@@ -287,8 +317,15 @@ impl Tables {
                         stage: Stage::Request(request),
                     }))
                 }
-                Output::Reply { caller, reply } => {
+                Output::Reply { caller, mut reply } => {
                     let request = caller.0 as MessageId;
+                    if self.model.liar() == Some(host)
+                        && let Stage::Request(Request::Publish(publish)) =
+                            &self.message(request).stage
+                        && let Ok(Reply::Results(results)) = &mut reply
+                    {
+                        liar::lie(host, publish, results, &self.model, &self.cast);
+                    }
                     let reply = Message {
                         stage: Stage::Reply(reply.ok()),
                         ..self.message(request).clone()
@@ -374,7 +411,7 @@ impl Tables {
                 Input::Call { caller: PROPERTY, call }
             }
             Stimulus::Leave => Input::Leave,
-            Stimulus::Crash { .. } | Stimulus::Restart => return Ok(None),
+            Stimulus::Rest | Stimulus::Crash { .. } | Stimulus::Restart => return Ok(None),
         }))
     }
 
@@ -383,8 +420,8 @@ impl Tables {
         if self.model.hides(Hidden::Owners) {
             self.step(&mut own, Input::Timer(Timer::Round), NOW);
         }
-        if let Some(machine) = own.machine.as_mut().filter(|_| self.model.hides(Hidden::Agenda)) {
-            machine.forget_agenda();
+        if let Some(machine) = &mut own.machine {
+            self.model.forget(machine);
         }
         let Host { machine, mut disk, judge, breach } = own;
         self.model.hide(&mut disk);
