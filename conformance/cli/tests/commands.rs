@@ -74,7 +74,8 @@ fn check_stops_before_memory_runs_out() {
 
 #[test]
 fn a_shard_is_a_part_of_the_tier() {
-    let (status, report) = json("check --shard 30/30");
+    let parts = tagring_check::MODELS.iter().filter(|m| m.tier == tagring_check::Tier::Ci).count();
+    let (status, report) = json(&format!("check --shard {parts}/{parts}"));
     assert_eq!((status, report["models"].as_array().map(Vec::len)), (0, Some(1)));
     for part in ["0/4", "5/4", "4", "1/99"] {
         assert_eq!(run(&format!("check --shard {part}")).0, 2);

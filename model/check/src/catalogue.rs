@@ -58,6 +58,7 @@ const fn plain(prelude: &'static [Act], script: &'static [Act]) -> Data {
 
 const PUBLISH: Data = plain(&[], &[Publish(0)]);
 const STORED: Data = plain(&[Publish(0)], &[]);
+const SUBSCRIBED: Data = plain(&[Subscribe], &[Publish(0)]);
 const RETRACT: Data = Data { reads: true, ..plain(&[Publish(0)], &[Retract(0)]) };
 const EVERYTHING: Data = plain(&[Subscribe], &[Publish(0), Retract(0)]);
 const TWO_POSTS: &[&[u8]] = &[&[0], &[0]];
@@ -92,21 +93,24 @@ const fn showing(shows: &'static [Hidden], model: Model) -> Model {
     Model { shows, ..model }
 }
 
-const fn listing(rosters: Rosters, model: Model) -> Model {
-    Model { rosters: Some(rosters), ..model }
+const fn any_roster(model: Model) -> Model {
+    Model { rosters: Some(Rosters::Any), ..model }
+}
+
+const fn stale(model: Model) -> Model {
+    Model { rosters: Some(Rosters::Stale), ..model }
 }
 
 const fn zoned(zones: Zones, model: Model) -> Model {
-    Model { zones: Some(zones), ..model }
+    Model { zones: Some(zones), ..publishing(model) }
 }
 
 const fn lying(model: Model) -> Model {
     data(Data { has_liar: true, ..PUBLISH }, model)
 }
 
-const fn quiet(model: Model) -> Model {
-    let model = data(Data { loses_disks: true, ..STORED }, model);
-    showing(&[Hidden::Agenda], fusing(fusion::ALERTS, model))
+const fn quiet(script: Data, model: Model) -> Model {
+    showing(&[Hidden::Agenda], fusing(fusion::ALERTS, data(script, model)))
 }
 
 const fn relaying(model: Model) -> Model {
@@ -212,7 +216,7 @@ pub const MODELS: &[Model] = &[
         ring("full-disk", "a full holder is sent two posts and a retraction", 3, 0, NONE),
     ),
     relaying(data(
-        plain(&[Subscribe], &[Publish(0)]),
+        SUBSCRIBED,
         ring("take-over", "a relay fails around a publish", 3, 0, LOSSY_CRASH),
     )),
     relaying(data(
@@ -272,39 +276,26 @@ pub const MODELS: &[Model] = &[
         Change::Lower,
         ring("four-merge", "shards merge that have no holder in common", 4, 0, NONE),
     ),
-    listing(
-        Rosters::Any,
-        ring("any-roster", "rosters name anyone, while hosts join and crash", 3, 1, CRASH),
-    ),
-    listing(
-        Rosters::Stale,
-        publishing(ring(
-            "stale-rosters",
-            "a post is published by rosters that disagree, while hosts join and crash",
-            2,
-            1,
-            CRASH,
-        )),
-    ),
+    any_roster(ring("any-roster", "rosters name anyone, while hosts join and crash", 4, 1, CRASH)),
+    any_roster(ring("roster-joins", "rosters name anyone, while two hosts join", 3, 2, NONE)),
+    stale(publishing(ring(
+        "stale-rosters",
+        "rosters disagree around a publish, a join and a crash",
+        2,
+        1,
+        CRASH,
+    ))),
+    stale(relaying(data(
+        SUBSCRIBED,
+        ring("stale-relays", "rosters disagree on the relays, and one fails", 3, 0, CRASH),
+    ))),
     zoned(
         Zones::TwoOwners,
-        publishing(ring(
-            "zones",
-            "two owners share a zone, while hosts join and crash",
-            3,
-            1,
-            CRASH,
-        )),
+        ring("zones", "two owners share a zone, while hosts join and crash", 3, 1, CRASH),
     ),
     zoned(
         Zones::OneOwner,
-        publishing(ring(
-            "long-walk",
-            "one zone fills a list, while hosts join and crash",
-            3,
-            1,
-            CRASH,
-        )),
+        ring("long-walk", "one zone fills a list, while hosts join and crash", 3, 1, CRASH),
     ),
     lying(ring(
         "lying-relay",
@@ -313,13 +304,11 @@ pub const MODELS: &[Model] = &[
         0,
         LOSSY_CRASH,
     )),
-    quiet(ring(
-        "alerts",
-        "a host loses its disk among quiet ones, and nobody sweeps",
-        3,
-        0,
-        RESTART,
-    )),
+    lying(ring("lying-join", "the relay lies while hosts join and crash", 2, 1, CRASH)),
+    quiet(
+        Data { loses_disks: true, ..STORED },
+        ring("alerts", "a host loses its disk among quiet ones, and nobody sweeps", 3, 0, RESTART),
+    ),
     deep(ring("split-ring", "the hosts split in two, and heal", 4, 0, PARTITION)),
     deep(ring("three-joins", "three hosts join at once, and any host crashes", 2, 3, CRASH)),
     deep(ring("six-joins", "two hosts join four, and any host crashes", 4, 2, CRASH)),
@@ -345,4 +334,31 @@ pub const MODELS: &[Model] = &[
     deep(publishing(ring("four-leave", "leave with a third member", 3, 1, LEAVE))),
     deep(publishing(ring("four-partition", "partition with a fourth member", 4, 0, PARTITION))),
     deep(everything(ring("lossy-everything", "everything over a bad link", 3, 0, LOSSY_CRASH))),
+    deep(any_roster(ring(
+        "lossy-roster",
+        "false-timeout, while rosters name anyone",
+        4,
+        0,
+        LOSSY_CRASH,
+    ))),
+    deep(stale(publishing(ring("four-rosters", "stale-rosters with a third member", 3, 1, CRASH)))),
+    deep(stale(zoned(
+        Zones::TwoOwners,
+        ring("stale-zones", "zones with rosters that disagree", 3, 1, CRASH),
+    ))),
+    deep(stale(moving(
+        0,
+        ring("stale-move", "rosters list the ID that a host gives up", 3, 0, NONE),
+    ))),
+    deep(stale(lying(ring(
+        "stale-liar",
+        "lying-relay with rosters that disagree",
+        3,
+        0,
+        LOSSY_CRASH,
+    )))),
+    deep(quiet(
+        PUBLISH,
+        ring("quiet-join", "a post is published while a host joins quiet ones", 2, 1, NONE),
+    )),
 ];
