@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use tagring_spec::digest::Entry;
-use tagring_spec::message::{Outcome, Reply, Request};
+use tagring_spec::message::{Mark, Outcome, Reply, Request};
 use tagring_spec::{Code, Id, Record, Ring, Shard, Statement};
 
 use crate::Rule;
@@ -35,6 +35,7 @@ pub(crate) fn judge(seen: &Seen, walks: &Walks) {
             judge_refusal(seen, walks, &item);
         }
     }
+    seen.served.iter().for_each(|served| judge_receipts(seen, served));
     if seen.wrote() {
         judge_held(seen, &acknowledged);
     }
@@ -154,6 +155,28 @@ fn judge_refusal(seen: &Seen, walks: &Walks, item: &Item) {
             );
         }
         _ => {}
+    }
+}
+
+/// The hand-over's proof takes each receipt for an `ok` that its signer has given.
+fn judge_receipts(seen: &Seen, served: &Served) {
+    let (Request::Store(store), Ok(Reply::Results(reply))) = (&served.got.request, served.reply)
+    else {
+        return;
+    };
+    for receipt in &reply.receipts {
+        let is_earned = |mark: &&Mark| {
+            let mut items = store.records.iter().zip(&store.nonces).zip(&reply.results);
+            (receipt.ring, receipt.level) == (store.ring, store.level)
+                && items.any(|((record, &nonce), &outcome)| {
+                    (Mark::from(record), nonce, outcome)
+                        == (**mark, Some(receipt.nonce), Outcome::Ok)
+                })
+        };
+        if let Some(Mark { id, .. }) = receipt.entries.iter().find(|mark| !is_earned(mark)) {
+            let how = format!("gives a receipt for the record {id:.6}, and no `ok` to match");
+            seen.breach(Rule::Receipts, how);
+        }
     }
 }
 

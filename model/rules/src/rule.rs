@@ -45,6 +45,7 @@ rules! {
     OnDisk "STORE-3" "what a node acknowledges is on its disk",
     OnlyHolders "STORE-4" "a node takes and acknowledges only as a holder, by its neighbours or this round's lookups",
     StandingIn "STORE-5" "a node says `not_holder` only if its lookups choose others, given the request's `without`",
+    Receipts "STORE-7" "a receipt names only records that came with its nonce, and that the same reply acknowledges",
     OtherRelays "PUB-2" "an origin tries every relay before it gives an attempt up",
     Stored "PUB-3" "an origin calls a record stored only after `copies` hosts have acknowledged it",
     HoldersAnyway "PUB-10" "an origin goes on to the holders when no relay takes a record",

@@ -1,19 +1,32 @@
-//! Mistakes of an origin in believing its relay.
+//! Mistakes in giving receipts, and in believing a relay.
 
 use std::collections::BTreeSet;
 
 use tagring_machine::{Disk, Input, Output, Purpose, Vetted};
 use tagring_spec::message::{Outcome, Reply, Request};
 use tagring_spec::{Id, Receipt};
+use tagring_watch::Rule;
 
 use super::wrap::{Run, all, step};
-use super::{Stage, Variant, harm};
+use super::{Stage, Variant, breach, harm};
 use crate::catalogue::NONE;
 use crate::properties::Property::EnoughCopies;
 
 const LYING_RELAY: Stage = ("lying-relay", 3, 0, NONE);
 
 pub(super) const VARIANTS: &[Variant] = &[
+    breach(
+        "loose-receipt",
+        "a receipt names a later version than the holder was sent",
+        Rule::Receipts,
+        ("replicas", 2, 0, NONE),
+        step!(|run| run.misreplying(|reply| {
+            if let Reply::Results(reply) = reply {
+                let marks = reply.receipts.iter_mut().flat_map(|receipt| &mut receipt.entries);
+                marks.for_each(|mark| mark.version += 1);
+            }
+        })),
+    ),
     harm(
         "trusting-origin",
         "an origin takes the relay's word that the holders have a record",
