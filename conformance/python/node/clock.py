@@ -27,7 +27,8 @@ class Clock:
 
     async def read(self, peers_agree: Callable[[], Awaitable[bool]]) -> None:
         reading = self.link.now()
-        if abs(reading - self.steady) <= CLOCK_SKEW + self.link.round_ms or await peers_agree():
+        is_near = abs(reading - self.steady) <= CLOCK_SKEW + 3 * self.link.round_ms
+        if is_near or await peers_agree():
             self.readings = [*self.readings[1:], reading]
             self.table.put("latest", max(self.latest, self.steady))
 

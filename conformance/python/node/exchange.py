@@ -11,7 +11,7 @@ from .confirm import DAY
 from .disk import Table
 from .link import batches
 from .member import Member
-from .roster import MAX_ENTRIES, Roster
+from .roster import Roster
 from .statements import RosterEntry
 
 DRAWN = 4
@@ -49,7 +49,6 @@ class Exchange:
         self.asked: dict[str, Rest] = defaultdict(lambda: Rest(self.link))
         self.pauses: dict[str, Rest] = defaultdict(lambda: Rest(self.link))
         self.tallies: dict[str, Tally] = defaultdict(Tally)
-        self.refuted: set[RosterEntry] = set()
 
     async def run(self) -> None:
         self.sign()
@@ -113,17 +112,12 @@ class Exchange:
         return 0 if url in self.seeds else max([DAY, *self.ended.rows.values()]) - DAY
 
     async def take_page(self, url: str, entries: list[RosterEntry]) -> None:
-        """The whole page counts, since its bad entries may come first (ROSTER-7)."""
+        """A liar is paused only after a whole page, so no good entry is lost (ROSTER-7)."""
         tally = self.tallies[url]
         for batch in batches(entries, CHECKS_AT_ONCE):
-            for entry, passed in zip(batch, await asyncio.gather(*map(self.roster.take, batch))):
-                if passed:
-                    tally.passed += 1
-                elif passed is False and entry not in self.refuted:  # Only its first giver pays.
-                    self.refuted.add(entry)
-                    tally.failed += 1
-        if len(self.refuted) > MAX_ENTRIES:
-            self.refuted.clear()
+            checks = await asyncio.gather(*map(self.roster.take, batch))
+            tally.passed += checks.count(True)
+            tally.failed += checks.count(False)
         if tally.failed > max(MAX_FAILED, tally.passed):
             self.pauses[url].renew(PAUSE_ROUNDS)
             self.tallies[url] = Tally()

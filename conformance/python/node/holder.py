@@ -105,7 +105,8 @@ class Holder:
             else:
                 self.shelf.merge(record, confirmed)
             is_renewal = held and held.kind == record.kind == "subscription"
-            if self.shelf.get(record.id) != held and not nonce and not is_renewal:
+            is_seen_to = nonce or (is_renewal and not self.is_everywhere(record.place.key))
+            if self.shelf.get(record.id) != held and not is_seen_to:
                 self.agenda.note([record.place.key])
             return self.acknowledge(record.id)
 

@@ -94,7 +94,8 @@ class Link:
         except Refusal:
             if url != self.me.url:
                 self.doubtful.add(url)
-                self.outcomes.add(False)
+                if operation != "roster":  # A peer need not run that profile.
+                    self.outcomes.add(False)
             return None
         self.doubtful.discard(url)
         self.outcomes.add(True)

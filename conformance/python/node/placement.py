@@ -18,8 +18,8 @@ from .view import View
 P = TypeVar("P", bound=Point)
 K = TypeVar("K")
 
-# 32 would not make the whole turn of 16 hosts with 16 positions each (PLACE-3).
-MAX_LOOKUPS = 64
+# One for the owner, and 32 to go on (PLACE-3).
+MAX_LOOKUPS = 33
 
 
 @dataclass(frozen=True)
@@ -91,10 +91,6 @@ class Lookups:
             return await self.walk(shard, without)
         except Refusal:
             return []
-
-    def have_failed(self) -> bool:
-        """Whether a request to another node has failed, even if its lookup went on."""
-        return any(url != self.link.me.url for url, *_ in self.failed)
 
     async def all_holders(self, key: str, level: int) -> list[Peer]:
         """One position of each node that holds a shard."""

@@ -51,9 +51,9 @@ class Receipts:
             self.collected.update(receipts)
 
     async def covered(self, to: Target, records: list[Record]) -> list[Record]:
-        """The records for which this holder has given a good receipt."""
+        """The records for which this holder has given a good receipt. A stand-in is no holder."""
         marks: set[Mark] = set()
-        for receipt in self.collected:
+        for receipt in () if to.without else self.collected:
             if await self.is_good(receipt, to):
                 marks.update(receipt.entries)
         return [record for record in records if record.mark in marks]

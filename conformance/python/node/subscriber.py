@@ -132,7 +132,7 @@ class Subscriber:
             if self.rests[tag].renew(REST_ROUNDS):
                 canvass = Canvass(lookups, tag)
                 await canvass.run(partial(self.read_changes, tag, following))
-                if lookups.have_failed() or not all(canvass.groups):
+                if not all(canvass.groups):  # A lookup has found no owner.
                     self.note_gap(tag)
 
     async def read_changes(self, tag: str, following: Following, url: str) -> Split | None:

@@ -6,11 +6,11 @@ Example: python3 conformance/python/trials/named.py --tagring target/debug/tagri
 import argparse
 import sys
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatch
 
-from suite import Check, Suite, describe, rejected
+from suite import Check, Suite, describe, rejected, tally
 from variants import TrialError, Variant, adapter_with, combined, compiled_node, entries, load
 
 MISTAKES = set(range(1, 57))
@@ -102,11 +102,6 @@ def try_legal(suite: Suite, nodes: list[Variant]) -> bool:
 def say(text: str) -> None:
     """In one write, since trials end at the same time."""
     print(f"{text}\n", end="", flush=True)
-
-
-def tally(results: list[Check]) -> str:
-    counts = Counter(result["verdict"] for result in results)
-    return ", ".join(f"{count} {verdict}" for verdict, count in counts.items()) or "No check"
 
 
 if __name__ == "__main__":

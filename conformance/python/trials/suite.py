@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -59,3 +60,8 @@ def describe(result: Check) -> str:
     failure = result.get("failure", {})
     seen = {key: failure[key] for key in ("requirement", "expected", "came") if key in failure}
     return f"{result['id']}: {result['verdict']} {json.dumps(seen)[:600]}"
+
+
+def tally(results: list[Check]) -> str:
+    counts = Counter(result["verdict"] for result in results)
+    return ", ".join(f"{count} {verdict}" for verdict, count in counts.items()) or "No check"
