@@ -174,7 +174,7 @@ fn zones() -> Vec<Vector> {
     };
     let (plain, second_skipped) = ([0x20, 0x60, 0xa0, 0xe0], [0x20, 0x70, 0xa0, 0xe0]);
     cases! {
-        ["PLACE-3"]
+        ["PLACE-3 PLACE-2"]
         "zone-is-taken" "The second owner is another host, but of the first one's zone."
             shared.clone() => ids(&second_skipped);
         "zones-are-nets" "With zone_bits at prefix_bits each net is its own zone."
@@ -182,6 +182,8 @@ fn zones() -> Vec<Vector> {
         "zone-after-a-whole-turn" "The only other zone lies just behind key(1), and comes before any host."
             of(&[(0x20, 1, 1), (0x4f, 2, 1), (0x60, 1, 2), (0xa0, 1, 3), (0xe0, 1, 4)])
             => ids(&[0x20, 0x4f, 0xa0, 0xe0]);
+
+        ["PLACE-2 PLACE-3"]
         "one-zone" "With no other zone, hosts are enough."
             of(&[(0x20, 1, 1), (0x60, 1, 2), (0x70, 1, 5), (0xa0, 1, 3), (0xe0, 1, 4)]) => ids(&plain);
         "hosts-are-sought-from-the-key" "Step 2 starts at the owner again, and passes over taken hosts."

@@ -45,6 +45,13 @@ pub(super) fn closes_the_gap(t: &Rig, records: &[Record]) -> Check {
     expect("the events", expected, sorted(events(t)?))
 }
 
+/// Checks that the node has made no event of these posts, whose key it has never confirmed.
+pub(super) fn hides(t: &Rig, unknown: &[Record]) -> Check {
+    let mut shown = events(t)?;
+    shown.retain(|event| events_of(unknown).contains(event));
+    expect("the events of posts whose origin is down", Vec::new(), shown).citing("REC-10")
+}
+
 /// Plants a new post at these holders, and adds it to `all`, which the node must then catch up on.
 fn one_more(t: &Rig, holders: &[Who], tag: &Tag, all: &mut Vec<Record>) -> Check {
     all.push(t.post(tag, t.now()));
@@ -180,8 +187,14 @@ fn refused_for_now(s: &mut Cases) {
                 (0..7).map(|_| spoil(t, origin, by(t, origin, &all[0]))).collect();
             t.plant(holder, &refused);
             // New posts must also get through while the node waits to go back.
-            (0..3)
-                .try_for_each(|_| one_more(t, holder, &tag, &mut all).and_then(|()| t.round()))?;
+            for _ in 0..3 {
+                let caught_up = one_more(t, holder, &tag, &mut all);
+                if name.starts_with("unconfirmed") {
+                    hides(t, &refused)?;
+                }
+                caught_up?;
+                t.round()?;
+            }
             if name.ends_with("crash") {
                 t.restart()?;
             }

@@ -104,7 +104,8 @@ fn retrying(s: &mut Cases) {
     let failures = [
         ("a-failed-lookup", (&[Op::Lookup, Op::Neighbours][..], Act::Refuse(Code::Busy))),
         ("a-failed-compare", (&[Op::Compare, Op::Offer, Op::Store][..], Act::HangUp)),
-        ("a-failed-store", (&[Op::Store][..], Act::HangUp)),
+        // A peer that hangs up has taken the records by then.
+        ("a-failed-store", (&[Op::Store][..], Act::Refuse(Code::Busy))),
         ("not-holder", result(Code::NotHolder)),
         ("unavailable", result(Code::Unavailable)),
         ("busy", result(Code::Busy)),

@@ -70,7 +70,7 @@ pub(super) fn cases(s: &mut Cases) {
     add(
         s,
         "client-keeps-all",
-        "CLOCK-1",
+        "CLOCK-1 CLOCK-2",
         [&OFFSETS[..], &EXTREMES].concat().as_slice(),
         client_keeps_all,
     );
@@ -109,7 +109,8 @@ fn client_keeps_all(t: &Rig, fault: Fault) -> Check {
     expect("the number of subscriptions", 1, t.app().subscriptions()?.len())?;
     delivered(t, &seen)?;
     expect("the events after the post has come again", events_of(&seen), events(t)?)?;
-    is_stored(t, &accepted, 64).citing("PUB-5")
+    // If it made an attempt in the wrong round, the wrong time must not put off the next.
+    is_stored(t, &accepted, 64).citing("CLOCK-2")
 }
 
 fn holder_keeps_all(t: &Rig, fault: Fault) -> Check {

@@ -1,6 +1,6 @@
 //! Each gap after which a subscriber has to catch up within the short bound.
 
-use super::catching_up::closes_the_gap;
+use super::catching_up::{closes_the_gap, hides};
 use super::leases::in_force;
 use super::records::by;
 use super::support::*;
@@ -40,20 +40,20 @@ pub(super) fn cases(s: &mut Cases) {
         closes_the_gap(t, &missed)
     });
     type Spoil = fn(&Rig, Who, Record) -> Record;
-    let refusals: [(Code, Spoil); 3] = [
-        (Code::FromFuture, |t, _, post| t.reissue(&post, t.now() + DAY)),
-        (Code::UnknownKey, |t, _, post| signed_with(t, &post, &other_key())),
-        (Code::Unconfirmed, |t, origin, post| {
+    let refusals: [(Code, &str, Spoil); 3] = [
+        (Code::FromFuture, "REC-6", |t, _, post| t.reissue(&post, t.now() + DAY)),
+        (Code::UnknownKey, "REC-7", |t, _, post| signed_with(t, &post, &other_key())),
+        (Code::Unconfirmed, "REC-10", |t, origin, post| {
             t.down(&[origin]);
             post
         }),
     ];
-    for (code, spoil) in refusals {
+    for (code, demanded_by, spoil) in refusals {
         let name = code.as_str().replace('_', "-");
         s.add(format!("gap/a-delivery-refused-as-{name}"), "SUB-7", move |t| {
             let (missed, origin) = (missed(t, &at_rest(t)?)?, t.extra(None));
             let spoiled = [spoil(t, origin, by(t, origin, &missed[0]))];
-            expect("the results", vec![Refused(code)], t.deliver(&spoiled)?).citing("REC-7")?;
+            expect("the results", vec![Refused(code)], t.deliver(&spoiled)?).citing(demanded_by)?;
             closes_the_gap(t, &missed)
         });
     }
@@ -61,7 +61,8 @@ pub(super) fn cases(s: &mut Cases) {
         let (tag, origin) = (at_rest(t)?, t.extra(None));
         let holders = t.holders(Ring::Storage, &tag);
         t.down(&[origin]);
-        t.plant(&holders, &[by(t, origin, &t.post(&tag, t.now()))]);
+        let unknown = [by(t, origin, &t.post(&tag, t.now()))];
+        t.plant(&holders, &unknown);
         // A post that comes just after a holder has answered is there by the time of the refusal.
         let late = [t.post(&tag, t.now())];
         let post = late[0].clone();
@@ -70,7 +71,8 @@ pub(super) fn cases(s: &mut Cases) {
         t.forget();
         gap(t, &tag)?;
         t.within(10, "a holder is asked", true, || Ok(is_catching_up(t)))?;
-        closes_the_gap(t, &late)
+        let closed = closes_the_gap(t, &late);
+        hides(t, &unknown).and(closed)
     });
     for (name, operation) in [("changes", Op::Changes), ("lookup", Op::Neighbours)] {
         s.add(format!("gap/a-failed-{name}"), "SUB-7", move |t| {

@@ -173,6 +173,15 @@ fn holders(s: &mut Cases, ring: Ring) {
         t.rounds(2)?;
         acts_as(t, false, &t.tag_where(|tag| t.holders(ring, tag)[0] == first), &[first, second])
     });
+    s.add(format!("roster/guess/{ring}/does-not-make-it-an-owner"), "ROSTER-9 STORE-4", move |t| {
+        member(t)?;
+        // By the roster alone, the node would still own the keys of its new predecessor.
+        let newcomer = t.between(P(PEERS), Node);
+        t.list(newcomer);
+        t.notify(newcomer)?;
+        t.rounds(2)?;
+        acts_as(t, false, &t.tag_where(|tag| t.holders(ring, tag)[0] == newcomer), &[])
+    });
     s.add(format!("roster/guess/{ring}/drops-no-record"), "ROSTER-9 REPAIR-4", move |t| {
         member(t)?;
         let (from, to) = (t.id(P(PEERS)), t.id(departed(t, P(PEERS), Node)?));

@@ -181,16 +181,32 @@ fn members(s: &mut Cases) {
         // One turn may go to the seed.
         t.takes(8 + TURN, &entries)
     });
+    s.add("roster/reads/others-in-place-of-partners-that-fail", "ROSTER-6", |t| {
+        client(t, 16)?;
+        t.forget();
+        t.rounds(4 * 8)?;
+        // These are all the partners of a node that keeps four.
+        let mut partners = t.asked(|request| request.operation() == Op::Roster);
+        partners.truncate(4);
+        t.down(&partners);
+        let entries = t.entries(&strangers(t, 1));
+        t.enter(&peers(1..=16), &entries);
+        // One turn may go to each of them.
+        t.takes(4 * 8 + TURN, &entries)
+    });
 }
 
 fn liars(s: &mut Cases) {
+    fn invented(t: &Rig) -> Vec<RosterEntry> {
+        let members = strangers(t, 80);
+        t.note("80 invented members serve no document");
+        t.with(|w| members.iter().for_each(|&who| w.party(who).down = true));
+        t.entries(&members)
+    }
     for (name, seeds) in [("first", [P(1), P(2)]), ("last", [P(2), P(1)])] {
         s.add(format!("roster/reads/past-a-liar-that-is-the-{name}-seed"), "ROSTER-7", move |t| {
             t.lay_out(2);
-            let (invented, good) = (strangers(t, 80), t.entries(&strangers(t, 40)));
-            t.note("80 invented members serve no document");
-            t.with(|w| invented.iter().for_each(|&who| w.party(who).down = true));
-            let bad = t.entries(&invented);
+            let (bad, good) = (invented(t), t.entries(&strangers(t, 40)));
             t.enter(&[P(1)], &bad);
             // The honest partner gives as many bad ones as it may, and gives them first.
             t.enter(&[P(2)], &[&bad[..32], &good].concat());
@@ -199,4 +215,17 @@ fn liars(s: &mut Cases) {
             t.takes(32, &good)
         });
     }
+    s.add("roster/reads/others-while-a-liar-is-paused", "ROSTER-7 ROSTER-6", |t| {
+        t.lay_out(2);
+        let honest = t.entries(&[P(2)]);
+        t.enter(&[P(1)], &invented(t));
+        t.enter(&[P(2)], &honest);
+        t.start(&[], &[P(1), P(2)])?;
+        t.takes(32, &honest)?;
+        t.rounds(FIRST_READING)?;
+        // The honest partner is the only member that the roster lists.
+        let later = t.entries(&strangers(t, 1));
+        t.enter(&[P(2)], &later);
+        t.takes(TURN, &later)
+    });
 }

@@ -15,6 +15,8 @@ pub(super) fn cases(s: &mut Cases) {
         s.needs(&[ring.into()]);
         s.add(format!("split/{ring}/planted/are-sent-a-few-in-turn"), "SPLIT-12", move |t| {
             let keys: BTreeSet<Id> = planted(t)?.iter().map(|tag| ring.key(tag)).collect();
+            // So each tag stays due, also once the node has attended to it.
+            t.on(&[P(2)], &[Op::Split], "hang up", Act::HangUp);
             t.forget();
             t.alert()?;
             t.rounds(2)?;

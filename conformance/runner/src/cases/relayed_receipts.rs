@@ -122,8 +122,12 @@ fn by_it(w: &World, cast: Cast, receipt: Receipt) -> Receipt {
 fn stage(t: &Rig) -> Check<(Tag, Cast)> {
     t.client(11)?;
     t.on(&[], ACKS, "are busy", Act::Refuse(Code::Busy));
-    // The node may have read its seed's document already.
-    let tag = t.tag_where(|tag| !t.holders(Ring::Storage, tag).contains(&P(1)));
+    // The node may have read its seed's document already. Just behind the last holder, the seed
+    // cannot stand in for that one either.
+    let tag = t.tag_where(|tag| {
+        let holders = t.holders(Ring::Storage, tag);
+        !holders.contains(&P(1)) && holders[3] == P(2)
+    });
     let holders =
         t.holders(Ring::Storage, &tag).try_into().expect("eleven hosts give four holders");
     let [.., last]: [Who; 4] = holders;

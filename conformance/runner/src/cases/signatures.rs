@@ -18,7 +18,13 @@ pub(super) fn cases(s: &mut Cases) {
         s.add(format!("signature/needed-on/{}", operation.name()), "SIG-2 SIG-6", move |t| {
             let draft = t.draft(sender_of(operation), valid_request(t, operation)?);
             let unsigned = Signed { headers: Default::default(), ..draft.clone().signed() };
-            refused(&t.transmit(&unsigned)?, &[Code::BadSignature])?;
+            let http = t.transmit(&unsigned)?;
+            if operation == Op::Alert {
+                // A node of 0.1 lacks the operation, which says nothing about its signatures.
+                ensure(http.status != 404, "that it knows `alert`", http.to_string())
+                    .citing("REPAIR-8")?;
+            }
+            refused(&http, &[Code::BadSignature])?;
             let forged = Draft { secret: other_key(), ..draft }.signed();
             refused(&t.transmit(&forged)?, &[Code::UnknownKey]).map(drop).citing("SIG-6")
         });

@@ -26,7 +26,7 @@ pub(super) fn cases(s: &mut Cases) {
         s.needs(&[Profile::Client]);
         clients(s, name, zones);
         s.needs(&[Profile::Relay]);
-        s.add(format!("zone/relay-stores/{name}"), "PLACE-3 RELAY-3", move |t| {
+        s.add(format!("zone/relay-stores/{name}"), "PLACE-3 PLACE-2 RELAY-3", move |t| {
             member(t, zones)?;
             let tag = t.tag_where(|tag| {
                 t.holders(Ring::Relay, tag).contains(&Node) && differs(t, Ring::Storage, tag)
@@ -39,7 +39,7 @@ pub(super) fn cases(s: &mut Cases) {
         });
         for ring in Ring::ALL {
             s.needs(&[ring.into()]);
-            s.add(format!("zone/{ring}/repairs/{name}"), "PLACE-3 REPAIR-2", move |t| {
+            s.add(format!("zone/{ring}/repairs/{name}"), "PLACE-3 PLACE-2 REPAIR-2", move |t| {
                 member(t, zones)?;
                 let fits =
                     |tag: &Tag| t.holders(ring, tag).contains(&Node) && differs(t, ring, tag);
@@ -55,7 +55,7 @@ pub(super) fn cases(s: &mut Cases) {
         holding(s, ring);
     }
     s.needs(&[Profile::Client]);
-    s.add("zone/publishes/after-a-whole-turn-of-128", "PLACE-3 PUB-4", |t| {
+    s.add("zone/publishes/after-a-whole-turn-of-128", "PLACE-3 PLACE-2 PUB-4", |t| {
         t.with(|w| w.network.copies = 2);
         // The client's place stays empty, and p60 is the one peer outside zone 1.
         t.lay_out_zones(FIXED, &(0..=128).map(|n| if n == 60 { 2 } else { 1 }).collect::<Vec<_>>());
@@ -110,15 +110,15 @@ fn reaches_its_holders(t: &Rig, tag: &Tag) -> Check {
 }
 
 fn clients(s: &mut Cases, name: &str, zones: &'static [u8]) {
-    s.add(format!("zone/publishes/{name}"), "PLACE-3 PUB-4", move |t| {
+    s.add(format!("zone/publishes/{name}"), "PLACE-3 PLACE-2 PUB-4", move |t| {
         reaches_its_holders(t, &client(t, zones, Ring::Storage)?)
     });
-    s.add(format!("zone/subscribes/{name}"), "PLACE-3 SUB-1", move |t| {
+    s.add(format!("zone/subscribes/{name}"), "PLACE-3 PLACE-2 SUB-1", move |t| {
         let tag = client(t, zones, Ring::Relay)?;
         t.app().subscribe(&tag)?;
         relays_get(t, 2, &tag, "subscription", 0)
     });
-    s.add(format!("zone/reads/{name}"), "PLACE-3 HIST-5 SUB-7", move |t| {
+    s.add(format!("zone/reads/{name}"), "PLACE-3 PLACE-2 HIST-5 SUB-7", move |t| {
         let tag = client(t, zones, Ring::Storage)?;
         t.app().subscribe(&tag)?;
         let all = [(); 4].map(|()| t.post(&tag, t.now()));
@@ -132,30 +132,38 @@ fn clients(s: &mut Cases, name: &str, zones: &'static [u8]) {
 }
 
 fn holding(s: &mut Cases, ring: Ring) {
-    s.add(format!("zone/{ring}/holds-for-a-distant-owner"), "PLACE-3 STORE-1", move |t| {
+    s.add(format!("zone/{ring}/holds-for-a-distant-owner"), "PLACE-3 PLACE-2 STORE-1", move |t| {
         member(t, &[2, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1])?;
         // The node is the first of another zone, however far from the keys.
         acts_as(t, true, &t.tag_where(|tag| owners(t, ring, tag)[1] == P(2)), &[])
     });
-    s.add(format!("zone/{ring}/stands-in-for-nobody-once-taken"), "PLACE-3 STORE-4", move |t| {
-        member(t, &[1, 2, 3, 4, 5, 6, 7, 8, 1, 9, 10, 11])?;
-        // The walk for q = 0 takes p8, and the next one comes to the node past p11.
-        let tag = t.tag_where(|tag| owners(t, ring, tag)[..2] == [P(8), P(11)]);
-        acts_as(t, false, &tag, &[P(11)])?;
-        t.note("a host that is passed over takes no zone");
-        acts_as(t, true, &tag, &[P(8), P(11)])
-    });
-    s.add(format!("zone/{ring}/owner-in-a-taken-zone-hands-over"), "PLACE-3 REPAIR-2", move |t| {
-        member(t, &[1, 2, 3, 4, 5, 6, 7, 8, 9, 1, 10, 11])?;
-        let tag = t.tag_where(|tag| owners(t, ring, tag)[..2] == [P(9), Node]);
-        let record = [t.record(&tag, t.now())];
-        // An owner may take it with no lookup.
-        match t.store(&record)?[0] {
-            Taken => {
-                let what = "the holders that lack records, with how many";
-                t.within(4, what, Vec::new(), || Ok(t.lacking(&record, &[])))
+    s.add(
+        format!("zone/{ring}/stands-in-for-nobody-once-taken"),
+        "PLACE-3 PLACE-2 STORE-4",
+        move |t| {
+            member(t, &[1, 2, 3, 4, 5, 6, 7, 8, 1, 9, 10, 11])?;
+            // The walk for q = 0 takes p8, and the next one comes to the node past p11.
+            let tag = t.tag_where(|tag| owners(t, ring, tag)[..2] == [P(8), P(11)]);
+            acts_as(t, false, &tag, &[P(11)])?;
+            t.note("a host that is passed over takes no zone");
+            acts_as(t, true, &tag, &[P(8), P(11)])
+        },
+    );
+    s.add(
+        format!("zone/{ring}/owner-in-a-taken-zone-hands-over"),
+        "PLACE-3 PLACE-2 REPAIR-2",
+        move |t| {
+            member(t, &[1, 2, 3, 4, 5, 6, 7, 8, 9, 1, 10, 11])?;
+            let tag = t.tag_where(|tag| owners(t, ring, tag)[..2] == [P(9), Node]);
+            let record = [t.record(&tag, t.now())];
+            // An owner may take it with no lookup.
+            match t.store(&record)?[0] {
+                Taken => {
+                    let what = "the holders that lack records, with how many";
+                    t.within(4, what, Vec::new(), || Ok(t.lacking(&record, &[])))
+                }
+                other => expect("the result, unless it is ok", Refused(Code::NotHolder), other),
             }
-            other => expect("the result, unless it is ok", Refused(Code::NotHolder), other),
-        }
-    });
+        },
+    );
 }
