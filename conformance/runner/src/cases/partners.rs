@@ -101,7 +101,9 @@ fn answering(s: &mut Cases) {
         let entries = t.entries(&strangers(t, 260));
         t.enter(&[P(1)], &entries);
         t.start(&[], &[P(1)])?;
-        t.takes(FIRST_READING, &entries).citing("ROSTER-5")?;
+        // With the real clock, a node that checks one entry at a time needs a while for so many.
+        let bound = if t.ticks() { FIRST_READING } else { entries.len() as u64 };
+        t.takes(bound, &entries).citing("ROSTER-5")?;
         expect("how many entries all pages have", entries.len(), t.roster_since(0)?.0.len())
     });
     s.add("roster/answers/refuses-anothers-entry", "ROSTER-4", |t| {

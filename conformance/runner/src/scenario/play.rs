@@ -209,6 +209,12 @@ impl Play<'_> {
 
     fn check_promises(&self) -> Check {
         let rig = self.rig;
+        // A post is promised only to a reader that can confirm its origin's key (REC-10).
+        rig.note("the documents of hosts that have gone can be read again");
+        rig.with(|w| w.documents_outlast = true);
+        // A subscriber may be late by as long as it has been refusing a post (SUB-7).
+        let refusing =
+            if rig.running().len() < self.scenario.hosts.len() { rig.with(|w| w.round) } else { 0 };
         let in_budget = self.lost.len() < self.scenario.copies.into();
         let promised = || self.posts.iter().filter(move |(_, post)| in_budget && post.stored);
         let tags: BTreeSet<&Tag> = promised().map(|((_, tag), _)| tag).collect();
@@ -246,7 +252,7 @@ impl Play<'_> {
                     .collect::<Vec<_>>())
             };
             rig.within(
-                CATCH_UP_ROUNDS,
+                CATCH_UP_ROUNDS + refusing,
                 &format!("the posts that {who:?} has not seen"),
                 Vec::new(),
                 unseen,

@@ -125,6 +125,8 @@ pub(crate) struct World {
     pub(crate) splits: BTreeMap<(Ring, Id), Split>,
     /// Whether the node may have heard of a level above 0.
     pub(crate) splitting: bool,
+    /// Whether the document of a party that is down can be read all the same.
+    pub(crate) documents_outlast: bool,
     /// The ticked time, or none with the real clock.
     pub(crate) clock: Option<Millis>,
     pub(crate) wrong_clock: Option<WrongClock>,
@@ -171,6 +173,7 @@ impl World {
             chosen: None,
             splits: BTreeMap::new(),
             splitting: false,
+            documents_outlast: false,
             clock,
             wrong_clock: None,
             idle_at: clock.unwrap_or(0),

@@ -240,6 +240,7 @@ impl World {
         let party = &self.parties[&to];
         match &party.listener {
             Some(listener) => Some(Plan::Forward(listener.operation(name), self.log.len())),
+            None if name == "node" && self.documents_outlast => None,
             None if party.down || to.is_real() => {
                 Some(Plan::Answer(Http::refusal(Code::Unavailable)))
             }
