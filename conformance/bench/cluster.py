@@ -23,7 +23,7 @@ class Node:
         self.idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
 
     async def call(self, path: str, body: object = None) -> Any:
-        return json.loads(await self.send(path, "" if body is None else json.dumps(body)))
+        return json.loads(await self.send(f"/v1/{path}", "" if body is None else json.dumps(body)))
 
     async def send(self, path: str, text: str) -> bytes:
         """A POST if there is a body. A general client would take more of the cores than a node."""
@@ -34,7 +34,7 @@ class Node:
         )
         method = "POST" if text else "GET"
         writer.write(
-            f"{method} /v1/{path} HTTP/1.1\r\nHost: {self.host}\r\n"
+            f"{method} {path} HTTP/1.1\r\nHost: {self.host}\r\n"
             f"Authorization: Bearer {self.token}\r\nContent-Length: {len(text)}\r\n\r\n{text}".encode()
         )
         head = await reader.readuntil(b"\r\n\r\n")
@@ -46,7 +46,7 @@ class Node:
 
     async def publish(self, number: int, tags: list[str]) -> None:
         uri = f"https://{self.domain}/users/someone/statuses/{110_000_000_000_000_000 + number}"
-        await self.send("posts", json.dumps({"uri": uri, "tags": tags}))
+        await self.send("/v1/posts", json.dumps({"uri": uri, "tags": tags}))
 
     async def subscribe(self, tags: list[str]) -> None:
         for start in range(0, len(tags), 64):

@@ -28,7 +28,8 @@ BENCHMARKS: dict[str, Callable[[str, Sheet], None]] = {
     "storage": scale.storage,
     "simulator": whole.simulator,
     "suite": whole.suite,
-    "costs": costs.costs,
+    "requests": costs.requests,
+    "disk": costs.disk,
 }
 
 

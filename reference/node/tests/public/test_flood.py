@@ -11,7 +11,6 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from hashlib import sha256
-from pathlib import Path
 
 import pytest
 
@@ -35,10 +34,10 @@ def node(world: World) -> Node:
     attach("near", SOURCES)
     node = Node(world, "flooded", "flooded.example")
     node.init("--address", ADDRESS, "--copies", 1, *node.tls())
-    # After the first round, nothing but a request can change its state.
+    # Once it has joined and signed its entry, nothing but a request can change its state.
     node.edit("round_ms = 400", "round_ms = 3600000")
     node.start("prlimit", f"--data={MEMORY_CAP}")
-    eventually("it has joined", lambda: node.fetch("/health") == b"ok\n")
+    eventually("it has signed its entry", lambda: node.query("SELECT domain FROM roster"))
     return node
 
 
@@ -152,11 +151,6 @@ def state(node: Node) -> object:
     return files, node.call("/v1/status"), node.events()
 
 
-def peak_memory(node: Node) -> str:
-    status = Path(f"/proc/{node.process.pid}/status").read_text()
-    return f"{int(status.split('VmHWM:')[1].split()[0]) >> 10} MiB resident at most"
-
-
 def test_a_flood_changes_nothing_and_honest_requests_are_served(
     world: World, node: Node, honest: Visitor
 ) -> None:
@@ -191,7 +185,9 @@ def test_a_flood_changes_nothing_and_honest_requests_are_served(
         done.set()
         asker.join()
     print(f"{answers.total()} requests in {time.monotonic() - started:.0f} s: {dict(answers)}")
-    print(f"{sum(served)} of {len(served)} honest ones served; {peak_memory(node)}")
+    print(
+        f"{sum(served)} of {len(served)} honest ones served; {node.peak_mib()} MiB resident at most"
+    )
     assert answers.total() == REQUESTS and served and all(served)
     assert state(node) == before
     assert honest.store(node.domain, honest.post("https://honest.example/2", "a")) == ["ok"]
@@ -229,4 +225,4 @@ def test_unfinished_bodies_of_twice_the_cap_do_not_crowd_others_out(
             lines.pop().close()
     assert "at" in honest.ask(node.domain, "lookup", LOOKUP)
     assert 'operation="store",result="busy"' in node.fetch("/metrics").decode()
-    print(peak_memory(node))
+    print(f"{node.peak_mib()} MiB resident at most")

@@ -75,9 +75,7 @@ def test_every_way_inwards_is_shut_unless_the_operator_opens_it(
     eventually("the list is adopted", lambda: (true["domain"], true["address"]) in node.known())
     assert {domain for domain, _ in node.known()} == {liar.domain, true["domain"]}
     liar.pages["/v1/notify"] = {"predecessor": None, "successors": []}
-    eventually(
-        "the list is empty again", lambda: all(len(p["successors"]) < 2 for p in node.positions())
-    )
+    eventually("the list is empty again", lambda: node.known() == {(liar.domain, liar.address)})
     note("list")
 
     position = node.positions()[0]

@@ -1,11 +1,9 @@
 """Six members: three on IPv6 and three on IPv4, one of them behind nginx. A client behind a CDN."""
 
-from typing import Any
-
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from nodes import Node, are_ideal, start_nginx
+from nodes import Node, are_ideal, start_nginx, stored
 from visitor import Visitor, name, peer
 from world import World, eventually
 
@@ -30,17 +28,6 @@ def members(world: World) -> list[Node]:
     return nodes
 
 
-def stored(nodes: list[Node]) -> None:
-    eventually("all is stored", lambda: not any(n.call("/v1/status")["outbox"] for n in nodes))
-
-
-def subscribe(node: Node, tag: str) -> None:
-    def call() -> Any:
-        return node.call("/v1/subscribe", {"tags": [tag]})["subscriptions"]
-
-    eventually("the subscription is in force", lambda: all(s["in_force"] for s in call()))
-
-
 def test_they_form_one_network_and_the_doctor_finds_nothing(members: list[Node]) -> None:
     for node in members:
         assert node.known() | {(node.domain, CLAIMS[node.domain])} == set(CLAIMS.items())
@@ -55,7 +42,7 @@ def test_a_partition_loses_nothing(world: World, members: list[Node]) -> None:
 
     subscribers = members[:2]
     for node in subscribers:
-        subscribe(node, tags[0])
+        node.subscribe(tags[0])
     posts = publish("before")
     stored(members)
     sides = [members[:1] + members[2:5], [members[1], members[5]]]
@@ -71,7 +58,7 @@ def test_a_partition_loses_nothing(world: World, members: list[Node]) -> None:
     stored(members)
     copies = 4 * len(posts) * len(tags)
 
-    def held() -> Any:
+    def held() -> object:
         return sum(n.call("/v1/status")["held"]["storage"] for n in members)
 
     eventually("each record has four copies", lambda: held() == copies)
@@ -144,7 +131,7 @@ def test_a_client_behind_a_cdn_publishes_for_a_host_and_changes_its_key(
     blog.pages = {WELL_KNOWN: "/moved", "/moved": {"nodes": ["client.example"]}}
     client = Node(world, "client", "client.example")
     client.init("--client", "--listen", "10.0.0.2:7400", *SEED).delegate("blog.example")
-    subscribe(client.start(), "news")
+    client.start().subscribe("news")
     assert client.doctor() == {}
 
     posts = {client.publish("https://blog.example/1", "news")}

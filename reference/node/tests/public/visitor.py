@@ -136,6 +136,14 @@ class Visitor:
         fields = {"kind": "post", "uri": uri, "tag": tag, "version": version, "origin": source}
         return fields | {"key": self.key, "signature": signature}
 
+    def entry(self, domain: str, address: str) -> Json:
+        """For a member with this key, and a default host's five positions."""
+        version, packed = int(time.time() * 1000), ip_address(address).packed.hex()
+        lines = ["tagring-entry-1", "public", *name(domain).values(), packed, self.key, version]
+        signature = self.secret.sign("\n".join(map(str, [*lines, "0", "0,1,2,3"])).encode()).hex()
+        fields = {"address": address, "key": self.key, "version": version, "signature": signature}
+        return name(domain) | fields | {"relay": [0], "storage": [0, 1, 2, 3]}
+
     def store(self, to: str, *records: Json) -> Any:
         answer = self.ask(to, "store", {"ring": "storage", "level": 0, "records": records})
         return answer.get("results", answer)

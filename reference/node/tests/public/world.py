@@ -16,7 +16,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 WATCHDOG = 90
-DOCUMENTATION = ["2001:db8::/32", "192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24"]
+ETHERNET_HEADER = 14
+ROOT_CA, ISSUING_CA = "Test CA", "Test issuer"
+# Brings a certificate to about 1,300 bytes, as with an RSA key and a public CA's extensions.
+PADDING = x509.UnrecognizedExtension(x509.ObjectIdentifier("2.999.1"), bytes(950))
+DOCUMENTATION = ["2001:db8::/32", "3fff::/20", "192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24"]
 
 
 def ip(*commands: str, host: str = "") -> None:
@@ -24,11 +28,19 @@ def ip(*commands: str, host: str = "") -> None:
     subprocess.run(batch, input="\n".join(commands), text=True, check=True)
 
 
-def eventually(what: str, holds: Callable[[], object]) -> None:
-    deadline = time.monotonic() + WATCHDOG
+def sent_by(host: str) -> int:
+    """The bytes of its packets, from their IP headers on."""
+    size, packets = Path("/proc/net/dev").read_text().split(f"to-{host}:")[1].split()[:2]
+    return int(size) - ETHERNET_HEADER * int(packets)
+
+
+def eventually(what: str, holds: Callable[[], object], within: float = WATCHDOG) -> float:
+    """Returns the seconds that it took."""
+    began = time.monotonic()
     while not holds():
-        assert time.monotonic() < deadline, f"it never came about that {what}"
-        time.sleep(0.1)
+        assert time.monotonic() < began + within, f"it never came about that {what}"
+        time.sleep(max(0.1, (time.monotonic() - began) / 50))
+    return time.monotonic() - began
 
 
 @contextmanager
@@ -74,12 +86,15 @@ class World:
             ip(f"link set {bridge} address 02:00:00:00:00:0{len(bridge)} up")
         self.key = ec.generate_private_key(ec.SECP256R1())
         self.authority = folder / "ca.pem"
-        self.authority.write_bytes(self.sign("Test CA", self.key, self.key, days=1, ca=True))
+        self.authority.write_bytes(self.sign(ROOT_CA, self.key, ROOT_CA, self.key))
+        self.issuer = ec.generate_private_key(ec.SECP256R1())
+        self.intermediate = self.sign(ISSUING_CA, self.issuer, ROOT_CA, self.key)
 
     def add_host(self, host: str, addresses: list[str]) -> None:
         ip(
             f"netns add {host}",
-            f"link add name to-{host} type veth peer name eth0 netns {host}",
+            # Without offloading, its counters are those of a real link with an MTU of 1,500.
+            f"link add name to-{host} type veth peer name eth0 gso_max_segs 1 netns {host}",
             f"link set to-{host} master near up",
         )
         attach("eth0", addresses, host)
@@ -97,11 +112,12 @@ class World:
         return self.processes[-1]
 
     def certify(self, domain: str, trusted: bool = True, days: int = 1) -> tuple[Path, Path]:
-        """A new certificate and its key."""
+        """A new certificate with its issuer's, and its key."""
         key = ec.generate_private_key(ec.SECP256R1())
         stem = self.folder / f"{domain}-{os.urandom(4).hex()}"
         paths = Path(f"{stem}.pem"), Path(f"{stem}.key")
-        paths[0].write_bytes(self.sign(domain, key, self.key if trusted else key, days, ca=False))
+        leaf = self.sign(domain, key, ISSUING_CA, self.issuer if trusted else key, days)
+        paths[0].write_bytes(leaf + self.intermediate)
         paths[1].touch(0o600)
         paths[1].write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
         return paths
@@ -110,19 +126,20 @@ class World:
     def sign(
         name: str,
         key: ec.EllipticCurvePrivateKey,
+        issuer: str,
         signer: ec.EllipticCurvePrivateKey,
-        days: int,
-        ca: bool,
+        days: int = 1,
     ) -> bytes:
-        now = datetime.now(UTC)
+        now, ca = datetime.now(UTC), issuer == ROOT_CA
         builder = x509.CertificateBuilder(
-            issuer_name=x509.Name.from_rfc4514_string("CN=Test CA"),
+            issuer_name=x509.Name.from_rfc4514_string(f"CN={issuer}"),
             subject_name=x509.Name.from_rfc4514_string(f"CN={name}"),
             public_key=key.public_key(),
             serial_number=x509.random_serial_number(),
             not_valid_before=now - timedelta(days=9),
             not_valid_after=now + timedelta(days=days),
         ).add_extension(x509.BasicConstraints(ca, None), critical=True)
+        builder = builder.add_extension(PADDING, critical=False)
         if not ca:
             builder = builder.add_extension(
                 x509.SubjectAlternativeName([x509.DNSName(name)]), False
