@@ -35,6 +35,10 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
         Self { clock, slots: Mutex::new(LruCache::sparse(MAX_ENTRIES)) }
     }
 
+    pub(crate) fn forget(&self, key: &K) {
+        crate::lock(&self.slots).pop(key);
+    }
+
     /// The value, from a copy that is younger than `keeps` allows for it or was made during this
     /// call, or else from `read`. That runs while the outcome of `turn` is held, and after at most
     /// `wait` behind other readers. An error means that there was no room to read, and is not kept.

@@ -67,6 +67,14 @@ impl Documents {
         records.iter().for_each(|record| self.verified.add(record, &self.own.network));
     }
 
+    /// An entry that the roster has taken stands in for the document that was read to check it.
+    /// Keeping those too would add half to the memory of a node that fills its roster.
+    pub(crate) fn forget_if_taken(&self, entry: &RosterEntry) {
+        if self.entries.get(&entry.domain).is_some_and(|held| *held == *entry) {
+            self.nodes.forget(&(entry.node(), Some(entry.address)));
+        }
+    }
+
     /// Waits until another document may be read. Connections already bound the reads for senders.
     async fn turn(&self, purpose: Purpose) -> Result<Option<SemaphorePermit<'_>>, Problem> {
         match purpose {

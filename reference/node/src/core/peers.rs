@@ -105,7 +105,15 @@ impl Peers {
 
     async fn ask_self(&self, to: &Endpoint, request: Request) -> Result<Reply, Problem> {
         let request = confirm::own_request(&self.documents, to, request).await?;
-        self.engine.request(self.config.node.clone(), request).await
+        let entry = match &request.message {
+            Request::Roster(roster) => roster.entry.clone(),
+            _ => None,
+        };
+        let reply = self.engine.request(self.config.node.clone(), request).await;
+        if let Some(entry) = entry {
+            self.documents.forget_if_taken(&entry);
+        }
+        reply
     }
 
     async fn ask_peer(
