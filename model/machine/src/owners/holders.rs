@@ -91,9 +91,14 @@ impl Holders {
     pub(crate) fn are_known(&self, key: Id) -> bool {
         self.copies > 0
             && self.keys(key).all(|key| self.owner(key).is_some())
-            && (self.is_whole
-                || self.grain.zone_bits == self.grain.prefix_bits
-                || self.of(key, &[]).len() == usize::from(self.copies))
+            && self.are_long_enough(key, &[])
+    }
+
+    /// Whether longer walks would find no more holders for `key(0)`.
+    pub(crate) fn are_long_enough(&self, key: Id, without: &[IpAddr]) -> bool {
+        self.is_whole
+            || self.grain.zone_bits == self.grain.prefix_bits
+            || self.of(key, without).len() == usize::from(self.copies)
     }
 
     /// The last key, short of wrapping, up to which all keys have the holders of `key`.

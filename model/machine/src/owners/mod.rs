@@ -7,6 +7,7 @@ mod holders;
 mod walk;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::IpAddr;
 
 pub(crate) use holders::Holders;
 use tagring_spec::placement::replica_keys;
@@ -51,6 +52,8 @@ struct Question {
     further: BTreeSet<Id>,
     missing: BTreeSet<Id>,
     found: BTreeMap<Id, Walk>,
+    /// The hosts that the walks must be able to pass over.
+    without: Vec<IpAddr>,
 }
 
 impl Owners {
@@ -59,6 +62,20 @@ impl Owners {
     pub(crate) fn find_holders(&mut self, job: &Job, ring: Ring, keys: impl Iterator<Item = Id>) {
         let is_urgent = job.purpose() == Purpose::Serving;
         self.ask(job, if is_urgent { Queue::Urgent } else { Queue::Background }, ring, keys);
+    }
+
+    /// The same, with walks long enough to find those that stand in for these hosts.
+    pub(crate) fn find_holders_without(
+        &mut self,
+        job: &Job,
+        ring: Ring,
+        keys: impl Iterator<Item = Id>,
+        without: &[IpAddr],
+    ) {
+        self.find_holders(job, ring, keys);
+        if let Some(question) = self.questions.get_mut(job) {
+            question.without = without.to_vec();
+        }
     }
 
     /// Asks for the holders of all of a tag's shards at one level. Those at level 0 are its deciders.
@@ -167,13 +184,13 @@ impl Owners {
         }
         let job = self.answered.pop_front()?;
         let mut question = self.questions.remove(&job)?;
-        let Question { queue, ring, starts, further, missing, found } = &mut question;
+        let Question { queue, ring, starts, further, missing, found, without } = &mut question;
         if let Queue::Own(_) = queue {
             return Some((job, Holders::owners(found)));
         }
         let (mut walks, mut is_whole) = (BTreeMap::new(), false);
         for &key in starts.iter().filter(|key| found.contains_key(key)) {
-            let (mut peers, end) = walk::follow(key, found, network);
+            let (mut peers, end) = walk::follow(key, found, without, network);
             match end {
                 End::Enough => {}
                 End::Whole => is_whole = true,
@@ -196,9 +213,11 @@ impl Owners {
 
     /// A job has one question at a time.
     fn ask(&mut self, job: &Job, queue: Queue, ring: Ring, keys: impl Iterator<Item = Id>) {
-        let ((starts, further, found), missing) = (Default::default(), keys.collect());
-        self.questions
-            .insert(job.clone(), Question { queue, ring, starts, further, missing, found });
+        let ((starts, further, found, without), missing) = (Default::default(), keys.collect());
+        self.questions.insert(
+            job.clone(),
+            Question { queue, ring, starts, further, missing, found, without },
+        );
         self.asking.push(job.clone());
     }
 

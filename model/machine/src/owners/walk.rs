@@ -1,6 +1,7 @@
 //! What one lookup finds, and how several make a longer walk.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use tagring_spec::message::Neighbourhood;
@@ -47,10 +48,18 @@ pub(super) enum End {
 }
 
 /// Joins the walks that follow one another from `key`, which has been found (PLACE-3).
-pub(super) fn follow(key: Id, found: &BTreeMap<Id, Walk>, network: &Network) -> (Vec<Peer>, End) {
+/// The hosts in `without` bring no zone.
+pub(super) fn follow(
+    key: Id,
+    found: &BTreeMap<Id, Walk>,
+    without: &[IpAddr],
+    network: &Network,
+) -> (Vec<Peer>, End) {
     let (grain, mut peers) = (network.grain(), found[&key].positions.to_vec());
+    let counts = |at: &IpAddr| without.iter().all(|&other| grain.net(other) != grain.net(*at));
     for _ in 0..MAX_STEPS {
-        let zones: BTreeSet<_> = peers.iter().map(|peer| grain.zone(peer.address)).collect();
+        let addresses = peers.iter().map(|peer| peer.address).filter(counts);
+        let zones: BTreeSet<_> = addresses.map(|address| grain.zone(address)).collect();
         // A successor list reaches enough hosts, so only zones can make it too short.
         if zones.len() >= network.copies.into() || grain.zone_bits == grain.prefix_bits {
             return (peers, End::Enough);

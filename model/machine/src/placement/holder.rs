@@ -163,7 +163,7 @@ impl View<'_> {
         let is_in_force = |shard: &Shard| shard.level == cx.disk.level(self.ring, shard.tag);
         let doubted = shards.filter(|shard| self.owned(*shard, cx).is_none() && is_in_force(shard));
         let keys: Vec<Id> = doubted.map(Shard::key).collect();
-        cx.owners.find_holders(job, self.ring, keys.into_iter());
+        cx.owners.find_holders_without(job, self.ring, keys.into_iter(), self.without);
     }
 
     /// The owner of any of a shard's keys may take its records. Only a zone that is taken keeps it

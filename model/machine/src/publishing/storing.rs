@@ -72,7 +72,9 @@ impl Storing {
 
     /// If a guessed host has failed or refused, guesses once more or makes lookups (ROSTER-9).
     pub(super) fn correct_guess(&mut self, job: &Job, cx: &mut Context) {
-        if !self.holders.is_guess || self.failed_holders().is_empty() && self.unwilling_hosts().is_empty() {
+        if !self.holders.is_guess
+            || self.failed_holders().is_empty() && self.unwilling_hosts().is_empty()
+        {
             return;
         }
         let ring = self.records[0].record.ring();
@@ -144,8 +146,17 @@ impl Storing {
         self.failed.extend(self.unwilling_hosts());
         let room = cx.copies() - 1 - self.without.len();
         let new: Vec<IpAddr> = self.failed_holders().into_iter().take(room).collect();
-        if !new.is_empty() {
-            self.without.extend(new);
+        if new.is_empty() {
+            return;
+        }
+        self.without.extend(new);
+        // A walk ends at `copies` zones, and the failed hosts may have been all it met of one.
+        let is_short =
+            |key| self.holders.are_known(key) && !self.holders.are_long_enough(key, &self.without);
+        if self.keys().any(is_short) {
+            let ring = self.records[0].record.ring();
+            cx.owners.find_holders_without(job, ring, self.keys(), &self.without);
+        } else {
             self.send(job, cx);
         }
     }

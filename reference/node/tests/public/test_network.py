@@ -23,7 +23,10 @@ def members(world: World) -> list[Node]:
     start_nginx(world, "n3", "n3.example", "127.0.0.1:7400")
     for node in nodes:
         front = ["--listen", "127.0.0.1:7400"] if node.host == "n3" else node.tls()
-        node.init("--address", CLAIMS[node.domain], *front, *SEED).start()
+        node.init("--address", CLAIMS[node.domain], *front, *SEED)
+        if node.host == "n4":
+            node.edit("[blocks]\n", '[blocks]\ntags = ["shunned"]\n')
+        node.start()
     eventually("the rings are ideal", lambda: are_ideal(nodes))
     return nodes
 
@@ -65,6 +68,12 @@ def test_a_partition_loses_nothing(world: World, members: list[Node]) -> None:
     assert all(node.history(tag) == posts for node in members for tag in tags)
     eventually("all events came", lambda: all(set(n.events()) == posts for n in subscribers))
     assert [len(node.events()) for node in subscribers] == [len(posts)] * 2
+
+
+def test_a_host_that_is_a_whole_zone_can_be_passed_over(members: list[Node]) -> None:
+    """There are four zones, so a second host on IPv6 has to stand in for n4."""
+    members[0].publish(f"{members[0].url}/shunned", "shunned")
+    stored(members[:1])
 
 
 def test_nodes_that_claim_anothers_address_or_domain_stay_out(
