@@ -8,6 +8,7 @@ mod listed;
 mod walk;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::IpAddr;
 
 pub(crate) use holders::Holders;
 use listed::ListedHolders;
@@ -56,6 +57,8 @@ struct Question {
     further: BTreeSet<Id>,
     missing: BTreeSet<Id>,
     found: BTreeMap<Id, Walk>,
+    /// The hosts that the walks must be able to pass over.
+    without: Vec<IpAddr>,
 }
 
 impl Owners {
@@ -64,6 +67,20 @@ impl Owners {
     pub(crate) fn find_holders(&mut self, job: &Job, ring: Ring, keys: impl Iterator<Item = Id>) {
         let is_urgent = job.purpose() == Purpose::Serving;
         self.ask(job, if is_urgent { Queue::Urgent } else { Queue::Background }, ring, keys);
+    }
+
+    /// The same, with walks long enough to find those that stand in for these hosts.
+    pub(crate) fn find_holders_without(
+        &mut self,
+        job: &Job,
+        ring: Ring,
+        keys: impl Iterator<Item = Id>,
+        without: &[IpAddr],
+    ) {
+        self.find_holders(job, ring, keys);
+        if let Some(question) = self.questions.get_mut(job) {
+            question.without = without.to_vec();
+        }
     }
 
     /// Asks for the holders of all of a tag's shards at one level. Those at level 0 are its deciders.
@@ -170,14 +187,15 @@ impl Owners {
         }
         let job = self.answered.pop_front()?;
         let mut question = self.questions.remove(&job)?;
-        let Question { queue, ring, firsts, starts, further, missing, found } = &mut question;
+        let Question { queue, ring, firsts, starts, further, missing, found, without } =
+            &mut question;
         let network = &listing.config.network;
         if let Queue::Own(_) = queue {
             return Some((job, Holders::owners(found)));
         }
         let (mut walks, mut is_whole) = (BTreeMap::new(), false);
         for &key in starts.iter().filter(|key| found.contains_key(key)) {
-            let (mut peers, end) = walk::follow(key, found, network);
+            let (mut peers, end) = walk::follow(key, found, without, network);
             match end {
                 End::Enough => {}
                 End::Whole => is_whole = true,
@@ -204,8 +222,9 @@ impl Owners {
 
     /// A job has one question at a time.
     fn ask(&mut self, job: &Job, queue: Queue, ring: Ring, keys: impl Iterator<Item = Id>) {
-        let ((firsts, starts, further, found), missing) = (Default::default(), keys.collect());
-        let question = Question { queue, ring, firsts, starts, further, missing, found };
+        let ((firsts, starts, further, found, without), missing) =
+            (Default::default(), keys.collect());
+        let question = Question { queue, ring, firsts, starts, further, missing, found, without };
         self.questions.insert(job.clone(), question);
         self.asking.push(job.clone());
     }

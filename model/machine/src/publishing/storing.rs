@@ -146,8 +146,17 @@ impl Storing {
         self.failed.extend(self.unwilling_hosts());
         let room = cx.copies() - 1 - self.without.len();
         let new: Vec<IpAddr> = self.failed_holders().into_iter().take(room).collect();
-        if !new.is_empty() {
-            self.without.extend(new);
+        if new.is_empty() {
+            return;
+        }
+        self.without.extend(new);
+        // A walk ends at `copies` zones, and the failed hosts may have been all it met of one.
+        let is_short =
+            |key| self.holders.are_known(key) && !self.holders.are_long_enough(key, &self.without);
+        if self.keys().any(is_short) {
+            let ring = self.records[0].record.ring();
+            cx.owners.find_holders_without(job, ring, self.keys(), &self.without);
+        } else {
             self.send(job, cx);
         }
     }

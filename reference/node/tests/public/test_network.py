@@ -1,11 +1,9 @@
 """Six members: three on IPv6 and three on IPv4, one of them behind nginx. A client behind a CDN."""
 
-from typing import Any
-
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from nodes import Node, are_ideal, start_nginx
+from nodes import Node, are_ideal, start_nginx, stored
 from visitor import Visitor, name, peer
 from world import World, eventually
 
@@ -25,20 +23,12 @@ def members(world: World) -> list[Node]:
     start_nginx(world, "n3", "n3.example", "127.0.0.1:7400")
     for node in nodes:
         front = ["--listen", "127.0.0.1:7400"] if node.host == "n3" else node.tls()
-        node.init("--address", CLAIMS[node.domain], *front, *SEED).start()
+        node.init("--address", CLAIMS[node.domain], *front, *SEED)
+        if node.host == "n4":
+            node.edit("[blocks]\n", '[blocks]\ntags = ["shunned"]\n')
+        node.start()
     eventually("the rings are ideal", lambda: are_ideal(nodes))
     return nodes
-
-
-def stored(nodes: list[Node]) -> None:
-    eventually("all is stored", lambda: not any(n.call("/v1/status")["outbox"] for n in nodes))
-
-
-def subscribe(node: Node, tag: str) -> None:
-    def call() -> Any:
-        return node.call("/v1/subscribe", {"tags": [tag]})["subscriptions"]
-
-    eventually("the subscription is in force", lambda: all(s["in_force"] for s in call()))
 
 
 def test_they_form_one_network_and_the_doctor_finds_nothing(members: list[Node]) -> None:
@@ -55,7 +45,7 @@ def test_a_partition_loses_nothing(world: World, members: list[Node]) -> None:
 
     subscribers = members[:2]
     for node in subscribers:
-        subscribe(node, tags[0])
+        node.subscribe(tags[0])
     posts = publish("before")
     stored(members)
     sides = [members[:1] + members[2:5], [members[1], members[5]]]
@@ -71,13 +61,19 @@ def test_a_partition_loses_nothing(world: World, members: list[Node]) -> None:
     stored(members)
     copies = 4 * len(posts) * len(tags)
 
-    def held() -> Any:
+    def held() -> object:
         return sum(n.call("/v1/status")["held"]["storage"] for n in members)
 
     eventually("each record has four copies", lambda: held() == copies)
     assert all(node.history(tag) == posts for node in members for tag in tags)
     eventually("all events came", lambda: all(set(n.events()) == posts for n in subscribers))
     assert [len(node.events()) for node in subscribers] == [len(posts)] * 2
+
+
+def test_a_host_that_is_a_whole_zone_can_be_passed_over(members: list[Node]) -> None:
+    """There are four zones, so a second host on IPv6 has to stand in for n4."""
+    members[0].publish(f"{members[0].url}/shunned", "shunned")
+    stored(members[:1])
 
 
 def test_nodes_that_claim_anothers_address_or_domain_stay_out(
@@ -144,7 +140,7 @@ def test_a_client_behind_a_cdn_publishes_for_a_host_and_changes_its_key(
     blog.pages = {WELL_KNOWN: "/moved", "/moved": {"nodes": ["client.example"]}}
     client = Node(world, "client", "client.example")
     client.init("--client", "--listen", "10.0.0.2:7400", *SEED).delegate("blog.example")
-    subscribe(client.start(), "news")
+    client.start().subscribe("news")
     assert client.doctor() == {}
 
     posts = {client.publish("https://blog.example/1", "news")}
