@@ -1,12 +1,15 @@
 //! PUBLIC-4, at the two places where a request gets its address: its URL, and resolution.
 
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Instant;
 
 use reqwest::Url;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use tagring_spec::address::may_dial;
 use tokio::sync::Semaphore;
 
+use crate::ration::Ration;
 use crate::{Error, Policy};
 
 /// Fewer than tokio's 512 blocking threads, so that no resolution spends its time in a queue.
@@ -54,11 +57,12 @@ impl Policy {
 pub(crate) struct Resolver {
     pub(crate) policy: Policy,
     pub(crate) at: Option<IpAddr>,
+    pub(crate) ration: Option<Arc<Ration>>,
 }
 
 impl Resolve for Resolver {
     fn resolve(&self, name: Name) -> Resolving {
-        let (policy, at) = (self.policy.clone(), self.at);
+        let (policy, at, ration) = (self.policy.clone(), self.at, self.ration.clone());
         Box::pin(async move {
             let found: Vec<IpAddr> = match at {
                 Some(address) => vec![address],
@@ -67,8 +71,12 @@ impl Resolve for Resolver {
                     within(&RESOLUTIONS, resolve).await??.map(|a| a.ip()).collect()
                 }
             };
-            let admitted = policy.admit_resolved(found.into_iter())?.into_iter();
-            Ok(Box::new(admitted.map(|ip| SocketAddr::new(ip.to_canonical(), 0))) as Addrs)
+            let mut admitted = policy.admit_resolved(found.iter().map(IpAddr::to_canonical))?;
+            if let Some(ration) = ration {
+                admitted.retain(|&address| ration.take(address, Instant::now()));
+                admitted.first().ok_or(Error::Busy)?;
+            }
+            Ok(Box::new(admitted.into_iter().map(|ip| SocketAddr::new(ip, 0))) as Addrs)
         })
     }
 }

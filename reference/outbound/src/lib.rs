@@ -4,6 +4,7 @@
 pub mod local;
 
 mod guard;
+mod ration;
 
 use std::net::IpAddr;
 use std::num::NonZeroUsize;
@@ -20,6 +21,7 @@ use rustls::{ClientConfig, RootCertStore};
 pub use tagring_spec::address::AddressRange;
 
 use crate::header::HeaderMap;
+use crate::ration::Ration;
 
 /// How many destinations keep idle connections, how many each, and for how long.
 const MAX_POOLS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
@@ -46,6 +48,8 @@ pub struct Request {
     pub body: Vec<u8>,
     /// Dial this address instead of asking DNS. The certificate must still fit the URL (PUBLIC-2).
     pub at: Option<IpAddr>,
+    /// Whether a stranger chose where it goes. Such requests share a ration of dials for each address.
+    pub is_rationed: bool,
     /// How many redirects to follow, each as a bare GET. The next one is returned as the answer.
     pub redirects: u8,
     /// The most bytes that the answer's body may have.
@@ -63,6 +67,7 @@ impl Request {
             headers: HeaderMap::new(),
             body: Vec::new(),
             at: None,
+            is_rationed: false,
             redirects: 0,
             max_body: 1 << 20,
             timeout: Duration::from_secs(10),
@@ -92,7 +97,7 @@ pub enum Error {
     #[error("{0}")]
     Unreachable(String),
     /// There was no room to ask, which says nothing of the host.
-    #[error("too many names are being resolved")]
+    #[error("too many names are being resolved, or the address was dialled too often")]
     Busy,
     #[error("{} is no PEM file of certificate authorities: {why}", path.display())]
     Authorities { path: PathBuf, why: String },
@@ -105,12 +110,13 @@ pub struct Outbound(Arc<Shared>);
 struct Shared {
     policy: Policy,
     tls: ClientConfig,
+    ration: Arc<Ration>,
     pools: Mutex<LruCache<Destination, reqwest::Client>>,
 }
 
-/// A URL's origin and the claimed address. reqwest pools by origin alone, so with one client a
-/// connection to one address would vouch for any other.
-type Destination = (String, Option<IpAddr>);
+/// A URL's origin, the claimed address, and whether dials are rationed. reqwest pools by origin
+/// alone, so with one client a connection to one address would vouch for any other.
+type Destination = (String, Option<IpAddr>, bool);
 
 impl Outbound {
     pub fn new(policy: Policy) -> Result<Self, Error> {
@@ -135,7 +141,8 @@ impl Outbound {
             .expect("the provider has ciphers for the default versions")
             .with_root_certificates(roots)
             .with_no_client_auth();
-        Self(Arc::new(Shared { policy, tls, pools: Mutex::new(LruCache::sparse(MAX_POOLS)) }))
+        let (ration, pools) = (Ration::new().into(), Mutex::new(LruCache::sparse(MAX_POOLS)));
+        Self(Arc::new(Shared { policy, tls, ration, pools }))
     }
 
     pub async fn send(&self, request: Request) -> Result<Response, Error> {
@@ -146,9 +153,12 @@ impl Outbound {
 
     async fn follow(&self, mut request: Request) -> Result<Response, Error> {
         loop {
-            let Request { method, url, headers, body, at, redirects, max_body, .. } = request;
+            let Request {
+                method, url, headers, body, at, is_rationed, redirects, max_body, ..
+            } = request;
             self.0.policy.admit_url(&url, at)?;
-            let prepared = self.client(&url, at)?.request(method, url.clone()).headers(headers);
+            let prepared =
+                self.client(&url, at, is_rationed)?.request(method, url.clone()).headers(headers);
             let mut response = if body.is_empty() { prepared } else { prepared.body(body) }
                 .send()
                 .await
@@ -158,7 +168,7 @@ impl Outbound {
             let next = location.filter(|_| status.is_redirection() && redirects > 0);
             if let Some(next) = next.and_then(|to| url.join(to).ok()) {
                 let bare = Request::new(Method::GET, next.as_str())?;
-                request = Request { redirects: redirects - 1, max_body, ..bare };
+                request = Request { redirects: redirects - 1, max_body, is_rationed, ..bare };
                 continue;
             }
             let mut body = Vec::new();
@@ -172,15 +182,21 @@ impl Outbound {
         }
     }
 
-    fn client(&self, url: &Url, at: Option<IpAddr>) -> Result<reqwest::Client, Error> {
-        let destination = (url.origin().ascii_serialization(), at);
+    fn client(
+        &self,
+        url: &Url,
+        at: Option<IpAddr>,
+        is_rationed: bool,
+    ) -> Result<reqwest::Client, Error> {
+        let destination = (url.origin().ascii_serialization(), at, is_rationed);
+        let ration = is_rationed.then(|| self.0.ration.clone());
         let mut pools = self.0.pools.lock().unwrap_or_else(PoisonError::into_inner);
         let build = || {
             reqwest::Client::builder()
                 // Either would carry a request past the guard.
                 .redirect(reqwest::redirect::Policy::none())
                 .no_proxy()
-                .dns_resolver(guard::Resolver { policy: self.0.policy.clone(), at })
+                .dns_resolver(guard::Resolver { policy: self.0.policy.clone(), at, ration })
                 .tls_backend_preconfigured(self.0.tls.clone())
                 .user_agent(concat!("tagring/", env!("CARGO_PKG_VERSION")))
                 // Without this a server may choose any coding, and none is decoded here.

@@ -149,3 +149,16 @@ async fn the_client_of_the_local_api_follows_no_redirect() {
     assert!(matches!(error, local::Error::Unreadable(_)), "{error}");
     assert_eq!(connections.load(SeqCst), 0);
 }
+
+#[tokio::test]
+async fn strangers_cannot_have_an_address_dialled_without_end_or_keep_others_from_it() {
+    let ((port, connections), client) = (plain_server().await, Outbound::local());
+    let to =
+        |number: usize| Request { at: HERE, ..get(format!("http://n{number}.example:{port}/")) };
+    for number in 0..100 {
+        let outcome = client.send(Request { is_rationed: true, ..to(number) }).await;
+        assert_eq!(matches!(outcome, Err(Error::Busy)), number >= 64, "{outcome:?}");
+    }
+    assert_eq!(connections.load(SeqCst), 64);
+    assert!(client.send(to(99)).await.is_ok());
+}

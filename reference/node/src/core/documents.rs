@@ -117,7 +117,9 @@ impl Sources for Documents {
     ) -> Result<Reading, Problem> {
         let read = async {
             let host = Endpoint { url: node.url.clone(), address: at };
-            let answer = self.client.document(&host, self.patience()).await;
+            // Not for origins: many stand behind one CDN, and a lack of room refuses their records.
+            let is_rationed = purpose == Purpose::Peer || at.is_some();
+            let answer = self.client.document(&host, is_rationed, self.patience()).await;
             if let Err(failure) = &answer {
                 tracing::debug!(url = %node.url, cause = ?failure.cause, "cannot read a node document");
             }

@@ -35,11 +35,13 @@ impl Client {
     pub(crate) async fn document(
         &self,
         to: &Endpoint,
+        is_rationed: bool,
         timeout: Duration,
     ) -> Result<Vec<u8>, Failure> {
         // Anybody can have documents read, and they count against no net's limits.
         let max_body = if self.network.is_public() { MAX_DOCUMENT } else { MAX_BODY };
-        self.send(Request { timeout, max_body, ..self.request(Method::GET, to, "node")? }).await
+        let request = self.request(Method::GET, to, "node")?;
+        self.send(Request { timeout, max_body, is_rationed, ..request }).await
     }
 
     /// The body of a 200 response to a signed request, or why there was none.
