@@ -85,15 +85,15 @@ pub struct Case {
 pub(crate) const EXTRAS: [Profile; 2] = [Profile::Roster, Profile::Balance];
 
 /// The requirements that no case can test, each with the reason. At most optional vectors do.
-pub const UNSEEN: [(&str, &str); 4] = [
+pub const UNSEEN: [(&str, &str); 5] = [
     ("PUBLIC-2", "A local network has no TLS, and its addresses are labels that nobody dials."),
-    ("PUBLIC-7", "On a local network a URL is on loopback, and no claimed address is dialled."),
     ("PUBLIC-3", "On a local network no peer answers at its claimed address, which is a label."),
     ("PUBLIC-5", "On a local network delegations are a constant, and no host is asked for them."),
     (
         "PUBLIC-6",
         "It applies on a public network alone, where origins are reached through DNS and TLS.",
     ),
+    ("PUBLIC-7", "On a local network a URL is on loopback, and no claimed address is dialled."),
 ];
 
 /// Why no check tests this requirement, if none does.
