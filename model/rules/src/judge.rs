@@ -108,13 +108,13 @@ impl<K: Clone + Ord> Judge<K> {
 
     /// Whether the node may yet count the acknowledgements that it has. It may while a `store` or an
     /// `offer` has not ended, or a `fetch` beside it (API-12). Receipts come before the lookups for
-    /// their holders, and so do the replies to a guess.
+    /// their holders, and so do the replies to a guess. A walk by zones may go on after a failure.
     pub fn may_count(&self, setup: &Setup) -> bool {
         let waits = setup.has_roster || self.acknowledgements.has_receipts;
         self.asked.values().any(|asked| match asked.request {
             Request::Store(_) | Request::Offer(_) | Request::Fetch(_) => true,
             Request::Publish(_) => waits,
-            _ => waits && asked.in_lookup,
+            _ => (waits || setup.has_zones()) && asked.in_lookup,
         })
     }
 
