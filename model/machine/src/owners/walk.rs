@@ -1,6 +1,7 @@
 //! What one lookup finds, and how several make a longer walk.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use tagring_spec::message::Neighbourhood;
@@ -11,7 +12,9 @@ use tagring_spec::{Id, Network, Peer};
 pub(crate) struct Walk {
     pub(crate) from: Id,
     /// The owner, then its successors.
-    pub(super) positions: Arc<[Peer]>,
+    pub(crate) positions: Arc<[Peer]>,
+    /// The owner's predecessor, if that would own the key, but has not answered.
+    pub(crate) silent: Option<IpAddr>,
 }
 
 impl Walk {
@@ -21,7 +24,8 @@ impl Walk {
             Some(predecessor) if key.within(predecessor.id, owner.id) => predecessor.id,
             _ => key - Id::ONE,
         };
-        Self { from, positions: std::iter::once(owner).chain(view.successors).collect() }
+        let positions = std::iter::once(owner).chain(view.successors).collect();
+        Self { from, positions, silent: None }
     }
 
     pub(crate) fn owner(&self) -> &Peer {
@@ -47,10 +51,18 @@ pub(super) enum End {
 }
 
 /// Joins the walks that follow one another from `key`, which has been found (PLACE-3).
-pub(super) fn follow(key: Id, found: &BTreeMap<Id, Walk>, network: &Network) -> (Vec<Peer>, End) {
+/// The hosts in `without` bring no zone.
+pub(super) fn follow(
+    key: Id,
+    found: &BTreeMap<Id, Walk>,
+    without: &[IpAddr],
+    network: &Network,
+) -> (Vec<Peer>, End) {
     let (grain, mut peers) = (network.grain(), found[&key].positions.to_vec());
+    let counts = |at: &IpAddr| without.iter().all(|&other| grain.net(other) != grain.net(*at));
     for _ in 0..MAX_STEPS {
-        let zones: BTreeSet<_> = peers.iter().map(|peer| grain.zone(peer.address)).collect();
+        let addresses = peers.iter().map(|peer| peer.address).filter(counts);
+        let zones: BTreeSet<_> = addresses.map(|address| grain.zone(address)).collect();
         // A successor list reaches enough hosts, so only zones can make it too short.
         if zones.len() >= network.copies.into() || grain.zone_bits == grain.prefix_bits {
             return (peers, End::Enough);
