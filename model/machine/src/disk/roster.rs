@@ -64,7 +64,7 @@ impl Roster {
         self.members.len()
     }
 
-    pub(crate) fn zones(&self) -> usize {
+    pub fn zones(&self) -> usize {
         self.in_zones.len()
     }
 
