@@ -54,6 +54,8 @@ pub struct Disk {
     pub splits: BTreeMap<(Ring, Id), Split>,
     /// The peers that it remembers.
     pub contacts: Vec<(Ring, BaseUrl)>,
+    /// How many zones its roster's entries come from.
+    pub listed_zones: usize,
 }
 
 impl Setup {

@@ -102,8 +102,10 @@ impl Walks {
         url: &BaseUrl,
     ) -> bool {
         let walks = self.by_key(seen, ring, first, without);
-        // A walk by zones may go on through further lookups, so only its start is judged.
-        if seen.setup.has_zones() {
+        // A walk by zones may go on through further lookups, and that for listed holders through a
+        // broad roster (ROSTER-13). So only their start is judged.
+        let is_broad = seen.after.disk.listed_zones >= 2 * usize::from(seen.copies());
+        if seen.setup.has_zones() || seen.setup.has_roster && is_broad {
             return walks.iter().any(|choices| !choices.is_empty());
         }
         let is_named = walks.iter().flatten().flatten().any(|(_, host)| host == url);

@@ -115,7 +115,8 @@ fn positions(machine: &Machine) -> Vec<Position> {
 }
 
 fn contents(disk: &MemoryDisk) -> tagring_rules::Disk {
-    let mut contents = tagring_rules::Disk::default();
+    let mut contents =
+        tagring_rules::Disk { listed_zones: disk.roster.zones(), ..Default::default() };
     for ring in Ring::ALL {
         contents.held.extend(disk.records(Shelf::Held(ring)).map(|r| (r.id(), r.clone())));
         contents.splits.extend(disk.splits(ring).into_iter().map(|(tag, s)| ((ring, tag), s)));
