@@ -3,6 +3,7 @@
 import asyncio
 import random
 import re
+import time
 from collections import Counter
 
 from cluster import Node, cluster, expect_copies
@@ -11,18 +12,20 @@ from scale import TAGS_IN_A_CALL, fill
 
 NODES, POSTS, COPIES = 24, 40, 4
 ROUND_MS = 500
-# Each count spans two of repair's sweeps. The first begins once the nodes have their positions.
-ROUNDS = 120
+# Self-lookups come every 16 rounds and balancing every 56, so each count has as many of both.
+# Repair's sweeps come every 60 rounds from the start, so exactly one follows the posts.
+WARM_UP, ROUNDS = 132, 112
 STORED = 50_000
 
 
 def requests(tagring: str, sheet: Sheet) -> None:
     async def run(nodes: list[Node]) -> list[Counter[str]]:
-        await count(nodes, 0)
-        counts = [await count(nodes, 0), await count(nodes, POSTS)]
+        await asyncio.sleep(started + WARM_UP * ROUND_MS / 1000 - time.monotonic())
+        counts = [await count(nodes, posts) for posts in (0, POSTS)]
         await expect_copies(nodes, COPIES * POSTS)
         return counts
 
+    started = time.monotonic()
     with cluster(tagring, NODES, ROUND_MS) as nodes:
         idle, busy = asyncio.run(run(nodes))
     sheet.note("Requests of an idle node in a round", idle.total() / NODES / ROUNDS)
@@ -44,12 +47,11 @@ def disk(tagring: str, sheet: Sheet) -> None:
 
 async def count(nodes: list[Node], posts: int) -> Counter[str]:
     """The requests of `ROUNDS` rounds, of which the first have a post each."""
-    clock = asyncio.get_running_loop().time
-    began, before = clock(), await received(nodes)
+    began, before = time.monotonic(), await received(nodes)
     for number in range(ROUNDS):
         if number < posts:
             await nodes[number % NODES].publish(number, [f"new{number}"])
-        await asyncio.sleep(began + (number + 1) * ROUND_MS / 1000 - clock())
+        await asyncio.sleep(began + (number + 1) * ROUND_MS / 1000 - time.monotonic())
     return await received(nodes) - before
 
 
