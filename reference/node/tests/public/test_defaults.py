@@ -127,13 +127,13 @@ def test_a_failed_post_is_tried_again_within_seconds(world: World) -> None:
 
 @pytest.mark.parametrize("loss", ["host", "disk"])
 def test_copies_are_restored_within_half_an_hour(world: World, loss: str) -> None:
-    nodes, posts = network(world), 240
+    nodes, posts, began = network(world), 240, time.monotonic()
     settle(nodes)
     for number in range(posts):
         post(nodes[number % HOSTS], number, f"kept{number}")
     stored(nodes)
-    # By then the second pass of repair after the start is over, and cannot help.
-    time.sleep(23 * MINUTE)
+    # A round has just begun, which is the worst time. Repair's second pass after the start is over.
+    time.sleep(began + 25.5 * MINUTE - time.monotonic())
 
     def short() -> int:
         copies = Counter(record for node in nodes for record in node.held())

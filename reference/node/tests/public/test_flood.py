@@ -148,7 +148,9 @@ def state(node: Node) -> object:
     # SQLite's -shm file holds no data, and readers write to it too.
     kept = [path for path in node.dir.iterdir() if path.name != "tagring.db-shm"]
     files = {path.name: sha256(path.read_bytes()).digest() for path in kept}
-    return files, node.call("/v1/status"), node.events()
+    # Its own positions are still learning of one another.
+    status = node.call("/v1/status") | {"positions": [p["id"] for p in node.positions()]}
+    return files, status, node.known(), node.events()
 
 
 def test_a_flood_changes_nothing_and_honest_requests_are_served(
@@ -185,9 +187,7 @@ def test_a_flood_changes_nothing_and_honest_requests_are_served(
         done.set()
         asker.join()
     print(f"{answers.total()} requests in {time.monotonic() - started:.0f} s: {dict(answers)}")
-    print(
-        f"{sum(served)} of {len(served)} honest ones served; {node.peak_mib()} MiB resident at most"
-    )
+    print(f"{sum(served)} of {len(served)} honest ones served; {node.peak_mib()} MiB at most")
     assert answers.total() == REQUESTS and served and all(served)
     assert state(node) == before
     assert honest.store(node.domain, honest.post("https://honest.example/2", "a")) == ["ok"]

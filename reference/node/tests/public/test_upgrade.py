@@ -47,6 +47,7 @@ def test_an_upgrade_loses_and_repeats_nothing(world: World, kind: str) -> None:
         for tag in TAGS:
             node.subscribe(tag)
     posts, done = list[tuple[str, str]](), Event()
+    down: Node | None = None
 
     def publish() -> None:
         """Two a second, from the nodes that are up."""
@@ -85,7 +86,6 @@ def test_an_upgrade_loses_and_repeats_nothing(world: World, kind: str) -> None:
     def misplaced() -> int:
         return len(nodes[0].held() & nodes[1].held()) if kind == "public" else 0
 
-    down: Node | None = None
     line = "zone_bits = 48\n" if kind == "public" else ""
     with ThreadPoolExecutor() as pool:
         flow = pool.submit(publish)
