@@ -136,6 +136,7 @@ fn a_frozen_peer_delays_the_repair_of_no_other_holder() {
     assert!(shared.len() > 20);
     shared.iter().for_each(|&id| network.hosts[1].disk.remove(HELD, id));
     network.crash(2);
+    network.input(0, Input::Timer(Timer::Sweep));
     network.input(0, Input::Timer(Timer::Repair(Ring::Storage)));
     network.run_for(MOMENT);
     assert!(shared.iter().all(|&id| network.hosts[1].disk.get(HELD, id).is_some()));

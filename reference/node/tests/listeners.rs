@@ -75,7 +75,7 @@ async fn health_and_metrics_follow_the_node() {
     let (_, metrics) = send("get", format!("{local}/metrics"), Some(&token)).await;
     for line in [
         r#"tagring_requests_received_total{operation="lookup",result="bad_signature"} 1"#,
-        r#"tagring_positions{ring="storage"} 1"#,
+        r#"tagring_positions{ring="storage"} 4"#,
     ] {
         assert!(metrics.lines().any(|found| found == line), "{metrics}");
     }

@@ -246,9 +246,9 @@ impl Attempt {
                 cx.disk.schedule(id, Some(retry));
             } else {
                 let is_doubted = retry.is_doubted && !self.doubts.is_cleared(id, &storing);
-                if storing.copies(record) < cx.copies() {
-                    // Liars may have named the level, and would keep every later attempt there.
-                    cx.levels.learned.remove(&(Ring::Storage, record.place().key));
+                let tag = record.place().key;
+                if storing.copies(record) < cx.copies() && storing.is_at_learned_level(tag, cx) {
+                    cx.levels.learned.remove(&(Ring::Storage, tag));
                 }
                 settle(record, Retry { is_doubted, ..retry }, &storing, cx);
             }

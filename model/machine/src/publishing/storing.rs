@@ -77,7 +77,8 @@ impl Storing {
         {
             return;
         }
-        let ring = self.records[0].record.ring();
+        // All may have been superseded since the holder refused.
+        let Some(ring) = self.records.first().map(|placed| placed.record.ring()) else { return };
         // After two failures a relay is out of time, and leaves the rest to the origin.
         if !self.misguessed.is_empty() || self.has_missed && self.nonce.is_none() {
             cx.owners.find_holders(job, ring, self.keys());
@@ -130,7 +131,7 @@ impl Storing {
             if code == Code::Full {
                 let wait = self.waits.entry(entry.id).or_default();
                 *wait = results.retry_ms.max(*wait);
-            } else {
+            } else if code != Code::WrongLevel || !self.is_at_learned_level(entry.key, cx) {
                 self.unwilling.insert((entry.key, address));
             }
         }
@@ -168,6 +169,14 @@ impl Storing {
             splitting::learn(self.records[0].record.ring(), tag, level, cx);
         }
         !misplaced.is_empty()
+    }
+
+    /// Liars may have named such a level. A holder that disputes it may be the honest one (SPLIT-13).
+    pub(super) fn is_at_learned_level(&self, tag: Id, cx: &Context) -> bool {
+        let placed = self.records.iter().find(|placed| placed.shard.tag == tag);
+        placed.is_some_and(|it| {
+            it.record.ring() == Ring::Storage && it.shard.level != cx.disk.level(Ring::Storage, tag)
+        })
     }
 
     /// How long the holders asked the sender to wait.

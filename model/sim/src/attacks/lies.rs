@@ -112,7 +112,11 @@ impl Lies {
             }
             Request::Offer(_) | Request::Deliver(_) | Request::Store(_) => Reply::Results(all_ok()),
             Request::Compare(compare) => {
-                Reply::Digests(Digests { digests: vec![Digest::default(); compare.ranges.len()] })
+                // A host does not move while its other holders seem to lack its records.
+                let digest = Digest { count: MAX_INTEGER, ..Digest::default() };
+                let digest =
+                    if self.strategy == Strategy::Lure { digest } else { Digest::default() };
+                Reply::Digests(Digests { digests: vec![digest; compare.ranges.len()] })
             }
             Request::Alert(_) => Reply::Alerted(Alerted {}),
             Request::Roster(asked) => Reply::RosterPage(invented_members(liar, asked.since)),
