@@ -96,13 +96,15 @@ impl Agenda {
         self.hurry(now);
     }
 
-    /// A request to another node has ended.
-    pub(crate) fn on_ended(&mut self, is_answered: bool, now: Millis) {
+    /// A request to another node has ended. Returns whether the node was cut off until now.
+    pub(crate) fn on_ended(&mut self, is_answered: bool, now: Millis) -> bool {
         self.is_answered = self.is_answered.max(Some(is_answered));
-        if is_answered && std::mem::take(&mut self.is_cut_off) {
+        let is_back = is_answered && std::mem::take(&mut self.is_cut_off);
+        if is_back {
             self.gaps = None;
             Ring::ALL.into_iter().for_each(|ring| self.on_change(ring, now));
         }
+        is_back
     }
 
     /// Has the node catch up on a tag within this many rounds.

@@ -202,11 +202,11 @@ impl Chapters {
         match timer {
             Timer::Round => {
                 cx.owners.begin_round();
-                cx.guesses.begin_round();
                 cx.agenda.begin_round(cx.now, cx.config.parameters.round_ms);
             }
             Timer::Sweep => {
                 Ring::ALL.into_iter().for_each(|ring| cx.agenda.on(ring).sweep());
+                cx.guesses.forget_silences();
                 roster::expire(cx);
             }
             Timer::Early => self.on_early(cx),
@@ -382,9 +382,10 @@ impl Chapters {
         let Ticket { errand, to } = ticket;
         if to != cx.config.node.url {
             // A quiet client may ask nothing else in a round, and many nodes have no roster.
-            if reply.is_some() || !matches!(errand, Errand::Batch { purpose: Purpose::Roster, .. })
-            {
-                cx.agenda.on_ended(reply.is_some(), cx.now);
+            let counts = reply.is_some()
+                || !matches!(errand, Errand::Batch { purpose: Purpose::Roster, .. });
+            if counts && cx.agenda.on_ended(reply.is_some(), cx.now) {
+                cx.guesses.forget_silences();
             }
             // A member that does not balance refuses `load`, and is none the worse for it.
             let shows_nothing = matches!(errand, Errand::Batch { operation: Operation::Load, .. });

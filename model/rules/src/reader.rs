@@ -173,10 +173,15 @@ impl Reading {
     fn judge_complete(&self, seen: &Seen, page: &HistoryPage) {
         let hosts: BTreeSet<_> = self.holders.values().map(|holder| holder.net).collect();
         let full = self.holders.values().filter(|holder| holder.is_full).count();
-        let has_enough =
-            !self.has_failed && hosts.len() >= seen.copies().into() && 2 * full <= hosts.len();
-        // Enough holders in all need not be enough for each shard.
-        if page.complete != has_enough && (page.complete || !self.is_split) {
+        let have_answered = !self.has_failed && hosts.len() >= seen.copies().into();
+        // The counts of all holders say little of each shard's, and listed holders count in none.
+        let is_wrong =
+            if self.is_split || seen.setup.has_roster && hosts.len() > seen.copies().into() {
+                page.complete && !have_answered
+            } else {
+                page.complete != (have_answered && 2 * full <= hosts.len())
+            };
+        if is_wrong {
             let failures = if self.has_failed { "a failure" } else { "no failure" };
             let how = format!(
                 "says `complete` {}, after {} holders, {full} of them full, and {failures}",

@@ -56,7 +56,7 @@ impl Lookups {
     pub(crate) fn start(&mut self, id: LookupId, own: Option<Referral>, cx: &mut Context) {
         let (mut contacts, silent) = self.contacts(id.ring, own.is_some(), cx);
         contacts.extend(silent);
-        let shortcut = Shortcut::new(id.ring, id.key, cx);
+        let shortcut = Shortcut::new(id.ring, id.key, cx.owners.named(&id), cx);
         let lookup = Lookup::new(id.key, shortcut, own, contacts, cx.config.parameters.routes);
         self.advance(id, lookup.into(), cx);
     }

@@ -30,9 +30,12 @@ pub(super) struct Shortcut {
 }
 
 impl Shortcut {
-    pub(super) fn new(ring: Ring, key: Id, cx: &Context) -> Self {
+    /// `named` is a position at the key, which is then asked first.
+    pub(super) fn new(ring: Ring, key: Id, named: Option<Peer>, cx: &Context) -> Self {
         let (listing, is_broad) = (cx.listing(), cx.listing().is_broad());
-        let candidates = listing.to_ask(ring, key).take(if is_broad { 8 } else { 2 }).collect();
+        let listed = listing.to_ask(ring, key).take(if is_broad { 8 } else { 2 });
+        let mut candidates: Vec<Peer> = named.into_iter().chain(listed).collect();
+        candidates.dedup();
         let before = listing.to_ask(ring, key).next_back().map(|peer| peer.id);
         Self { candidates, before, is_broad, ..Self::default() }
     }
@@ -63,7 +66,7 @@ impl Shortcut {
             cx.guesses.crowd.on_sample(asked.address, unlisted, grain, cx.now);
         }
         if cx.listing().is_in_crowd(ring, &asked) && !self.has_restarted {
-            *self = Self { has_restarted: true, ..Self::new(ring, key, cx) };
+            *self = Self { has_restarted: true, ..Self::new(ring, key, None, cx) };
             return None;
         }
         let view = cx.listing().past_crowd(ring, asked.id, view);

@@ -52,9 +52,10 @@ struct Question {
     ring: Ring,
     /// The `key(0)`s that were asked about.
     firsts: BTreeSet<Id>,
-    /// The keys at which walks start, once they are known, and those that walks needed to go on.
+    /// The keys at which walks start, once they are known.
     starts: BTreeSet<Id>,
-    further: BTreeSet<Id>,
+    /// Those that walks needed to go on, each with its owner if a successor list has named that.
+    further: BTreeMap<Id, Option<Peer>>,
     missing: BTreeSet<Id>,
     found: BTreeMap<Id, Walk>,
     /// The hosts that the walks must be able to pass over.
@@ -148,6 +149,12 @@ impl Owners {
         None
     }
 
+    /// The position that a successor list has at exactly a lookup's key.
+    pub(crate) fn named(&self, id: &LookupId) -> Option<Peer> {
+        let mut questions = self.wanted.get(id)?.iter().filter_map(|job| self.questions.get(job));
+        questions.find_map(|question| question.further.get(&id.key)?.clone())
+    }
+
     /// A lookup has ended, with a walk unless it found no owner.
     pub(crate) fn on_looked_up(&mut self, id: LookupId, walk: Option<Walk>) {
         self.running.remove(&id);
@@ -199,7 +206,10 @@ impl Owners {
             match end {
                 End::Enough => {}
                 End::Whole => is_whole = true,
-                End::Before(next) => missing.extend(further.insert(next).then_some(next)),
+                End::Before(next) => {
+                    let named = peers.last().filter(|last| last.id == next).cloned();
+                    missing.extend(further.insert(next, named).is_none().then_some(next));
+                }
                 End::TooLong => {
                     let had = peers.len();
                     peers.extend(listing.by_zone(listing.from(*ring, peers[had - 1].id + Id::ONE)));

@@ -45,7 +45,7 @@ pub(super) enum End {
     /// It has met as many zones as any choice of holders needs.
     Enough,
     Whole,
-    /// It needs the lookup of this key.
+    /// It needs the lookup of this key, which is at or just past its last position.
     Before(Id),
     TooLong,
 }
@@ -60,6 +60,7 @@ pub(super) fn follow(
 ) -> (Vec<Peer>, End) {
     let (grain, mut peers) = (network.grain(), found[&key].positions.to_vec());
     let counts = |at: &IpAddr| without.iter().all(|&other| grain.net(other) != grain.net(*at));
+    let mut is_asked = peers.len() == 1;
     for _ in 0..MAX_STEPS {
         let addresses = peers.iter().map(|peer| peer.address).filter(counts);
         let zones: BTreeSet<_> = addresses.map(|address| grain.zone(address)).collect();
@@ -67,9 +68,12 @@ pub(super) fn follow(
         if zones.len() >= network.copies.into() || grain.zone_bits == grain.prefix_bits {
             return (peers, End::Enough);
         }
-        let next = peers[peers.len() - 1].id + Id::ONE;
+        // A peer may be waiting, and the last position's own list takes one request.
+        let last = peers[peers.len() - 1].id;
+        let next = if is_asked { last + Id::ONE } else { last };
         let Some(walk) = found.get(&next) else { return (peers, End::Before(next)) };
-        for peer in walk.positions.iter() {
+        is_asked = walk.positions.len() == 1;
+        for peer in walk.positions.iter().skip_while(|peer| peer.id == next && next == last) {
             if key.distance_to(peer.id) <= key.distance_to(peers[peers.len() - 1].id) {
                 return (peers, End::Whole);
             }

@@ -31,6 +31,8 @@ pub(super) struct Storing {
     failed: BTreeSet<IpAddr>,
     /// The hosts that block a tag's records or have it at another level, after the tag's key.
     unwilling: BTreeSet<(Id, IpAddr)>,
+    /// Those of them that dispute a learned level. They may be the honest ones (SPLIT-13).
+    disputing: BTreeSet<IpAddr>,
     claims: Claims,
     /// How long to wait for each record that a holder had no room for.
     waits: BTreeMap<Id, Millis>,
@@ -131,8 +133,11 @@ impl Storing {
             if code == Code::Full {
                 let wait = self.waits.entry(entry.id).or_default();
                 *wait = results.retry_ms.max(*wait);
-            } else if code != Code::WrongLevel || !self.is_at_learned_level(entry.key, cx) {
+            } else {
                 self.unwilling.insert((entry.key, address));
+                if code == Code::WrongLevel && self.is_at_learned_level(entry.key, cx) {
+                    self.disputing.insert(address);
+                }
             }
         }
     }
@@ -144,7 +149,8 @@ impl Storing {
         if self.holders.is_guess {
             return self.correct_guess(job, cx);
         }
-        self.failed.extend(self.unwilling_hosts());
+        let unwilling = self.unwilling_hosts().into_iter();
+        self.failed.extend(unwilling.filter(|host| !self.disputing.contains(host)));
         let room = cx.copies() - 1 - self.without.len();
         let new: Vec<IpAddr> = self.failed_holders().into_iter().take(room).collect();
         if new.is_empty() {
@@ -171,7 +177,7 @@ impl Storing {
         !misplaced.is_empty()
     }
 
-    /// Liars may have named such a level. A holder that disputes it may be the honest one (SPLIT-13).
+    /// Liars may have named such a level.
     pub(super) fn is_at_learned_level(&self, tag: Id, cx: &Context) -> bool {
         let placed = self.records.iter().find(|placed| placed.shard.tag == tag);
         placed.is_some_and(|it| {

@@ -14,7 +14,7 @@ const REMEMBERED: usize = 4096;
 pub(crate) struct Guesses {
     /// The nodes to which the last request failed.
     doubtful: BTreeSet<BaseUrl>,
-    /// Those of them that have failed in this round, at a request for which they wait for nobody.
+    /// Those of them that have failed since the last sweep, at a request for which they wait for nobody.
     silent: BTreeSet<BaseUrl>,
     /// The owners that lookups have found, and that no entry lists.
     unlisted: BTreeMap<(Ring, Id), Peer>,
@@ -27,7 +27,7 @@ impl Guesses {
         self.silent.remove(url);
     }
 
-    pub(crate) fn begin_round(&mut self) {
+    pub(crate) fn forget_silences(&mut self) {
         self.silent.clear();
     }
 

@@ -29,8 +29,11 @@ use crate::network::{Links, Tally};
 /// The fewest hosts that leave room for the whole failure budget.
 pub const MIN_HOSTS: usize = 8;
 const FAULT_ROUNDS: u64 = 24;
-/// Room for the longest back-off, twice.
+/// Room for the longest back-off, twice. A lowering starts the count again, since a tag
+/// comes down by one level in a sweep (BAL-10).
 const CALM_ROUNDS: u64 = 160;
+/// Room for all six levels besides.
+const MOST_CALM_ROUNDS: u64 = CALM_ROUNDS + 6 * 64;
 
 /// What happened in one run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -83,9 +86,14 @@ pub fn run(hosts: usize, seed: u64, step: Step) -> Outcome {
     network.links = Links::sound(network.links.rounds.clone());
 
     let (mut calm_rounds, mut unsettled) = (0, Some(String::new()));
-    while unsettled.is_some() && calm_rounds < CALM_ROUNDS {
+    let mut deadline = CALM_ROUNDS;
+    while unsettled.is_some() && calm_rounds < deadline {
+        let lowerings = ledger.changes.lowerings;
         ledger.run_for(&mut network, round);
         calm_rounds += 1;
+        if ledger.changes.lowerings > lowerings {
+            deadline = MOST_CALM_ROUNDS.min(calm_rounds + CALM_ROUNDS);
+        }
         unsettled = audit(&mut network, &ledger).err();
         // Only now, or the holders that a call reaches might not be those with the retraction.
         while unsettled.is_none()
@@ -123,7 +131,7 @@ pub fn run(hosts: usize, seed: u64, step: Step) -> Outcome {
         messages,
         failure: broken_rule(&network)
             .or(ledger.breach)
-            .or(unsettled.map(|why| format!("after {CALM_ROUNDS} calm rounds, {why}")))
+            .or(unsettled.map(|why| format!("after {calm_rounds} calm rounds, {why}")))
             .or(abused)
             .or_else(|| PROPERTIES.iter().find_map(|property| property.check(seed, step).err())),
     }
