@@ -18,7 +18,7 @@ const MAX_RANGES: usize = 1024;
 /// The first wait after a change. Each further one is four times as long.
 const FIRST_WAIT: Millis = 1000;
 /// How often in one round a change may start those waits again. Anyone can send an `alert`.
-const MAX_HURRIES: u8 = 16;
+const MAX_HURRIES: u8 = 64;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Agenda {

@@ -16,8 +16,8 @@ use crate::disk::Disk;
 use crate::io::Output;
 use crate::job::{Caller, Errand, Job, Ticket};
 use crate::lanes::{Ended, Lanes};
+use crate::listing::{Guesses, Listing};
 use crate::owners::{Holders, Owners};
-use crate::roster::{Guesses, Listing};
 
 /// What a job waits for: the answer of Owners, or the end of a request.
 #[expect(clippy::large_enum_variant, reason = "it is passed on, and never kept")]

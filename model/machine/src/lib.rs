@@ -25,6 +25,7 @@ mod owners;
 // The chapters, and what hands them their work.
 pub mod balance;
 mod history;
+mod listing;
 mod local_api;
 mod lookup;
 mod machine;

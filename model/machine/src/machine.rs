@@ -19,6 +19,7 @@ use crate::history::{self, Reader};
 use crate::io::{Input, Output, Timer};
 use crate::job::{Caller, Errand, Job, Purpose, Ticket};
 use crate::lanes::Lanes;
+use crate::listing::{Guesses, Listing};
 use crate::local_api;
 use crate::lookup::Lookups;
 use crate::owners::{Owners, Walk};
@@ -27,7 +28,7 @@ use crate::publishing::{self, Outbox, Relaying};
 use crate::records::{self, Recheck};
 use crate::repair::{self, Alerts, Repair};
 use crate::ring::{Duty, Position, Positions};
-use crate::roster::{self, Guesses, Listing, Partners};
+use crate::roster::{self, Partners};
 use crate::splitting::{Attention, Exchanges, Receiving};
 use crate::subscriptions::{self, CatchUp};
 
@@ -441,7 +442,8 @@ impl Chapters {
         };
         let known_walk = |ring, key| {
             let Some(position) = positions.owner(ring, key, listing) else {
-                return listing.unasked_walk(ring, key);
+                let (owner, view) = listing.unasked_owner(ring, key)?;
+                return Some(Walk::new(key, owner, view));
             };
             let view = listing.past_crowd(ring, position.own().id, position.neighbourhood());
             Some(Walk::new(key, position.own().clone(), view))

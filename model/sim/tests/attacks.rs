@@ -12,6 +12,8 @@ const SMALL: Setting = Setting {
     tags: 200,
 };
 
+const FLOOD: Gang = Gang::Flood { nets: 1000, zones: 1 };
+
 fn with_and_without(setting: Setting, variant: Variant) -> [Outcome; 2] {
     [None, Some(variant)].map(|variant| liars::run(Setting { variant, ..setting }, 1))
 }
@@ -42,7 +44,7 @@ fn a_false_level_hides_no_post() {
 
 #[test]
 fn a_listed_owner_needs_no_predecessor() {
-    let setting = Setting { strategy: Strategy::Mute, ..SMALL };
+    let setting = Setting { strategy: Strategy::Mute, gang: FLOOD, tags: 50, rounds: 2, ..SMALL };
     let [with, without] = with_and_without(setting, Variant::NeedsPredecessor);
     assert!(
         with.found >= with.with_honest_holder && without.found < with.found,
@@ -65,7 +67,7 @@ fn a_block_takes_one_holder_of_a_chosen_tag_and_hides_nothing() {
 
 #[test]
 fn a_flood_is_passed_over() {
-    let setting = Setting { gang: Gang::Flood { nets: 1000, zones: 1 }, rounds: 8, ..SMALL };
+    let setting = Setting { gang: FLOOD, rounds: 8, ..SMALL };
     let [with, without] = with_and_without(setting, Variant::ForgetsCrowds);
     assert!(with.found == 200 && without.delivered < with.delivered, "{with:?} {without:?}");
 }

@@ -4,8 +4,8 @@ use tagring_spec::message::Reply;
 use tagring_spec::{Id, Peer, Ring};
 
 use crate::context::Context;
+use crate::listing::Run;
 use crate::owners::Walk;
-use crate::roster::Run;
 
 /// After this many requests the roster is taken to know too little of that part of the ring.
 const MAX_ASKED: usize = 4;

@@ -7,7 +7,7 @@ use tagring_spec::placement::replica_keys;
 use tagring_spec::{Id, Peer, Ring};
 
 use super::walk::Walk;
-use crate::roster::Listing;
+use crate::listing::Listing;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct ListedHolders {

@@ -18,7 +18,7 @@ use walk::End;
 pub(crate) use walk::Walk;
 
 use crate::job::{Job, LookupId, Purpose, Queue};
-use crate::roster::Listing;
+use crate::listing::Listing;
 
 /// How many walks are kept in one round.
 const MAX_WALKS: usize = 4096;

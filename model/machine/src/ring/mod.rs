@@ -11,8 +11,8 @@ use tagring_spec::{BaseUrl, Code, Id, Peer, Problem, Ring};
 
 use crate::config::Config;
 use crate::context::Context;
+use crate::listing::Listing;
 use crate::lookup::shortfall;
-use crate::roster::Listing;
 
 /// Among listed positions, self-lookups come once in this many rounds, unless the ring has changed
 /// within `STIRRED` rounds. So 32 contacts have their turns within the 512 rounds of RING-16.

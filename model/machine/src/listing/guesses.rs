@@ -63,7 +63,7 @@ impl Guesses {
     }
 
     /// The first unlisted position at or past a key.
-    pub(super) fn unlisted_from(&self, ring: Ring, key: Id) -> Option<&Peer> {
+    pub(crate) fn unlisted_from(&self, ring: Ring, key: Id) -> Option<&Peer> {
         let from = |first: Id| self.unlisted.range((ring, first)..=(ring, Id::MAX)).next();
         from(key).or_else(|| from(Id::ZERO)).map(|(_, peer)| peer)
     }

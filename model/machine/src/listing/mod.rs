@@ -1,14 +1,17 @@
-//! What the roster says of a ring.
+//! What the roster says of a ring, and where the node knows better.
+
+mod crowd;
+mod guesses;
 
 use std::collections::BTreeSet;
 
+pub(crate) use crowd::Run;
+pub(crate) use guesses::Guesses;
 use tagring_spec::message::Neighbourhood;
 use tagring_spec::{Id, Millis, Peer, Ring};
 
-use super::Guesses;
 use crate::config::Config;
 use crate::disk::Roster;
-use crate::owners::Walk;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Listing<'a> {
@@ -67,14 +70,14 @@ impl<'a> Listing<'a> {
         self.is_in_crowded_zone(peer) && !self.roster.lists(ring, peer.id)
     }
 
-    /// The walk from a key whose listed owner is in the crowd's zone. That owner is not asked, so it
+    /// A key's listed owner and its neighbours, if it is in the crowd's zone. It is not asked, so it
     /// cannot be a holder to some nodes and not to others.
-    pub(crate) fn unasked_walk(self, ring: Ring, key: Id) -> Option<Walk> {
+    pub(crate) fn unasked_owner(self, ring: Ring, key: Id) -> Option<(Peer, Neighbourhood)> {
         let mut listed = self.has_crowd().then(|| self.to_ask(ring, key))?;
         let owner = listed.next().filter(|owner| self.is_in_crowded_zone(owner))?;
         let view = Neighbourhood { predecessor: listed.next_back(), successors: Vec::new() };
         let view = self.past_crowd(ring, owner.id, view);
-        Some(Walk::new(key, owner, view))
+        Some((owner, view))
     }
 
     /// The predecessor that the position `of` has named, or the listed one if that is in the crowd.
