@@ -63,6 +63,9 @@ impl Storing {
                 self.holders = holders;
                 let misguessed = std::mem::take(&mut self.misguessed);
                 self.failed.retain(|host| !misguessed.contains(host));
+                if !self.disputing.is_disjoint(&misguessed) {
+                    (self.claims, self.unwilling, self.disputing) = Default::default();
+                }
                 if self.nonce.is_none() {
                     self.count_receipts(cx);
                 }
@@ -139,6 +142,11 @@ impl Storing {
                     self.disputing.insert(address);
                 }
             }
+        }
+        // Only true holders are told of a split, so a host that knows of none may have been misguessed.
+        if self.holders.is_guess && self.disputing.contains(&address) {
+            self.misguessed.insert(address);
+            self.failed.insert(address);
         }
     }
 

@@ -178,7 +178,11 @@ fn boundless_inbox(
     for (result, record) in results(&mut outputs).zip(deliver.records) {
         if *result == Outcome::Refused(Code::Full) {
             *result = Outcome::Ok;
-            disk.add_event(disk.last_event() + 1, Event { time: now, record, uri: None });
+            let uri = match &record.statement {
+                Statement::Post { uri } => Some(uri.clone()),
+                _ => None,
+            };
+            disk.add_event(disk.last_event() + 1, Event { time: now, record, uri });
         }
     }
     outputs

@@ -27,7 +27,8 @@ pub(crate) fn disowned_posts(scene: &mut Scene) -> Result<(), String> {
     let copies = |scene: &Scene, record| {
         scene.network.up().into_iter().filter(|&host| scene.holds(host, record)).count()
     };
-    let taken = copies(scene, &orphan);
+    // A listed holder may take a further copy, and hand it over.
+    let taken = copies(scene, &orphan).min(scene.post_holders().len());
     ensure(taken > 0, "no holder takes a post whose origin does not answer")?;
     scene.run_rounds(8);
     ensure(
