@@ -1,11 +1,13 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use tagring_machine::Disk;
-use tagring_machine::disk::{Event, Follow, Kept, MemoryDisk, Note, Retry, Return, Shelf, UNKNOWN};
+use tagring_machine::disk::{
+    Event, Follow, Kept, Listed, MemoryDisk, Note, Retry, Return, Shelf, UNKNOWN,
+};
 use tagring_spec::digest::{Place, Range};
 use tagring_spec::message::Mark;
 use tagring_spec::record::RecordFields;
-use tagring_spec::{Id, NodeRef, Record, Ring, SecretKey, Split, Statement};
+use tagring_spec::{Grain, Id, NodeRef, Record, Ring, RosterEntry, SecretKey, Split, Statement};
 
 use super::*;
 
@@ -75,6 +77,21 @@ fn change(disk: &mut dyn Disk, action: u8, record: &Record) {
             disk.set_indices(Ring::Relay, expired.iter().map(|id| id.to_bytes()[9]).collect());
         }
         13 => disk.forget(&[record.place().key]),
+        14 => {
+            let (address, indices) = ([192, 0, 2, version as u8].into(), [vec![0], vec![1, 2]]);
+            let secret = SecretKey::from_seed([1; 32]);
+            let entry = RosterEntry::sign(
+                record.origin.clone(),
+                address,
+                indices,
+                version,
+                "test",
+                &secret,
+            );
+            let listed =
+                Listed { entry: entry.into(), arrival: version, grain: Grain::of_nets(48) };
+            disk.set_entry(&record.origin.domain, Some(listed).filter(|_| version > 3));
+        }
         _ => disk.put(held, record.clone(), arrival),
     }
 }
@@ -115,7 +132,7 @@ fn readings(disk: &dyn Disk, a: &Record, b: &Record) -> String {
         disk.follows(Some(&b.tag), 1),
         disk.follows(None, 9),
         disk.events(1, 3),
-        disk.contacts(ring),
+        (disk.contacts(ring), disk.roster(), disk.size_before(ring, since)),
         (disk.next_split(ring, key), disk.indices(ring), disk.splits(ring), disk.splits_len(ring)),
     );
     let shares = (
@@ -185,9 +202,13 @@ proptest! {
     #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn sqlite_answers_as_the_memory_disk_does(steps in prop::collection::vec((0..14u8, 0..5u8, 0..15u8, 1..12u64), 2..80)) {
+    fn sqlite_answers_as_the_memory_disk_does(steps in prop::collection::vec((0..15u8, 0..5u8, 0..15u8, 1..12u64), 2..80)) {
         let dir = tempfile::tempdir().unwrap();
-        let open = || Database::open(&dir.path().join("db"), "a").unwrap();
+        let open = || {
+            let mut database = Database::open(&dir.path().join("db"), "a").unwrap();
+            database.load_roster(Grain::of_nets(48));
+            database
+        };
         let (mut sqlite, mut memory) = (open(), MemoryDisk::default());
         let records: Vec<Record> = steps.iter().map(|&(_, kind, subject, version)| record(kind, subject, version)).collect();
         sqlite.transaction(|sqlite| {
