@@ -3,11 +3,12 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use tagring_machine::Config;
-use tagring_spec::Domain;
+use tagring_machine::{Config, Disk};
+use tagring_spec::digest::Range;
 use tagring_spec::message::{Operation, Page, Reply, Request};
+use tagring_spec::{Domain, Ring};
 
-use crate::faults::scene::{Scene, ensure, post};
+use crate::faults::scene::{Scene, ensure, post, tag};
 
 const HONEST: usize = 5;
 
@@ -66,7 +67,11 @@ pub(crate) fn trickle(scene: &mut Scene) -> Result<(), String> {
 fn pad(scene: &mut Scene, most: usize, signer: Option<Config>) -> Result<Padder, String> {
     (0..HONEST).for_each(|number| scene.publish(number));
     scene.network.run_for(20_000);
-    let holders = scene.post_holders();
+    // A host that is just moving in is not yet a holder to a reader.
+    let (key, mut holders) = (Ring::Storage.key(&tag()), scene.post_holders());
+    holders.retain(|&host| {
+        scene.network.hosts[host].disk.size(Ring::Storage, Range::of_keys(key, key)) > 0
+    });
     let liar =
         holders.into_iter().rfind(|&host| host != scene.origin).ok_or("the tag has one holder")?;
     let (now, asked) = (scene.network.now(), Rc::new(Cell::new(0)));
