@@ -17,10 +17,10 @@ Failed = set[tuple[str, ...]]
 
 
 async def find_owner(
-    link: Link, ring: str, key: str, failed: Failed, contacts: list[str], listed: Peer | None
+    direct: "Route", contacts: list[str], listed: Peer | None
 ) -> tuple[Peer, Message]:
-    """The verified owner, and its reply to `neighbours`."""
-    direct = Route(link, ring, key, failed, LISTED_REQUESTS)
+    """The verified owner, and its reply to `neighbours`. `direct` counts the roster's requests."""
+    link, ring, key, failed = direct.link, direct.ring, direct.key, direct.failed
     with suppress(Refusal):
         if listed and (found := await direct.verify(listed)):
             before = found[1]["predecessor"]

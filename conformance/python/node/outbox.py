@@ -206,6 +206,14 @@ class Outbox:
             for to, sending in plan:
                 if sending.results[host(to.peer)].code not in FINAL:
                     sending.without += (to.peer.address,)  # PUB-8, SEC-4, FAIR-5
+        listed = [
+            (Target(peer, s.shard.level), s)
+            for s in sendings
+            if is_lease or s.better_level() is None
+            for peer in await lookups.listed_holders(s.shard)
+            if host(peer) not in s.results
+        ]
+        await self.dispatch(listed, send)  # ROSTER-13
         for s in sendings:
             acknowledged = set(taken(s.results))
             if is_lease:

@@ -3,14 +3,17 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
 from .circle import add, distance
 from .errors import Refusal, require
+from .forms import Message
 from .identity import Peer, Point, net, zone
 from .link import Result, Results
-from .lookup import Failed, find_owner
+from .listed import listed_owner
+from .lookup import LISTED_REQUESTS, MAX_REQUESTS, Failed, Route, find_owner
 from .records import Record
 from .shards import Shard, all_shards
 from .view import View
@@ -42,6 +45,8 @@ class Lookups:
         self.contacts = [link.me.url, *contacts]
         self.failed: Failed = set()
         self.stretches: list[tuple[str, list[Peer]]] = []
+        # As each owner has named it.
+        self.predecessors: dict[Peer, Peer | None] = {}
         self.walks: dict[object, list[Peer]] = {}
         self.guesses: dict[Shard, list[Peer]] = {}
 
@@ -51,14 +56,48 @@ class Lookups:
         for start, stretch in self.stretches:
             if distance(start, key) <= distance(start, stretch[0].id):
                 return stretch
-        listed = next(iter(self.view.clockwise(key, [])), None)
-        owner, reply = await find_owner(
-            self.link, self.ring, key, self.failed, self.contacts, listed
-        )
+        owner, reply = await self.find(key)
+        self.predecessors[owner] = reply["predecessor"]
         self.view.note_owner(key, owner)
         stretch = [owner, *reply["successors"]]
         self.stretches.append((key, stretch))
         return stretch
+
+    async def find(self, key: str) -> tuple[Peer, Message]:
+        if self.view.roster.is_broad():
+            direct = Route(self.link, self.ring, key, self.failed, MAX_REQUESTS)
+            found = await listed_owner(self.view, direct)
+            return found or await find_owner(direct, self.contacts, None)
+        direct = Route(self.link, self.ring, key, self.failed, LISTED_REQUESTS)
+        listed = next(iter(self.view.clockwise(key, [])), None)
+        return await find_owner(direct, self.contacts, listed)
+
+    async def owners(self, shard: Shard) -> list[tuple[Peer, Peer | None]]:
+        """With a broad roster: each key's owner, and a nearer predecessor that has failed."""
+        owners: list[tuple[Peer, Peer | None]] = []
+        copies = self.link.network.copies if self.view.roster.is_broad() else 0
+        for key in replica_keys(shard.first_key)[:copies]:
+            with suppress(Refusal):
+                owner = (await self.stretch(key))[0]
+                before = self.predecessors[owner]
+                is_nearer = before and distance(key, before.id) < distance(key, owner.id)
+                owners.append((owner, before if is_nearer else None))
+        return owners
+
+    async def listed_holders(self, shard: Shard) -> list[Peer]:
+        """ROSTER-13."""
+        zone_of = self.link.network.zone
+        holders: dict[tuple[int, int], Peer] = {}
+        met = set()
+        for owner, failed in await self.owners(shard):
+            if failed:
+                met.add(zone_of(failed))
+            for peer in [owner, *self.view.all_from(owner.id)]:
+                holders.setdefault(zone_of(peer), peer)
+                if zone_of(peer) not in met:
+                    met.add(zone_of(peer))
+                    break
+        return list(holders.values())
 
     async def walk(self, shard: Shard, without: Sequence[str]) -> list[Peer]:
         """The shard's holders. It is refused as `unavailable` if a lookup fails."""
@@ -104,6 +143,9 @@ class Lookups:
         keys = replica_keys(shard.first_key)[: network.copies]
         if any(map(self.view.owns, keys)) and not is_passed_over:
             return  # An owner needs no lookup (ROSTER-8).
+        listed = [] if is_passed_over else await self.listed_holders(shard)
+        if any(peer.node == self.link.me for peer in listed):
+            return
         urls = [holder.url for holder in await self.walk(shard, without)]
         require(self.link.me.url in urls, "not_holder", f"the holders are {urls}")  # STORE-4
 

@@ -52,7 +52,10 @@ class Canvass:
         self.domains |= {peer.url: peer.domain for holders in groups for peer in holders}
         if min(map(len, groups)) < self.lookups.link.network.copies:
             self.found_all = False  # HIST-7
-        return {peer.url for group in groups for peer in group}
+        shards = all_shards(self.key, self.reach)
+        listed = [peer for shard in shards for peer in await self.lookups.listed_holders(shard)]
+        self.domains |= {peer.url: peer.domain for peer in listed}
+        return {peer.url for group in [*groups, listed] for peer in group}
 
 
 class Reader:

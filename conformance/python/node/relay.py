@@ -75,9 +75,10 @@ class Relay:
             for record in of_shard:
                 codes = {to.peer.url: result.code for to, result in guessed[record].items()}
                 if list(codes.values()).count("ok") < self.link.network.copies:
+                    found = await lookups.holders(shard) + await lookups.listed_holders(shard)
                     plan += [
                         (Target(peer, shard.level), record)
-                        for peer in await lookups.holders(shard)
+                        for peer in dict.fromkeys(found)
                         if codes.get(peer.url) in (None, "not_holder")
                     ]
         answers = [*guessed.values(), *(await scatter(plan, send)).values()]

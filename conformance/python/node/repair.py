@@ -62,6 +62,8 @@ async def is_foreign(holder: Holder, lookups: Lookups, record: Record) -> bool:
         is_holder, _ = await holder.fellows(lookups, shard)
     except Refusal:
         return False
+    if any(failed for _, failed in await lookups.owners(shard)):
+        return False  # ROSTER-13
     return not is_holder and shard == holder.shard(record)
 
 

@@ -7,6 +7,7 @@ from .clock import Clock
 from .confirm import DAY
 from .disk import Table
 from .forms import MAX_BATCH, Message
+from .identity import zone
 from .records import CLOCK_SKEW
 from .statements import RosterEntry
 
@@ -34,6 +35,11 @@ class Roster:
 
     def others(self) -> list[RosterEntry]:
         return [entry for _, entry in self.arrivals() if entry.domain != self.link.me.domain]
+
+    def is_broad(self) -> bool:
+        network = self.link.network
+        zones = {zone(entry.address, network.zone_width) for _, entry in self.arrivals()}
+        return len(zones) >= 2 * network.copies
 
     def stand_in(self, domain: str) -> Message | None:
         """As much of a member's document as its entry shows."""

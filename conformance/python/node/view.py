@@ -3,6 +3,8 @@
 from collections.abc import Callable
 
 from .circle import distance, up_to
+from .crowd import Crowd
+from .forms import Message
 from .identity import Peer
 from .roster import Roster
 
@@ -20,6 +22,7 @@ class View:
         self.own = own
         # The holders that lookups have found, the latest first.
         self.found: list[Peer] = []
+        self.crowd = Crowd(self.link)
 
     def listed(self) -> list[Peer]:
         """The positions of other members that the roster lists."""
@@ -35,6 +38,23 @@ class View:
             return []
         peers = {peer.id: peer for peer in self.undoubted([*also, *listed, *self.own()])}
         return sorted(peers.values(), key=lambda peer: distance(key, peer.id))
+
+    def all_from(self, key: str) -> list[Peer]:
+        """The listed positions and the node's own, doubtful or not."""
+        return sorted([*self.listed(), *self.own()], key=lambda peer: distance(key, peer.id))
+
+    def is_crowded_out(self, peer: Peer) -> bool:
+        return self.crowd.has(peer) and peer not in self.all_from(peer.id)
+
+    def uncrowded(self, peer: Peer, reply: Message) -> Message:
+        """A position's neighbours, as if the crowd had only its listed positions (ROSTER-14)."""
+        if not any(map(self.crowd.has, filter(None, [reply["predecessor"], *reply["successors"]]))):
+            return reply
+        others = [other for other in self.all_from(peer.id) if other != peer]
+        before = reply["predecessor"]
+        if before and others and self.is_crowded_out(before):
+            before = others[-1]
+        return {"predecessor": before, "successors": others}
 
     def owns(self, key: str) -> bool:
         return any(before and up_to(key, before.id, own.id) for own, before in self.own().items())

@@ -1,9 +1,9 @@
-"""Choosing positions (BAL-3 to BAL-7).
+"""Choosing positions (BAL-3 to BAL-7, BAL-14).
 
-A node joins where it relieves the most overloaded host. On a small storage ring it then makes any
-move that relieves a host by the walk. Elsewhere it moves only while it is overloaded itself: it
-takes a lighter position, and then gives up the heavier. It never goes back to an index, so it comes
-to rest whatever the others report.
+A node joins at its fixed positions, or else where it relieves the most overloaded host. On a small
+storage ring it then makes any move that relieves a host by the walk. Elsewhere it moves only while
+it is overloaded itself: it takes a lighter position, and then gives up the heavier. It never goes
+back to an index, so it comes to rest whatever the others report.
 """
 
 from collections.abc import Callable
@@ -21,6 +21,8 @@ from .survey import survey
 
 # Time for the ring and repair to follow a move. 15 swaps then fit BAL-5 twice.
 PAUSE_ROUNDS = 4
+FIXED = 4
+FIXED_CAPACITY = 256 * 2**20
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,17 @@ class Mover:
             elif not await self.relieve(shares) and is_overloaded:
                 await self.shed(shares)
 
+    def fixed(self) -> range:
+        """The indices of BAL-14."""
+        applies = self.member.ring == "storage" and self.meter.capacity >= FIXED_CAPACITY
+        return range(min(FIXED, self.link.network.kappa) if applies else 0)
+
+    def loose(self, own: list[Peer], shares: list[Share]) -> list[Peer]:
+        """The positions that the node may give up."""
+        entries = len(self.meter.holder.lookups().view.roster.arrivals())
+        keeps = entries > 16 and 10 * total(shares) <= 9 * self.meter.capacity
+        return [peer for peer in own if not (keeps and peer.index in self.fixed())]
+
     async def enter(self) -> None:
         """BAL-6. A node that reaches nobody asks again in the next round."""
         if candidates := await self.candidates():
@@ -80,7 +93,8 @@ class Mover:
         reports = await ask_all(self.link, ring, [])
         if reports and any(report["load"] > report["capacity"] for report in reports.values()):
             reports = await ask_all(self.link, ring, free)
-            if reports and (move := await best_move(ring, reports, shares, own, free)):
+            loose = self.loose(own, shares)
+            if reports and (move := await best_move(ring, reports, shares, own, loose, free)):
                 self.leaving = move.dropped
                 if move.taken:
                     self.member.take(move.taken.index)

@@ -30,14 +30,19 @@ class BalancedNode(Node):
 
         demands = {"relay": traffic.demand, "storage": lambda: stored(self.holders["storage"])}
         self.levels: dict[str, Levels] = {}
+        self.movers: dict[str, Mover] = {}
         for ring, member in self.members.items():
             meter = Meter(member, self.holders[ring], capacity[ring], demands[ring])
             self.levels[ring] = levels = Levels(meter)
             levels.splits.review = levels.review
-            self.jobs.insert(0, Mover(meter, levels, self.peer).run)
+            self.movers[ring] = Mover(meter, levels, self.peer)
+            self.jobs.insert(0, self.movers[ring].run)
 
     def seat(self, member: Member) -> None:
-        """A founder has nobody to ask. Any other node leaves the choice to its first round."""
+        """A founder has nobody to ask. Any other node leaves a free choice to its first round."""
+        if not member.positions:
+            for index in self.movers[member.ring].fixed():
+                member.take(index)
         if not self.seeds:
             super().seat(member)
 

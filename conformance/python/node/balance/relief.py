@@ -28,7 +28,12 @@ async def ask_all(link: Link, ring: Survey, free: list[Peer]) -> Reports | None:
 
 
 async def best_move(
-    ring: Survey, reports: Reports, shares: list[Share], own: list[Peer], free: list[Peer]
+    ring: Survey,
+    reports: Reports,
+    shares: list[Share],
+    own: list[Peer],
+    loose: list[Peer],
+    free: list[Peer],
 ) -> Move | None:
     me = ring.network.host(own[0])
     before = [await ring.holders(share.shard) for share in shares]
@@ -58,7 +63,7 @@ async def best_move(
         return gain
 
     # A swap comes last, and so loses a tie.
-    moves = [Move(None, peer) for peer in own if len(own) > 1]  # BAL-3
-    moves += [Move(taken, dropped) for dropped in [None, *own] for taken in free]
+    moves = [Move(None, peer) for peer in loose if len(own) > 1]  # BAL-3
+    moves += [Move(taken, dropped) for dropped in [None, *loose] for taken in free]
     gains = {move: relief(await changes(move)) for move in moves}
     return max((move for move in moves if gains[move]), key=gains.__getitem__, default=None)

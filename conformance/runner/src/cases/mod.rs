@@ -10,6 +10,7 @@ mod catching_up;
 mod changes;
 mod clocks;
 mod copies;
+mod crowds;
 mod delivery;
 mod entries;
 mod events;
@@ -26,6 +27,7 @@ mod identity;
 mod joining;
 mod leases;
 mod levels;
+mod liars;
 mod load;
 mod lookups;
 mod merging;
@@ -141,6 +143,8 @@ pub(crate) fn all() -> Vec<Case> {
         partners::cases,
         guessing::cases,
         roster_lookups::cases,
+        liars::cases,
+        crowds::cases,
     ];
     let mut cases = Cases { list: Vec::new(), needs: Vec::new() };
     for subject in subjects {

@@ -1,5 +1,6 @@
 //! Choosing, keeping and giving up positions.
 
+use super::partners::listing;
 use super::resting::too_much_for;
 use super::support::*;
 use crate::error::Stop;
@@ -8,15 +9,21 @@ use crate::error::Stop;
 const PEERS: usize = 11;
 /// What each peer offers in the cases on joining.
 const PEER_CAPACITY: u64 = 1_000_000;
+/// The least capacity at which BAL-14 applies, and the indices that it names.
+const LEAST_FOR_FIXED: Capacity = Capacity { storage: 256 << 20, ..AMPLE };
+const FIXED_INDICES: [u8; 4] = [0, 1, 2, 3];
 
 pub(super) fn cases(s: &mut Cases) {
     for ring in Ring::ALL {
         s.needs(&[Profile::Balance, ring.into()]);
-        s.add(format!("move/{ring}/joins-where-it-relieves-a-host"), "BAL-6", |t| {
+        s.add(format!("move/{ring}/joins-where-it-relieves-a-host"), "BAL-6", move |t| {
             let index = lay_out_around_a_hot_host(t);
             t.join_anywhere()?;
             let indices = t.indices()?;
-            ensure(indices.contains(&index), &format!("a position at index {index}"), indices)
+            // A node with fixed positions has several, at its first indices.
+            let is_fixed = ring == Ring::Storage && indices.starts_with(&[0, 1]);
+            let what = format!("a position at index {index}");
+            ensure(is_fixed || indices.contains(&index), &what, indices)
         });
         s.add(format!("move/{ring}/joins-when-nobody-gives-a-load"), "RING-7 BAL-6", |t| {
             t.lay_out_candidates(AMPLE, PEERS);
@@ -31,7 +38,7 @@ pub(super) fn cases(s: &mut Cases) {
             // A node that chose anew would go elsewhere.
             overload(t, (0..4).rev().find(|index| !had.contains(index)).unwrap_or(0));
             t.restart()?;
-            takes_again(t, &had)
+            takes(t, &had)
         });
     }
     s.needs(&[Profile::Balance, Profile::Storage]);
@@ -41,7 +48,7 @@ pub(super) fn cases(s: &mut Cases) {
         t.join_anywhere()?;
         let had = t.kept_indices()?;
         t.restart()?;
-        takes_again(t, &had)
+        takes(t, &had)
     });
     s.add("move/sheds-load", "BAL-7", |t| {
         let (had, _) = overloaded(t)?;
@@ -109,13 +116,61 @@ pub(super) fn cases(s: &mut Cases) {
         t.throughout(64, "the indices of its joined positions", vec![0], || t.indices())
     })
     .tick();
+    fixed(s);
 }
 
-fn takes_again(t: &Rig, had: &[u8]) -> Check {
-    t.within(5, "the indices that it had and has not taken", Vec::new(), || {
-        let has = t.indices()?;
-        Ok(had.iter().filter(|index| !has.contains(index)).collect())
+fn fixed(s: &mut Cases) {
+    s.add("move/fixed/are-taken-whatever-others-report", "BAL-14", |t| {
+        lay_out_lures(t, PEERS);
+        t.join_anywhere()?;
+        takes(t, &FIXED_INDICES)
+    });
+    s.add("move/fixed/are-all-when-kappa-is-lower", "BAL-14", |t| {
+        t.lay_out_until(LEAST_FOR_FIXED, 3, PEERS, || true);
+        t.join_anywhere()?;
+        takes(t, &FIXED_INDICES[..3])
+    });
+    s.needs(&[Profile::Balance, Profile::Storage, Profile::Roster]);
+    s.add("move/fixed/are-kept-whatever-others-report", "BAL-14", |t| {
+        const LISTED: usize = 17;
+        lay_out_lures(t, LISTED);
+        listing(t, LISTED, |t| t.join_anywhere())?;
+        takes(t, &FIXED_INDICES)?;
+        t.repair(&posts(t, &t.held_tag(), 8))?;
+        t.throughout(64, "the fixed indices that it has given up", Vec::new(), || {
+            let has = t.indices()?;
+            Ok(FIXED_INDICES.into_iter().filter(|index| !has.contains(index)).collect())
+        })
     })
+    .tick();
+}
+
+/// Lays out a node with eight candidate IDs. The owners of the first four report vast room, and
+/// arcs that would overload the node. The other peers report that the node could relieve them.
+fn lay_out_lures(t: &Rig, peers: usize) {
+    t.lay_out_until(LEAST_FOR_FIXED, 8, peers, || true);
+    let owners: Vec<Who> = t.candidates()[..4].iter().map(|own| t.scripted_owner(own.id)).collect();
+    let report = |capacity: u64, load: u64, arc: u64| {
+        Act::edit(move |_, _, reply| {
+            let arcs = vec![arc; reply["arcs"].as_array().map_or(0, Vec::len)];
+            *reply = json!({ "capacity": capacity, "load": load, "arcs": arcs, "settled": true });
+        })
+    };
+    let hot = report(PEER_CAPACITY, 2 * PEER_CAPACITY, PEER_CAPACITY);
+    t.on(&[], &[Op::Load], "report 200%, and arcs of half of that", hot);
+    t.on(&owners, &[Op::Load], "report vast room and arcs", report(1 << 50, 1 << 32, 1 << 30));
+}
+
+fn takes(t: &Rig, indices: &[u8]) -> Check {
+    t.within(
+        5,
+        &format!("those of the indices {indices:?} that it has not taken"),
+        Vec::new(),
+        || {
+            let has = t.indices()?;
+            Ok(indices.iter().filter(|index| !has.contains(index)).collect())
+        },
+    )
 }
 
 fn is_wish_or_split(request: &Request) -> bool {

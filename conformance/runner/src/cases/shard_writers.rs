@@ -5,6 +5,8 @@ use super::support::*;
 
 /// Two rounds for the first attempt, and two for a turn on each ring.
 const WITH_TURNS: u64 = 6;
+/// What lying holders name.
+const FALSE_LEVEL: u8 = 3;
 
 pub(super) fn cases(s: &mut Cases) {
     s.needs(&[Profile::Client]);
@@ -72,6 +74,28 @@ pub(super) fn cases(s: &mut Cases) {
         ensure(sent <= 32 * 3 * 4, "at most 32 attempts, each of 3 levels at 4 relays", sent)
     })
     .tick();
+    s.add("publish/split/leaves-a-false-level", "SPLIT-13 SPLIT-6", |t| {
+        let tag = split_tag(t, 0, 0)?;
+        t.with(|w| w.splitting = true);
+        let levels = json!({ Ring::Storage.key(&tag).to_string(): FALSE_LEVEL });
+        let lie =
+            Act::invent(move |_, _, _| json!({ "results": ["wrong_level"], "levels": levels }));
+        let liars = &t.holders(Ring::Storage, &tag)[..3];
+        t.on(liars, ACKS, &format!("name level {FALSE_LEVEL}"), lie);
+        // So no answer leads the node back.
+        let dead_end = || {
+            let step = format!("at level {FALSE_LEVEL}, all holders are busy");
+            t.rule(&step, Act::Refuse(Code::Busy), |_, request| is_misled(request));
+        };
+        dead_end();
+        let uri = super::outbox::publish(t, &tag)?;
+        t.within(4, "the post is sent at that level", true, || Ok(!t.asked(is_misled).is_empty()))
+            .citing("SPLIT-6")?;
+        t.idle()?;
+        t.behave();
+        dead_end();
+        is_stored(t, &uri, 64 + 2)
+    });
     s.add("publish/split/subscription-goes-to-the-deciders", "SUB-1 SPLIT-8", |t| {
         let tag = split_tag(t, 2, 0)?;
         t.app().subscribe(&tag)?;
@@ -80,6 +104,14 @@ pub(super) fn cases(s: &mut Cases) {
             Ok(t.holders(Ring::Relay, &tag).into_iter().filter(|who| !sent.contains(who)).collect())
         })
     });
+}
+
+fn is_misled(request: &Request) -> bool {
+    matches!(
+        request,
+        Request::Store(wire::Store { level: FALSE_LEVEL, .. })
+            | Request::Offer(wire::Offer { level: FALSE_LEVEL, .. })
+    )
 }
 
 pub(super) fn relays_turn_for_ever(t: &Rig, tag: &Tag) {
