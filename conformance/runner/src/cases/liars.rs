@@ -176,6 +176,16 @@ fn reading(s: &mut Cases) {
             catches_up(t, &post)
         });
     }
+    s.add("roster/listed/history/besides-the-holders", "ROSTER-13 ROSTER-9", |t| {
+        let liars = among_liars(t, 3, as_client)?;
+        // It is no owner and has no entry, so only the walk finds it.
+        let holder = just_past(t, liars[1], NEW_ZONE);
+        t.list(holder);
+        let tag = t.tag_where(|tag| is_theirs(t, Ring::Storage, tag, liars));
+        let post = [t.post(&tag, t.now())];
+        t.plant(&[holder], &post);
+        expect("history", vec![uri_of(&post[0])], history(t, &tag, &[])?)
+    });
 }
 
 /// Gives a tag for which a sender has to make lookups, and neither those nor a guess lead to p8.

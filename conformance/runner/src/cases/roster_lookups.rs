@@ -19,6 +19,12 @@ pub(super) fn cases(s: &mut Cases) {
         });
         owns(t, t.id(P(11)) + Id::ONE, first)
     });
+    s.add("roster/lookup/finds-what-a-narrow-roster-lacks", "LOOK-5 LOOK-7", |t| {
+        client(t, 5)?;
+        let newcomer = t.between(P(3), P(4));
+        t.list(newcomer);
+        owns(t, t.id(P(3)) + Id::ONE, newcomer)
+    });
     s.add("roster/lookup/passes-over-what-has-gone", "LOOK-6", |t| {
         client(t, 19)?;
         t.gone(&peers(8..=13));
