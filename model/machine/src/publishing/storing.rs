@@ -31,6 +31,8 @@ pub(super) struct Storing {
     failed: BTreeSet<IpAddr>,
     /// The hosts that block a tag's records or have it at another level, after the tag's key.
     unwilling: BTreeSet<(Id, IpAddr)>,
+    /// Those of them that dispute a learned level. They may be the honest ones (SPLIT-13).
+    disputing: BTreeSet<IpAddr>,
     claims: Claims,
     /// How long to wait for each record that a holder had no room for.
     waits: BTreeMap<Id, Millis>,
@@ -77,7 +79,8 @@ impl Storing {
         {
             return;
         }
-        let ring = self.records[0].record.ring();
+        // All may have been superseded since the holder refused.
+        let Some(ring) = self.records.first().map(|placed| placed.record.ring()) else { return };
         // After two failures a relay is out of time, and leaves the rest to the origin.
         if !self.misguessed.is_empty() || self.has_missed && self.nonce.is_none() {
             cx.owners.find_holders(job, ring, self.keys());
@@ -132,6 +135,9 @@ impl Storing {
                 *wait = results.retry_ms.max(*wait);
             } else {
                 self.unwilling.insert((entry.key, address));
+                if code == Code::WrongLevel && self.is_at_learned_level(entry.key, cx) {
+                    self.disputing.insert(address);
+                }
             }
         }
     }
@@ -143,7 +149,8 @@ impl Storing {
         if self.holders.is_guess {
             return self.correct_guess(job, cx);
         }
-        self.failed.extend(self.unwilling_hosts());
+        let unwilling = self.unwilling_hosts().into_iter();
+        self.failed.extend(unwilling.filter(|host| !self.disputing.contains(host)));
         let room = cx.copies() - 1 - self.without.len();
         let new: Vec<IpAddr> = self.failed_holders().into_iter().take(room).collect();
         if new.is_empty() {
@@ -168,6 +175,14 @@ impl Storing {
             splitting::learn(self.records[0].record.ring(), tag, level, cx);
         }
         !misplaced.is_empty()
+    }
+
+    /// Liars may have named such a level.
+    pub(super) fn is_at_learned_level(&self, tag: Id, cx: &Context) -> bool {
+        let placed = self.records.iter().find(|placed| placed.shard.tag == tag);
+        placed.is_some_and(|it| {
+            it.record.ring() == Ring::Storage && it.shard.level != cx.disk.level(Ring::Storage, tag)
+        })
     }
 
     /// How long the holders asked the sender to wait.
