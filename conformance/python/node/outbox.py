@@ -204,6 +204,8 @@ class Outbox:
         ]:
             await self.dispatch(plan, send)
             for to, sending in plan:
+                if to.level and sending.results[host(to.peer)].code == "wrong_level":
+                    continue  # SPLIT-13
                 if sending.results[host(to.peer)].code not in FINAL:
                     sending.without += (to.peer.address,)  # PUB-8, SEC-4, FAIR-5
         listed = [

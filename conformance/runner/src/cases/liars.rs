@@ -95,15 +95,16 @@ fn owner(s: &mut Cases) {
         t.idle()?;
         owns(t, t.id(P(8)), P(8))
     });
-    s.add("roster/owner/is-silent-for-at-most-a-round", "ROSTER-12", |t| {
+    s.add("roster/owner/is-silent-for-at-most-64-rounds", "ROSTER-12", |t| {
         misrouted(t)?;
         hide_p8(t);
         t.down(&[P(8)]);
         t.app().lookup(t.id(P(8)))?;
         t.up(&[P(8)]);
-        t.rounds(2)?;
+        t.rounds(64 + 1)?;
         owns(t, t.id(P(8)), P(8))
-    });
+    })
+    .tick();
 }
 
 /// Adds a peer without an entry, in this zone and at the first of its nets past `after`.

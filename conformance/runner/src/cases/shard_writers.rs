@@ -74,24 +74,34 @@ pub(super) fn cases(s: &mut Cases) {
         ensure(sent <= 32 * 3 * 4, "at most 32 attempts, each of 3 levels at 4 relays", sent)
     })
     .tick();
+    s.add("publish/split/passes-over-nobody-at-a-false-level", "SPLIT-13 SPLIT-6", |t| {
+        let tag = falsely_split_tag(t)?;
+        let honest = t.shard_holders(Ring::Storage, &tag, FALSE_LEVEL, 4)[0];
+        let step = format!("at level {FALSE_LEVEL}, all peers but {honest:?} acknowledge");
+        t.rule(&step, Act::Each(Taken), move |who, request| who != honest && is_misled(request));
+        let step = format!("{honest:?} names level 0");
+        t.rule(&step, Act::Ideal, move |who, request| who == honest && is_misled(request));
+        misled_post(t, &tag)?;
+        let address = t.peer(honest).address;
+        let passes_over = |request: &Request| match request {
+            Request::Store(wire::Store { without, .. })
+            | Request::Offer(wire::Offer { without, .. }) => without.contains(&address),
+            _ => false,
+        };
+        let what = format!("the peers that are asked to stand in for {honest:?} at that level");
+        t.throughout(16, &what, NOBODY, || {
+            Ok(t.asked(|request| is_misled(request) && passes_over(request)))
+        })
+    });
     s.add("publish/split/leaves-a-false-level", "SPLIT-13 SPLIT-6", |t| {
-        let tag = split_tag(t, 0, 0)?;
-        t.with(|w| w.splitting = true);
-        let levels = json!({ Ring::Storage.key(&tag).to_string(): FALSE_LEVEL });
-        let lie =
-            Act::invent(move |_, _, _| json!({ "results": ["wrong_level"], "levels": levels }));
-        let liars = &t.holders(Ring::Storage, &tag)[..3];
-        t.on(liars, ACKS, &format!("name level {FALSE_LEVEL}"), lie);
+        let tag = falsely_split_tag(t)?;
         // So no answer leads the node back.
         let dead_end = || {
             let step = format!("at level {FALSE_LEVEL}, all holders are busy");
             t.rule(&step, Act::Refuse(Code::Busy), |_, request| is_misled(request));
         };
         dead_end();
-        let uri = super::outbox::publish(t, &tag)?;
-        t.within(4, "the post is sent at that level", true, || Ok(!t.asked(is_misled).is_empty()))
-            .citing("SPLIT-6")?;
-        t.idle()?;
+        let uri = misled_post(t, &tag)?;
         t.behave();
         dead_end();
         is_stored(t, &uri, 64 + 2)
@@ -104,6 +114,25 @@ pub(super) fn cases(s: &mut Cases) {
             Ok(t.holders(Ring::Relay, &tag).into_iter().filter(|who| !sent.contains(who)).collect())
         })
     });
+}
+
+/// Starts a client. Gives a tag that is not split, although three of its holders say so.
+fn falsely_split_tag(t: &Rig) -> Check<Tag> {
+    let tag = split_tag(t, 0, 0)?;
+    t.with(|w| w.splitting = true);
+    let levels = json!({ Ring::Storage.key(&tag).to_string(): FALSE_LEVEL });
+    let lie = Act::invent(move |_, _, _| json!({ "results": ["wrong_level"], "levels": levels }));
+    t.on(&t.holders(Ring::Storage, &tag)[..3], ACKS, &format!("name level {FALSE_LEVEL}"), lie);
+    Ok(tag)
+}
+
+/// Publishes a post in shard 4 of the false level, and waits until it is sent there. Gives its URI.
+fn misled_post(t: &Rig, tag: &Tag) -> Check<String> {
+    let uri = t.uri_in(Node, FALSE_LEVEL, 4).to_string();
+    t.app().publish(&uri, &[tag.as_str()])?;
+    t.within(4, "the post is sent at that level", true, || Ok(!t.asked(is_misled).is_empty()))
+        .citing("SPLIT-6")?;
+    t.idle().map(|()| uri)
 }
 
 fn is_misled(request: &Request) -> bool {
