@@ -151,25 +151,32 @@ fn is_theirs(t: &Rig, ring: Ring, tag: &Tag, liars: [Who; 2]) -> bool {
     owners(t, ring, tag)[..2] == liars
 }
 
-/// Starts a client. Gives a tag, and a post that only p8 has: the holder that the lie hides.
-fn hidden_post(t: &Rig, lie: Lie) -> Check<(Tag, [Record; 1])> {
+/// Starts a client. Gives a tag of which p8 is the holder that the lie hides.
+fn hidden_holder(t: &Rig, lie: Lie) -> Check<Tag> {
     let liars = among_liars(t, 3, as_client)?;
     let tag = t.tag_where(|tag| is_theirs(t, Ring::Storage, tag, liars));
     lie(t, liars);
-    let post = [t.post(&tag, t.now())];
-    t.plant(&[P(8)], &post);
-    Ok((tag, post))
+    Ok(tag)
+}
+
+/// A new post that only this peer has.
+fn only_at(t: &Rig, who: Who, tag: &Tag) -> [Record; 1] {
+    let post = [t.post(tag, t.now())];
+    t.plant(&[who], &post);
+    post
 }
 
 fn reading(s: &mut Cases) {
     for (name, lie) in LIES {
         s.add(format!("roster/listed/history/{name}"), "ROSTER-13", move |t| {
-            let (tag, [post]) = hidden_post(t, lie)?;
+            let tag = hidden_holder(t, lie)?;
+            let [post] = only_at(t, P(8), &tag);
             expect("history", vec![uri_of(&post)], history(t, &tag, &[])?)
         });
         s.add(format!("roster/listed/changes/{name}"), "ROSTER-13 SUB-7", move |t| {
-            let (tag, post) = hidden_post(t, lie)?;
+            let tag = hidden_holder(t, lie)?;
             t.app().subscribe(&tag)?;
+            let post = only_at(t, P(8), &tag);
             gap(t, &tag)?;
             t.within(10, "p8 is asked for `changes`", true, || {
                 Ok(t.asked(|request| request.operation() == Op::Changes).contains(&P(8)))
@@ -183,9 +190,8 @@ fn reading(s: &mut Cases) {
         let holder = just_past(t, liars[1], NEW_ZONE);
         t.list(holder);
         let tag = t.tag_where(|tag| is_theirs(t, Ring::Storage, tag, liars));
-        let post = [t.post(&tag, t.now())];
-        t.plant(&[holder], &post);
-        expect("history", vec![uri_of(&post[0])], history(t, &tag, &[])?)
+        let [post] = only_at(t, holder, &tag);
+        expect("history", vec![uri_of(&post)], history(t, &tag, &[])?)
     });
 }
 
