@@ -204,8 +204,18 @@ class Outbox:
         ]:
             await self.dispatch(plan, send)
             for to, sending in plan:
+                if to.level and sending.results[host(to.peer)].code == "wrong_level":
+                    continue  # SPLIT-13
                 if sending.results[host(to.peer)].code not in FINAL:
                     sending.without += (to.peer.address,)  # PUB-8, SEC-4, FAIR-5
+        listed = [
+            (Target(peer, s.shard.level), s)
+            for s in sendings
+            if is_lease or s.better_level() is None
+            for peer in await lookups.listed_holders(s.shard)
+            if host(peer) not in s.results
+        ]
+        await self.dispatch(listed, send)  # ROSTER-13
         for s in sendings:
             acknowledged = set(taken(s.results))
             if is_lease:
