@@ -158,7 +158,8 @@ impl Lies {
             Strategy::TwoFaced => {
                 let follows = honest.from(id).take(2).any(|peer| peer.url == asker.node.url);
                 let draw = Id::hash(&[&id.to_bytes(), asker.node.domain.as_str().as_bytes()]);
-                let is_shown = follows || draw.slot() % 2 == 0 && id.slot() % 2 == 0;
+                let is_shown =
+                    follows || draw.slot().is_multiple_of(2) && id.slot().is_multiple_of(2);
                 is_shown.then(|| self.among_liars(ring, id))
             }
             Strategy::Invent => {
