@@ -73,12 +73,13 @@ fn judge_level(seen: &Seen, item: &Item) {
     if item.ring == Ring::Relay {
         return;
     }
-    // A step that changes the level may have judged the item before or after.
-    let levels = [seen.before, seen.after].map(|node| node.level(item.ring, item.entry.key));
+    // One lookup can end several waits, so a step may have judged the item between two changes.
+    let [before, after] =
+        [seen.before, seen.after].map(|node| node.level(item.ring, item.entry.key));
+    let levels = before.min(after)..=before.max(after);
     match item.outcome {
         Outcome::Ok | Outcome::Missing if !levels.contains(&item.level) => {
-            let how =
-                format!("serves a write at level {}, with {} in force", item.level, levels[1]);
+            let how = format!("serves a write at level {}, with {} in force", item.level, after);
             seen.breach(Rule::LevelInForce, how);
         }
         Outcome::Refused(Code::WrongLevel)

@@ -44,7 +44,11 @@ fn judge_events(seen: &Seen) {
         let how = |why: &str| format!("makes an event of {}, {why}", named(record));
         let mut earlier = events.range(..number).map(|(_, (earlier, _))| earlier);
         let superseded = earlier.clone().rfind(|earlier| earlier.id() == record.id());
-        if uri.as_ref() != uri_of(record).or(superseded.and_then(uri_of)) {
+        // A node forgets a tag's records between two subscriptions (FAIR-8).
+        let since = seen.after.disk.follows.get(&record.tag).copied().unwrap_or(0);
+        let is_forgotten =
+            uri.as_ref() == uri_of(record) && superseded.is_some_and(|post| post.version < since);
+        if uri.as_ref() != uri_of(record).or(superseded.and_then(uri_of)) && !is_forgotten {
             seen.breach(Rule::EventUri, how(&format!("with the URI {uri:?}")));
         }
         if earlier.any(|earlier| covers(earlier, record)) {

@@ -65,7 +65,11 @@ fn on_exactly_its_holders(
     for host in network.up() {
         // Repair leaves a record alone when some clock may already take it for expired.
         let held = network.hosts[host].disk.records(Shelf::Held(ring));
-        for record in held.filter(|record| !record.expired(network.now() + 2 * CLOCK_SKEW)) {
+        // A misdated subscription counts as absent (CLOCK-3), and a former relay hears of no mended one.
+        let is_absent = |record: &Record| {
+            ring == Ring::Relay && record.version > network.now() + 3 * CLOCK_SKEW
+        };
+        for record in held.filter(|r| !r.expired(network.now() + 2 * CLOCK_SKEW) && !is_absent(r)) {
             copies.entry(record.id()).or_default().push((host, record));
         }
     }

@@ -31,6 +31,8 @@ pub struct Ledger {
     waiting: BTreeMap<usize, BTreeMap<Id, Record>>,
     /// By host: the IDs that it held after its last step.
     held: BTreeMap<usize, Vec<Id>>,
+    /// The IDs that lost hosts held. A receipt for one may outlive its only copy.
+    bereft: BTreeSet<Id>,
     revisions: FxHashMap<usize, (u64, usize, usize)>,
     /// Hosts whose disks no longer count.
     gone: BTreeSet<usize>,
@@ -82,6 +84,7 @@ impl Ledger {
         self.waiting.remove(&host);
         self.gone.extend(for_good.then_some(host));
         let ids = self.held.remove(&host).unwrap_or_default();
+        self.bereft.extend(&ids);
         let fewest = ids.into_iter().filter_map(|id| self.check(network, id)).min();
         self.budget_reached += u64::from(fewest == Some(1));
     }
@@ -133,7 +136,10 @@ impl Ledger {
     /// record has all its copies again, that loss still counts against it.
     fn waiting_is_safe(&self, network: &Network) -> bool {
         let copies = usize::from(network.hosts[0].config.network.copies);
-        self.waiting().all(|record| !(1..copies).contains(&self.copies(network, record)))
+        self.waiting().all(|record| match self.copies(network, record) {
+            0 => !self.bereft.contains(&record.id()),
+            found => found >= copies,
+        })
     }
 
     /// Returns the number of copies, if the record is stored.
