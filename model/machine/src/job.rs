@@ -89,7 +89,7 @@ pub struct Ticket {
 pub(crate) enum Errand {
     /// The one maintenance request of the position with this index.
     Maintenance(Ring, u8),
-    /// With whether the request is on the roster's word alone.
+    /// With whether the request may be on a roster's word alone.
     Lookup(LookupId, bool),
     /// One of a lane's batches in flight, with the purpose of its first request.
     Batch { operation: Operation, address: Option<IpAddr>, slot: u8, purpose: Purpose },
@@ -125,7 +125,7 @@ impl Ticket {
     }
 
     /// How long to wait for the reply. A roster lists hosts that have gone, and a peer may be waiting
-    /// for the lookup. So the requests that follow the roster get half a timeout.
+    /// for the lookup. So the requests that follow a roster get half a timeout.
     pub fn patience(&self, operation: Operation, timeout: Millis) -> Millis {
         match self.errand {
             Errand::Lookup(_, true) => timeout / 2,

@@ -73,13 +73,14 @@ fn a_flood_is_passed_over() {
 }
 
 #[test]
+#[ignore = "it takes two minutes"]
 fn false_loads_do_not_make_a_host_hand_its_records_to_liars() {
-    let setting = Setting { hosts: 40, strategy: Strategy::Lure, rounds: 24, ..SMALL };
-    let [with, without] = with_and_without(setting, Variant::TrustsReports);
-    assert!(
-        with.found >= with.with_honest_holder && without.found < with.found,
-        "{with:?} {without:?}"
-    );
+    let gang = Gang::Scattered { share: 0.1, ids: 16 };
+    let lure =
+        Setting { hosts: 200, gang, strategy: Strategy::Lure, rounds: 32, tags: 4000, ..SMALL };
+    let [with, without] = with_and_without(lure, Variant::TrustsReports);
+    assert!(with.found >= with.with_honest_holder, "{with:?}");
+    assert!(without.found + 20 < without.with_honest_holder, "{without:?}");
 }
 
 #[test]

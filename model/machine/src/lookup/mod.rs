@@ -12,12 +12,12 @@ pub(crate) use fingers::Fingers;
 pub(crate) use route::{Route, shortfall};
 use shortcut::Shortcut;
 use tagring_spec::limits::MAX_CLOSER;
-use tagring_spec::message::{Referral, Reply};
+use tagring_spec::message::{Referral, Reply, Request};
 use tagring_spec::{BaseUrl, Endpoint, Id, Millis, Peer, Ring};
 use verify::{Lookup, Next};
 
 use crate::context::Context;
-use crate::job::{Errand, LookupId};
+use crate::job::{Errand, LookupId, Queue};
 use crate::owners::Walk;
 
 /// For how long a contact that has failed is asked only as a last resort.
@@ -86,7 +86,15 @@ impl Lookups {
         match lookup.next(id.ring, &cx.config.node.url, || self.contacts(id.ring, is_members, cx).0)
         {
             Next::Ask(host, request) => {
-                cx.send(Errand::Lookup(id.clone(), lookup.is_on_shortcut()), host, request);
+                // Others' rosters name hops that have gone, and a member has more to choose from.
+                let is_hop = is_members
+                    && id.queue == Queue::Urgent
+                    && matches!(request, Request::Lookup(_));
+                cx.send(
+                    Errand::Lookup(id.clone(), is_hop || lookup.is_on_shortcut()),
+                    host,
+                    request,
+                );
                 self.running.insert(id, lookup);
             }
             Next::Done(walk) => {

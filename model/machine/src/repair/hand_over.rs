@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use tagring_spec::digest::{Entry, Place, Range};
 use tagring_spec::limits::MAX_BATCH;
+use tagring_spec::message::{Fetch, Request};
 use tagring_spec::{Id, Ring};
 
 use super::offers::{Offers, Target};
@@ -11,6 +12,7 @@ use crate::context::Context;
 use crate::disk::Shelf;
 use crate::lanes::Ended;
 use crate::placement::{Acknowledgements, View};
+use crate::records::{self, Merged};
 use crate::ring::Positions;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -37,8 +39,16 @@ impl HandOver {
         let mut records = cx.disk.in_range(offers.ring, range, offers.since, MAX_BATCH);
         let last = records.last().map_or(range.last, |record| record.place());
         records.retain(|record| !cx.blocks(record));
+        // No holder takes those, and nobody sends a node that is none their mended versions. Once
+        // their dates came, they would supersede even a retraction (CLOCK-3).
+        let misdated =
+            records.iter().filter(|r| r.ring() == Ring::Storage && cx.is_misdated(r.version));
+        let misdated: Vec<Id> = misdated.map(|record| record.id()).collect();
         for holder in to.iter().filter(|_| !records.is_empty()) {
             offers.offer(holder, &records, cx);
+            if !misdated.is_empty() {
+                cx.lanes.put(&holder.job, holder.holder.clone(), Fetch { ids: misdated.clone() });
+            }
         }
         let offered = records.iter().map(|record| record.entry()).collect();
         Self {
@@ -58,6 +68,15 @@ impl HandOver {
     }
 
     pub(super) fn on_ended(&mut self, ended: &Ended, offers: &mut Offers, cx: &mut Context) {
+        if let (Request::Fetch(_), Some(reply)) = (&ended.request, &ended.reply) {
+            for mended in records::admitted(reply, cx) {
+                let merged = records::merge(Shelf::STORED, &mended, cx, |_, _| Ok(()));
+                if let Ok(Merged::Taken(_)) = merged {
+                    cx.repair_tag(Ring::Storage, mended.record.place().key);
+                }
+            }
+            return;
+        }
         let (results, _) = offers.on_ended(ended, cx);
         self.acknowledgements.add(ended, &results, cx);
         // A holder that fails, or has another level, would do so for each further batch too.
