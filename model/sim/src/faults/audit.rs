@@ -62,17 +62,19 @@ fn on_exactly_its_holders(
     truth: &Truth,
 ) -> Result<BTreeMap<Id, Record>, String> {
     let mut copies: BTreeMap<Id, Vec<(usize, &Record)>> = BTreeMap::new();
+    // Such a copy counts as absent (CLOCK-3).
+    let is_misdated = |record: &Record| record.version > network.now() + 3 * CLOCK_SKEW;
     for host in network.up() {
         // Repair leaves a record alone when some clock may already take it for expired.
         let held = network.hosts[host].disk.records(Shelf::Held(ring));
-        // A misdated subscription counts as absent (CLOCK-3), and a former relay hears of no mended one.
-        let is_absent = |record: &Record| {
-            ring == Ring::Relay && record.version > network.now() + 3 * CLOCK_SKEW
-        };
+        // A former relay hears of no mended subscription.
+        let is_absent = |record: &Record| ring == Ring::Relay && is_misdated(record);
         for record in held.filter(|r| !r.expired(network.now() + 2 * CLOCK_SKEW) && !is_absent(r)) {
             copies.entry(record.id()).or_default().push((host, record));
         }
     }
+    // Nothing replaces it if its origin was lost before it could mend the date.
+    copies.retain(|_, copies| copies.iter().any(|(_, record)| !is_misdated(record)));
     let levels = agreed_levels(network, ring, truth)?;
     let mut holders: BTreeMap<Vec<Id>, Vec<usize>> = BTreeMap::new();
     let check = |(id, copies): (Id, Vec<(usize, &Record)>)| {
