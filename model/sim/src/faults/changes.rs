@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use tagring_machine::Disk;
+use tagring_spec::limits::CLOCK_SKEW;
 use tagring_spec::{Id, Ring, Split};
 
 use crate::network::Network;
@@ -25,7 +26,10 @@ impl Changes {
                 self.moves += u64::from(!before.is_empty() && !now.is_empty() && before != now);
                 for (tag, split) in host.disk.splits(ring) {
                     let newest = self.newest.entry((ring, tag)).or_default();
-                    if split.is_newer_than(Some(*newest)) {
+                    // One from a wrong clock would be newer than all that follow.
+                    if split.is_newer_than(Some(*newest))
+                        && split.version <= network.now() + 2 * CLOCK_SKEW
+                    {
                         self.raises += u64::from(split.level > newest.level);
                         self.lowerings += u64::from(split.level < newest.level);
                         *newest = split;
