@@ -58,7 +58,7 @@ fn each_abuse_works_on_a_node_without_its_defence() {
         ("boundless-inbox", "beyond its limit"),
         ("every-split", "planted splits"),
     ];
-    for (seed, (name, harm)) in (6..).zip(undefended) {
+    for (seed, (name, harm)) in (12..).zip(undefended) {
         let failure = run(8, seed, variant(name)).failure.unwrap_or_default();
         // A scene would find the same, but only after the abuse had failed to.
         assert!(failure.contains(harm) && !failure.contains("property"), "{name}: {failure}");

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tagring_machine::Disk;
 use tagring_machine::disk::{Note, Shelf};
-use tagring_spec::limits::CLOCK_SKEW;
+use tagring_spec::limits::{CLOCK_SKEW, LEASE};
 use tagring_spec::local::{Answer, Call, HistoryQuery};
 use tagring_spec::message::Mark;
 use tagring_spec::{Id, PostUri, Record, Ring, Shard, Statement, Tag};
@@ -145,8 +145,14 @@ fn events_are_right(
     }
     for follow in disk.follows(None, usize::MAX) {
         let lease = disk.get(Shelf::Own, Statement::Subscription.record_id(&follow.tag, domain));
+        // A round that begins at this very moment may have signed a renewal.
+        let is_renewing = |lease: &Record| {
+            lease.version == network.clock(host)
+                && follow.acknowledged.is_some_and(|last| last + LEASE > lease.version)
+        };
         if lease.is_none_or(|lease| {
-            follow.acknowledged != Some(lease.version) || lease.expired(network.now())
+            follow.acknowledged != Some(lease.version) && !is_renewing(&lease)
+                || lease.expired(network.now())
         }) {
             return Err(format!(
                 "the subscription of host {host} to #{} is not in force",
