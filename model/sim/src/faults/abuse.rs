@@ -13,7 +13,12 @@ use crate::network::Network;
 use crate::population::Population;
 
 const ABUSES: [Play; 6] = [
-    |scene| repeats(scene).and_then(|()| busy_relays(scene)),
+    |scene| {
+        // BAL-12 is about a relay that has carried little else, so the run's debts drain first.
+        scene.network.links.rounds = None;
+        scene.network.run_for(DAY / 12);
+        repeats(scene).and_then(|()| busy_relays(scene))
+    },
     padding::trickle,
     |scene| forgeries::unknown_posts(scene).and_then(|()| forgeries::disowned_posts(scene)),
     old_post,

@@ -10,8 +10,9 @@ use crate::network::Network;
 
 #[derive(Default)]
 pub(super) struct Applications {
-    /// By host: its cursor, and the last event on its disk when it got that.
-    cursors: BTreeMap<usize, (String, u64)>,
+    /// By host: its cursor, and the number and time of the last event on its disk when it got that.
+    /// A restore can bring the number back.
+    cursors: BTreeMap<usize, (String, (u64, Millis))>,
     /// Each host's events that it has read: their cursors, versions and the hashes of their URIs.
     read: BTreeSet<(usize, String, Millis, Id)>,
     /// The posts that a restored host is to publish again. Its backup has them, and the network their retractions.
@@ -24,8 +25,11 @@ impl Applications {
     pub(super) fn read_events(&mut self, network: &mut Network) {
         for host in network.up() {
             let (after, then) = self.cursors.get(&host).cloned().unzip();
-            let last = network.hosts[host].disk.last_event();
-            if then.unwrap_or(0) == last || self.away_until.get(&host) > Some(&network.now()) {
+            let disk = &network.hosts[host].disk;
+            let last =
+                (disk.last_event(), disk.events.values().next_back().map_or(0, |event| event.time));
+            if then.unwrap_or_default() == last || self.away_until.get(&host) > Some(&network.now())
+            {
                 continue;
             }
             let query = EventsQuery { after, ..EventsQuery::default() };
@@ -33,8 +37,8 @@ impl Applications {
             self.cursors.remove(&host);
             if let Some(Ok(Answer::Events(answer))) = network.ask(host, Call::Events(query)) {
                 let is_all =
-                    answer.events.is_empty() || answer.cursor.starts_with(&format!("{last}-"));
-                self.cursors.insert(host, (answer.cursor, if is_all { last } else { 0 }));
+                    answer.events.is_empty() || answer.cursor.starts_with(&format!("{}-", last.0));
+                self.cursors.insert(host, (answer.cursor, if is_all { last } else { (0, 0) }));
                 self.read.extend(
                     answer.events.into_iter().map(|e| (host, e.cursor, e.version, e.uri_hash)),
                 );
