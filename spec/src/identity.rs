@@ -257,13 +257,21 @@ pub enum Profile {
     Storage,
     Balance,
     Roster,
+    Forward,
 }
 
 crate::text::json_names!(Profile);
 
 impl Profile {
-    pub const ALL: [Self; 6] =
-        [Self::Client, Self::Ring, Self::Relay, Self::Storage, Self::Balance, Self::Roster];
+    pub const ALL: [Self; 7] = [
+        Self::Client,
+        Self::Ring,
+        Self::Relay,
+        Self::Storage,
+        Self::Balance,
+        Self::Roster,
+        Self::Forward,
+    ];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -273,6 +281,7 @@ impl Profile {
             Self::Storage => "storage",
             Self::Balance => "balance",
             Self::Roster => "roster",
+            Self::Forward => "forward",
         }
     }
 }

@@ -132,10 +132,13 @@ fn bench(options: &Options) -> Result<Bench, Error> {
             "the adapter's `hello` has balance, which needs the profiles relay and storage".into(),
         ));
     }
-    if bench.claims(Profile::Roster) && !bench.claims(Profile::Client) {
-        return Err(Error::Adapter(
-            "the adapter's `hello` has roster, which needs the profile client".into(),
-        ));
+    for extra in [Profile::Roster, Profile::Forward] {
+        if bench.claims(extra) && !bench.claims(Profile::Client) {
+            return Err(Error::Adapter(format!(
+                "the adapter's `hello` has {}, which needs the profile client",
+                extra.as_str()
+            )));
+        }
     }
     Ok(bench)
 }

@@ -82,7 +82,7 @@ pub struct Case {
 }
 
 /// The profiles that a full member may lack. Their cases count towards no other.
-pub(crate) const EXTRAS: [Profile; 2] = [Profile::Roster, Profile::Balance];
+pub(crate) const EXTRAS: [Profile; 3] = [Profile::Roster, Profile::Forward, Profile::Balance];
 
 /// The requirements that no case can test, each with the reason. At most optional vectors do.
 pub const UNSEEN: [(&str, &str); 5] = [
@@ -130,7 +130,8 @@ impl Case {
         }
         // A member of either ring has to keep the ring, too.
         let builds_on = |need: &Profile| {
-            *need == Profile::Ring && !matches!(profile, Profile::Client | Profile::Roster)
+            *need == Profile::Ring
+                && !matches!(profile, Profile::Client | Profile::Roster | Profile::Forward)
         };
         self.needs.is_empty() || self.needs.iter().any(|need| *need == profile || builds_on(need))
     }

@@ -161,7 +161,7 @@ fn profile(text: &str) -> Result<Profile, &'static str> {
     Profile::ALL
         .into_iter()
         .find(named)
-        .ok_or("the profiles are client, ring, relay, storage, balance and roster")
+        .ok_or("the profiles are client, ring, relay, storage, balance, roster and forward")
 }
 
 /// Prints to standard output, whose reader may have had enough.

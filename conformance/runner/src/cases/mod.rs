@@ -5,7 +5,9 @@
 
 mod alerts;
 mod api;
+mod awkward;
 mod blocks;
+mod caches;
 mod catching_up;
 mod changes;
 mod clocks;
@@ -15,6 +17,7 @@ mod delivery;
 mod entries;
 mod events;
 mod fairness;
+mod feeds;
 mod floods;
 mod forgeries;
 mod framing;
@@ -35,11 +38,13 @@ mod messages;
 mod mixed_splits;
 mod moves;
 mod outbox;
+mod overlaps;
 mod overtaken;
 mod padding;
 mod partners;
 mod placement;
 mod planted_splits;
+mod public;
 mod readers;
 mod receipts;
 mod records;
@@ -50,6 +55,7 @@ mod relay;
 mod relayed_receipts;
 mod repair;
 mod resharding;
+mod restarts;
 mod resting;
 mod restores;
 mod retries;
@@ -64,6 +70,7 @@ mod stabilising;
 mod support;
 mod sweeps;
 mod timers;
+mod volume;
 mod waiting;
 mod zones;
 
@@ -145,6 +152,13 @@ pub(crate) fn all() -> Vec<Case> {
         roster_lookups::cases,
         liars::cases,
         crowds::cases,
+        overlaps::cases,
+        restarts::cases,
+        volume::cases,
+        awkward::cases,
+        caches::cases,
+        public::cases,
+        feeds::cases,
     ];
     let mut cases = Cases { list: Vec::new(), needs: Vec::new() };
     for subject in subjects {

@@ -231,7 +231,8 @@ impl World {
         let position = seat
             .and_then(|(address, index)| Peer::derive(&node, address, index, &self.network).ok());
         let runs = |&profile: &Profile| {
-            profile == Profile::Client || (seat.is_some() && profile != Profile::Roster)
+            profile == Profile::Client
+                || (seat.is_some() && !matches!(profile, Profile::Roster | Profile::Forward))
         };
         let profiles = Profile::ALL.into_iter().filter(runs);
         let document = NodeDocument {
