@@ -66,3 +66,8 @@ pub const MAX_LEVEL: u8 = 6;
 pub const MAX_BACKOFF_ROUNDS: u64 = 64;
 /// The longest that `GET /v1/events` may be asked to wait.
 pub const MAX_WAIT: Millis = 30_000;
+
+/// A decider with this storage capacity shelters a tag whose records' sizes add up to at most
+/// `MAX_SHELTERED` (SPLIT-14).
+pub const SHELTERING_CAPACITY: u64 = 256 << 20;
+pub const MAX_SHELTERED: u64 = 8 << 20;

@@ -81,6 +81,7 @@ class Holder:
             if is_holder:
                 holders = await lookups.all_holders(shard.key, self.splits.level(shard.key))
             is_holder = True
+        is_holder = is_holder or self.splits.shelters(shard.key)
         return is_holder, [peer for peer in holders if peer.node != self.link.me]
 
     async def require_holder(self, lookups: Lookups, entry: Entry, request: Message) -> None:

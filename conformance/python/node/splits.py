@@ -51,6 +51,8 @@ class Splits:
         self.traffic: Callable[[], Counter[str]] = Counter
         # A decider with `balance` looks at what the holders have answered to its split.
         self.review: Callable[[str, Split, Replies], None] = lambda key, split, replies: None
+        # A node with `balance` says here whether it shelters a tag (SPLIT-14).
+        self.shelters: Callable[[str], bool] = lambda key: False
 
     def get(self, key: str) -> Split | None:
         return self.table.rows.get(key)
@@ -69,7 +71,7 @@ class Splits:
         self.require_level(key, level)  # It may have changed during the lookups.
 
     def require_level(self, key: str, level: int) -> None:
-        if level != self.level(key):
+        if level != self.level(key) and not (level == 0 and self.shelters(key)):
             raise Refusal("wrong_level", "another level is in force", levels={key: self.level(key)})
 
     async def answer(self, request: Message) -> Message:

@@ -271,6 +271,10 @@ pub const MODELS: &[Model] = &[
         ring("two-ids", "a host adds an ID around a publish, and then owns both keys", 3, 0, CRASH),
     ),
     splitting(Change::Raise, ring("split", "a tag splits around a publish", 3, 0, CRASH)),
+    splitting(
+        Change::Shelter,
+        ring("shelter", "a tag splits, and a decider shelters it", 3, 0, NONE),
+    ),
     splitting(Change::Lower, ring("merge", "a tag's shards merge around a publish", 3, 0, CRASH)),
     splitting(
         Change::Lower,

@@ -185,7 +185,8 @@ impl Model {
 
     /// Whether a host gets turns to move or wish.
     pub(crate) fn deciding(&self, host: HostId) -> bool {
-        self.change == Some(Change::Move(host)) || self.change == Some(Change::Raise) && host == 0
+        self.change == Some(Change::Move(host))
+            || matches!(self.change, Some(Change::Raise | Change::Shelter)) && host == 0
     }
 
     /// Whether a data model's faults can empty a list, so that it needs self-lookups to heal.

@@ -6,7 +6,7 @@
 use tagring_machine::Position;
 use tagring_spec::{Id, Peer, Ring, Shard};
 
-use crate::models::COPIES;
+use crate::models::{COPIES, Change};
 use crate::script::{Act, Subject, Word};
 use crate::words;
 use crate::world::cast::name;
@@ -174,6 +174,9 @@ impl World {
         if self.is_refused(state, subject) {
             holders &= !1;
             having &= holders;
+        }
+        if self.tables.model.change == Some(Change::Shelter) {
+            having &= holders | !self.holders(state, Ring::Storage, Ring::Storage.key(cast.tag(0)));
         }
         let is_right = having == holders
             && members_of(holders).all(|host| self.facts(state, host).held[subject] == word);

@@ -54,6 +54,8 @@ pub(crate) enum Change {
     Move(u8),
     /// The post overloads the first host, and lies in the half that moves at level 1.
     Raise,
+    /// The same, and the other hosts have the room to shelter the tag.
+    Shelter,
     /// The tag starts at level 1, for a load that has gone.
     Lower,
 }

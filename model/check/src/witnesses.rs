@@ -6,7 +6,7 @@ use tagring_spec::message::{Operation, Outcome, Reply, Request};
 
 use crate::Model;
 use crate::hidden::Hidden;
-use crate::models::{COPIES, Rosters};
+use crate::models::{COPIES, Change, Rosters};
 use crate::script::{Act, Word};
 use crate::world::facts::Facts;
 use crate::world::tables::{LocalId, MessageId, Stage};
@@ -44,7 +44,8 @@ pub(crate) fn witnesses(model: &Model) -> Vec<(Witness, &'static str)> {
     let faults = model.bounds.faults;
     let (posts, tags) = model.data.map_or((0, 0), |data| (data.posts.len(), data.tags().len()));
     let displaces = model.hosts() > COPIES
-        && (model.bounds.joins + faults.partitions > 0 || model.change.is_some());
+        && (model.bounds.joins + faults.partitions > 0
+            || model.change.is_some_and(|change| change != Change::Shelter));
     let (moves, splits) = (model.moves(), model.change.is_some() && !model.moves());
     let wanted = [
         (faults.crashes > 0, Witness::Crash, "a host crashes"),

@@ -7,9 +7,9 @@ use tagring_spec::digest::Entry;
 use tagring_spec::message::{Mark, Outcome, Reply, Request};
 use tagring_spec::{Code, Id, Record, Ring, Shard, Statement};
 
-use crate::Rule;
 use crate::step::{Seen, Served, named, results};
 use crate::walks::Walks;
+use crate::{Node, Rule};
 
 /// One item of a `store` or an `offer`, with its result.
 struct Item<'a> {
@@ -77,7 +77,21 @@ fn judge_level(seen: &Seen, item: &Item) {
     let [before, after] =
         [seen.before, seen.after].map(|node| node.level(item.ring, item.entry.key));
     let levels = before.min(after)..=before.max(after);
+    // Without a declared capacity, a node works out its own.
+    let shelters = |node: &Node, undeclared| {
+        let capacity = seen.setup.capacity.unwrap_or(undeclared);
+        item.level == 0
+            && seen.setup.balances
+            && node.shelters(item.entry.key, capacity, seen.copies())
+    };
     match item.outcome {
+        Outcome::Ok | Outcome::Missing if shelters(seen.before, u64::MAX) => {}
+        Outcome::Refused(Code::WrongLevel) if shelters(seen.after, 0) && is_owner(seen, item) => {
+            seen.breach(
+                Rule::Sheltering,
+                "says `wrong_level` at level 0 to a tag that it shelters",
+            );
+        }
         Outcome::Ok | Outcome::Missing if !levels.contains(&item.level) => {
             let how = format!("serves a write at level {}, with {} in force", item.level, after);
             seen.breach(Rule::LevelInForce, how);

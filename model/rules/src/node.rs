@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use tagring_spec::limits::{MAX_SHELTERED, SHELTERING_CAPACITY};
 use tagring_spec::local::State;
 use tagring_spec::placement::replica_keys;
 use tagring_spec::{
@@ -19,6 +20,8 @@ pub struct Setup {
     pub seeds: Vec<BaseUrl>,
     pub blocks: Blocks,
     pub balances: bool,
+    /// On the storage ring, if the node was told one.
+    pub capacity: Option<u64>,
     pub has_roster: bool,
     pub disk_limit: Option<u64>,
 }
@@ -91,6 +94,16 @@ impl Node {
 
     pub(crate) fn level(&self, ring: Ring, tag: Id) -> u8 {
         self.split(ring, tag).map_or(0, |split| split.level)
+    }
+
+    /// Whether a node with this capacity has to shelter the tag with this key, if that is split.
+    pub(crate) fn shelters(&self, tag: Id, capacity: u64, copies: u8) -> bool {
+        let stored = || self.disk.held.values().filter(|record| record.ring() == Ring::Storage);
+        let of_tag = || stored().filter(|record| record.place().key == tag);
+        capacity >= SHELTERING_CAPACITY
+            && self.owner(Ring::Storage, tag, copies).is_some()
+            && of_tag().map(Record::size).sum::<u64>() <= MAX_SHELTERED
+            && stored().map(Record::size).sum::<u64>() <= capacity / 10 * 9
     }
 }
 

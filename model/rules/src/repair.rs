@@ -48,6 +48,10 @@ fn judge_drop(seen: &Seen, acknowledgements: &Acknowledgements, record: &Record)
     } else if fresh < copies {
         let how = format!("drops {}; acknowledgements since its own: {fresh}", named(record));
         seen.breach(Rule::FreshAcknowledgements, how);
+    } else if level > 0
+        && seen.before.shelters(entry.key, seen.setup.capacity.unwrap_or(0), seen.copies())
+    {
+        seen.breach(Rule::Sheltering, format!("drops {}, whose tag it shelters", named(record)));
     } else if seen
         .after
         .owner(ring, Shard::of(entry.key, level, entry.id).key(), always_held)

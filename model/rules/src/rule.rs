@@ -73,6 +73,7 @@ rules! {
     LevelInForce "SPLIT-5" "a write is taken at the level in force, and refused at any other",
     SplitInReplies "SPLIT-9" "`history` and `changes` get the holder's split",
     SecondPass "SPLIT-11" "a reader asks twice while posts may be moving",
+    Sheltering "SPLIT-14" "a decider with room takes a small tag's records at level 0, and drops none",
     LastPosition "BAL-3" "a member keeps a joined position",
     DiskLimit "FAIR-1" "what a node holds stays within its disk limit",
     RoomToRetract "FAIR-2" "a full disk still takes what withdraws or repeats a record that it has",

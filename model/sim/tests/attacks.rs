@@ -38,8 +38,20 @@ fn a_roster_finds_posts_that_liars_on_all_their_ids_hide_from_routes() {
 
 #[test]
 fn a_false_level_hides_no_post() {
-    let outcome = liars::run(Setting { strategy: Strategy::Refuse, ..SMALL }, 1);
-    assert!(outcome.found + 2 >= outcome.with_honest_holder, "{outcome:?}");
+    let setting = Setting { strategy: Strategy::Refuse, ..SMALL };
+    let [with, without] = with_and_without(setting, Variant::TrustsLevels);
+    assert!(with.found + 2 >= with.with_honest_holder, "{with:?}");
+    assert!(without.found < with.found, "{with:?} {without:?}");
+}
+
+#[test]
+fn a_needless_split_hides_no_post() {
+    for strategy in [Strategy::Split, Strategy::SplitFirst] {
+        let setting = Setting { strategy, rounds: 8, ..SMALL };
+        let [with, without] = with_and_without(setting, Variant::NoShelter);
+        assert!(with.found + 2 >= with.with_honest_holder, "{strategy:?} {with:?}");
+        assert!(without.found + 4 < with.found, "{strategy:?} {with:?} {without:?}");
+    }
 }
 
 #[test]

@@ -96,6 +96,7 @@ fn setup(config: &Config) -> Setup {
         seeds: config.seeds.clone(),
         blocks: config.blocks.clone(),
         balances: config.balance.is_some(),
+        capacity: config.balance.and_then(|balance| balance.storage),
         has_roster: config.roster,
         disk_limit: config.balance.and_then(|balance| balance.disk_limit),
     }

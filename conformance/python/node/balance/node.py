@@ -1,5 +1,7 @@
 """A node that also protects itself from load."""
 
+from functools import partial
+
 from ..disk import Table
 from ..forms import Message
 from ..member import Member
@@ -9,6 +11,7 @@ from .levels import Levels
 from .load import Meter, stored
 from .moves import Mover
 from .room import Room
+from .shelter import shelters
 from .traffic import Traffic
 
 
@@ -27,6 +30,9 @@ class BalancedNode(Node):
                 shelf.require_room = room.require
             self.holders["storage"].is_full = room.is_full
             self.subscriber.seen.require_room = Allowance(self.subscriber, limit).require
+
+        storage = self.holders["storage"]
+        storage.splits.shelters = partial(shelters, storage, capacity["storage"])
 
         demands = {"relay": traffic.demand, "storage": lambda: stored(self.holders["storage"])}
         self.levels: dict[str, Levels] = {}

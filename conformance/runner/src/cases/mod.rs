@@ -63,6 +63,7 @@ mod roster_lookups;
 mod routes;
 mod shard_readers;
 mod shard_writers;
+mod sheltering;
 mod signatures;
 mod spikes;
 mod splits;
@@ -123,6 +124,7 @@ pub(crate) fn all() -> Vec<Case> {
         shard_writers::cases,
         resharding::cases,
         shard_readers::cases,
+        sheltering::cases,
         load::cases,
         moves::cases,
         resting::cases,

@@ -6,7 +6,7 @@ use super::support::*;
 /// Two rounds for the first attempt, and two for a turn on each ring.
 const WITH_TURNS: u64 = 6;
 /// What lying holders name.
-const FALSE_LEVEL: u8 = 3;
+pub(super) const FALSE_LEVEL: u8 = 3;
 
 pub(super) fn cases(s: &mut Cases) {
     s.needs(&[Profile::Client]);
@@ -117,7 +117,7 @@ pub(super) fn cases(s: &mut Cases) {
 }
 
 /// Starts a client. Gives a tag that is not split, although three of its holders say so.
-fn falsely_split_tag(t: &Rig) -> Check<Tag> {
+pub(super) fn falsely_split_tag(t: &Rig) -> Check<Tag> {
     let tag = split_tag(t, 0, 0)?;
     t.with(|w| w.splitting = true);
     let levels = json!({ Ring::Storage.key(&tag).to_string(): FALSE_LEVEL });
@@ -135,7 +135,7 @@ fn misled_post(t: &Rig, tag: &Tag) -> Check<String> {
     t.idle().map(|()| uri)
 }
 
-fn is_misled(request: &Request) -> bool {
+pub(super) fn is_misled(request: &Request) -> bool {
     matches!(
         request,
         Request::Store(wire::Store { level: FALSE_LEVEL, .. })

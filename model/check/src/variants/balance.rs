@@ -9,7 +9,7 @@ use tagring_watch::Rule;
 use super::wrap::{Run, replace, step};
 use super::{Variant, breach, harm};
 use crate::catalogue::{NONE, TIMEOUT};
-use crate::properties::Property::{Convergence, EnoughCopies, History};
+use crate::properties::Property::{self, Convergence, EnoughCopies, History};
 
 const HELD: Shelf = Shelf::Held(Ring::Storage);
 const FULL: Outcome = Outcome::Refused(Code::Full);
@@ -84,6 +84,19 @@ pub(super) const VARIANTS: &[Variant] = &[
             outputs
         }),
     ),
+    breach(
+        "no-shelter",
+        "a decider with room refuses a small tag's records at level 0",
+        Rule::Sheltering,
+        ("shelter", 3, 0, NONE),
+        step!(|mut run| match run.request() {
+            Some(Request::Store(store)) if store.level == 0 && !run.disk.splits.is_empty() => {
+                run.replying(Outcome::Refused(Code::WrongLevel))
+            }
+            _ => run.handle(),
+        }),
+    )
+    .also(&[Property::Rule(Rule::LevelInForce)]),
     breach(
         "secret-split",
         "a holder does not tell readers of its split",

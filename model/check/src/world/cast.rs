@@ -4,6 +4,7 @@ use std::net::Ipv6Addr;
 use std::sync::Arc;
 
 use tagring_machine::{Balance, Config, Machine, Pace, Timer};
+use tagring_spec::limits::SHELTERING_CAPACITY;
 use tagring_spec::local::{Call, HistoryQuery, LookupQuery, PublishCall, RetractCall, TagsCall};
 use tagring_spec::{
     BaseUrl, Id, Millis, Network, NodeRef, Parameters, Peer, PostUri, Record, Ring, SecretKey,
@@ -234,7 +235,7 @@ fn places(host: HostId, model: &Model) -> Vec<(u64, u64)> {
         None if model.zones == Some(Zones::OneOwner) => vec![(128 + even / 2, 1)],
         None => vec![(even, 1)],
         Some(Change::Move(_)) => vec![(even, 4), (if host == 1 { 2 } else { 240 }, 14)],
-        Some(Change::Raise | Change::Lower) => vec![(16 + 32 * number, 1)],
+        Some(Change::Raise | Change::Shelter | Change::Lower) => vec![(16 + 32 * number, 1)],
     }
 }
 
@@ -247,7 +248,8 @@ fn balance(model: &Model, host: HostId, size: u64) -> Option<Balance> {
     let change = model.change.filter(|_| host < model.hosts())?;
     let storage = match (change, host) {
         (Change::Move(_), 0) => size * 16 / 15,
-        (Change::Raise, 0) => size / 2,
+        (Change::Raise | Change::Shelter, 0) => size / 2,
+        (Change::Shelter, _) => SHELTERING_CAPACITY,
         (Change::Move(1), 1) => 64 * size,
         _ => 8 * size,
     };

@@ -386,6 +386,11 @@ impl OnRing {
     }
 }
 
+/// `None` on a node that does not balance.
+pub(crate) fn storage_capacity(cx: &Context) -> Option<u64> {
+    Some(Capacity::of(cx.config.balance?, cx).on(Ring::Storage))
+}
+
 /// Whether loads have had the time to show what a split has done.
 pub(crate) fn has_shown(ring: Ring, split: Split, cx: &Context) -> bool {
     ring == Ring::Storage || split.version + 2 * WINDOW <= cx.now

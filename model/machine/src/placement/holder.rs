@@ -8,6 +8,7 @@ use tagring_spec::message::{Mark, Offer, Outcome, Reply, Results, Store};
 use tagring_spec::placement::replica_keys;
 use tagring_spec::{Code, Id, Millis, Peer, Receipt, Record, Ring, Shard, Statement};
 
+use super::shelter;
 use crate::balance::{Balancer, Room};
 use crate::config::Config;
 use crate::context::Context;
@@ -188,6 +189,11 @@ impl View<'_> {
     ) -> Result<(usize, Peer), Code> {
         let (key, in_force) = (shard.key(), cx.disk.level(self.ring, shard.tag));
         if shard.level != in_force {
+            if shard.level == 0
+                && let Some(owned) = shelter(self, shard.tag, cx)
+            {
+                return Ok(owned);
+            }
             reply.levels.insert(shard.tag, in_force);
             return Err(Code::WrongLevel);
         }

@@ -2,6 +2,8 @@
 
 mod holder;
 mod sender;
+mod shelter;
 
 pub(crate) use holder::{View, Write, refuse_for};
 pub(crate) use sender::{Acknowledgements, Results};
+pub(crate) use shelter::shelter;

@@ -42,7 +42,7 @@ pub(crate) struct Outbox {
 struct Attempt {
     /// With their shards on the relay ring.
     records: Vec<Placed>,
-    turns: u8,
+    turns: Turns,
     /// Step 1. Each record that no relay has taken yet goes to its relay number `q` next.
     relays: Holders,
     q: usize,
@@ -57,6 +57,14 @@ struct Attempt {
     /// Steps 2 and 3.
     storing: Option<Storing>,
     doubts: Doubts,
+}
+
+/// How an attempt has come to its level.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+struct Turns {
+    count: u8,
+    /// A decider took a record at level 0 on the way. It may be the only honest one (SPLIT-13).
+    is_disputed: bool,
 }
 
 impl Outbox {
@@ -85,7 +93,9 @@ impl Outbox {
             if self.is_due {
                 self.behind.extend(by_tag.keys());
             }
-            by_tag.into_iter().for_each(|(tag, records)| self.start(tag, records, 0, cx));
+            by_tag
+                .into_iter()
+                .for_each(|(tag, records)| self.start(tag, records, Turns::default(), cx));
         }
     }
 
@@ -95,8 +105,14 @@ impl Outbox {
         if !cx.awaits(&job)
             && let Some(attempt) = self.attempts.remove(&tag)
         {
-            let (turns, again) = (attempt.turns + 1, attempt.finish(cx));
+            let Turns { count, is_disputed } = attempt.turns;
+            let is_taken = attempt.storing.as_ref().is_some_and(Storing::has_reached_a_decider);
+            let turns = Turns { count: count + 1, is_disputed: is_disputed || is_taken };
+            let again = attempt.finish(cx);
             if again.is_empty() {
+                if is_disputed {
+                    cx.levels.learned.remove(&(Ring::Storage, tag));
+                }
                 self.is_due |= self.behind.remove(&tag);
             } else {
                 self.start(tag, again, turns, cx);
@@ -104,7 +120,7 @@ impl Outbox {
         }
     }
 
-    fn start(&mut self, tag: Id, records: Vec<Record>, turns: u8, cx: &mut Context) {
+    fn start(&mut self, tag: Id, records: Vec<Record>, turns: Turns, cx: &mut Context) {
         let (job, mut attempt) = (Job::Attempt(tag), Attempt { turns, ..Attempt::default() });
         attempt.records = splitting::place(Ring::Relay, records.clone(), cx);
         for id in records.iter().map(Record::id) {
@@ -219,13 +235,13 @@ impl Attempt {
 
     fn turns_at_the_relays(&self, Placed { record, shard }: &Placed) -> bool {
         let is_taken = self.taken.contains(&record.id());
-        !is_taken && self.turns < MAX_TURNS && self.claims.against(*shard, || 0).is_some()
+        !is_taken && self.turns.count < MAX_TURNS && self.claims.against(*shard, || 0).is_some()
     }
 
     /// Settles each record, but returns those to send again at a level that was given (SPLIT-6).
     fn finish(mut self, cx: &mut Context) -> Vec<Record> {
         let storing = self.storing.take().unwrap_or_default();
-        let turns_at_the_holders = storing.learn_levels(cx) && self.turns < MAX_TURNS;
+        let turns_at_the_holders = storing.learn_levels(cx) && self.turns.count < MAX_TURNS;
         let mut again = Vec::new();
         for placed @ Placed { record, shard } in &self.records {
             let (id, is_relayed) = (record.id(), self.taken.contains(&record.id()));
@@ -247,7 +263,7 @@ impl Attempt {
             } else {
                 let is_doubted = retry.is_doubted && !self.doubts.is_cleared(id, &storing);
                 let tag = record.place().key;
-                if storing.copies(record) < cx.copies() && storing.is_at_learned_level(tag, cx) {
+                if storing.copies(record) < cx.copies() && storing.is_at_learned_level(tag) {
                     cx.levels.learned.remove(&(Ring::Storage, tag));
                 }
                 settle(record, Retry { is_doubted, ..retry }, &storing, cx);

@@ -138,7 +138,7 @@ impl Storing {
                 *wait = results.retry_ms.max(*wait);
             } else {
                 self.unwilling.insert((entry.key, address));
-                if code == Code::WrongLevel && self.is_at_learned_level(entry.key, cx) {
+                if code == Code::WrongLevel && self.is_at_learned_level(entry.key) {
                     self.disputing.insert(address);
                 }
             }
@@ -186,11 +186,13 @@ impl Storing {
     }
 
     /// Liars may have named such a level.
-    pub(super) fn is_at_learned_level(&self, tag: Id, cx: &Context) -> bool {
-        let placed = self.records.iter().find(|placed| placed.shard.tag == tag);
-        placed.is_some_and(|it| {
-            it.record.ring() == Ring::Storage && it.shard.level != cx.disk.level(Ring::Storage, tag)
-        })
+    pub(super) fn is_at_learned_level(&self, tag: Id) -> bool {
+        self.records.iter().any(|placed| placed.shard.tag == tag && placed.shard.level > 0)
+    }
+
+    /// Whether a holder of level 0 has taken a record.
+    pub(super) fn has_reached_a_decider(&self) -> bool {
+        self.records.iter().any(|placed| placed.shard.level == 0 && self.copies(&placed.record) > 0)
     }
 
     /// How long the holders asked the sender to wait.

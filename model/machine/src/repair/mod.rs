@@ -23,7 +23,7 @@ use crate::context::{Context, Progress};
 use crate::job::Job;
 use crate::lanes::Ended;
 use crate::owners::Holders;
-use crate::placement::View;
+use crate::placement::{View, shelter};
 use crate::ring::Positions;
 
 const MAX_RANGES_AT_ONCE: usize = 32;
@@ -173,6 +173,7 @@ impl Repair {
             loads.add_unheld(part.range);
         }
         let level = if ring == Ring::Relay { cx.disk.level(ring, tag) } else { 0 };
+        let view = View { ring, without: &[], positions };
         let is_unsure = !are_known || holders.may_count_on(part.shard.key(), &cx.config.node.url);
         Some(match found.iter().find(|holder| cx.is_own(holder)) {
             Some(_) if level > 0 => {
@@ -188,12 +189,18 @@ impl Repair {
                 }
                 self.compare(part, found, lacking, cx)
             }
-            // The node keeps what it has if it leaves, is unsure of the holders, or holds the
-            // subscriptions of a split tag.
-            None if without.is_some() || is_unsure || level > 0 => self.compare(part, found, 0, cx),
+            // The node keeps what it has if it leaves, is unsure of the holders, holds the
+            // subscriptions of a split tag, or shelters the tag.
+            None if without.is_some()
+                || is_unsure
+                || level > 0
+                || shelter(view, tag, cx).is_some() =>
+            {
+                self.compare(part, found, 0, cx)
+            }
             None => {
                 let zone = |peer: &Peer| cx.config.network.grain().zone(peer.address);
-                let owner = View { ring, without: &[], positions }.owned(part.shard, cx);
+                let owner = view.owned(part.shard, cx);
                 let is_passed_over =
                     owner.is_some_and(|(_, own)| found.iter().any(|h| zone(h) == zone(&own)));
                 let to = self.targets(part, found, cx);

@@ -31,7 +31,7 @@ pub(crate) fn place(ring: Ring, records: Vec<Record>, cx: &Context) -> Vec<Place
             match cx.levels.learned.get(&(ring, tag)) {
                 _ if record.ring() == Ring::Relay => (tag, 0),
                 Some(&level) => (tag, level),
-                None => (tag, cx.disk.level(ring, tag)),
+                None => (tag, first_level(ring, tag, cx)),
             }
         });
         Placed { shard: Shard::of(tag, level, record.id()), record }
@@ -39,10 +39,15 @@ pub(crate) fn place(ring: Ring, records: Vec<Record>, cx: &Context) -> Vec<Place
     records.into_iter().map(placed).collect()
 }
 
+/// Posts go to the deciders first even if the node has a split, since they may shelter the tag.
+fn first_level(ring: Ring, tag: Id, cx: &Context) -> u8 {
+    if ring == Ring::Storage { 0 } else { cx.disk.level(ring, tag) }
+}
+
 pub(crate) fn learn(ring: Ring, tag: Id, level: u8, cx: &mut Context) {
-    let learned = &mut cx.levels.learned;
+    let (first, learned) = (first_level(ring, tag, cx), &mut cx.levels.learned);
     learned.remove(&(ring, tag));
-    if level != cx.disk.level(ring, tag) {
+    if level != first {
         if learned.len() >= MAX_LEARNED {
             learned.pop_first();
         }

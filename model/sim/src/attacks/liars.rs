@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde::Serialize;
 use tagring_machine::balance::USUAL_POSITIONS;
 use tagring_machine::{Caller, Config, Input, PRODUCTION, Vetted};
-use tagring_spec::limits::{DAY, MAX_LEVEL};
+use tagring_spec::limits::{DAY, MAX_LEVEL, SHELTERING_CAPACITY};
 use tagring_spec::local::{Answer, Call, HistoryQuery, PublishCall, TagsCall};
 use tagring_spec::message::{Alert, Notify, Request, SplitRequest};
 use tagring_spec::{Id, Millis, NodeRef, Parameters, Ring, Shard, Split, Statement, Tag};
@@ -127,6 +127,10 @@ pub fn run(setting: Setting, seed: u64) -> Outcome {
             run.publish(*origin, tag, "earlier");
         }
     }
+    if setting.strategy == Strategy::SplitFirst {
+        posts.iter().for_each(|(origin, _, tag)| run.split(&truth, *origin, tag));
+        posts.iter().for_each(|(origin, _, tag)| run.publish(*origin, tag, "earlier"));
+    }
     run.pass(rounds);
 
     if let Gang::Flood { .. } = setting.gang {
@@ -183,11 +187,11 @@ impl Run {
             let counts = [1, if setting.roster { USUAL_POSITIONS } else { 1 }];
             let config =
                 member(&population, number, address(zones.draw(dice), number + salt), counts);
-            Config {
-                roster: setting.roster,
-                balance: config.balance.filter(|_| setting.roster),
-                ..config
+            let mut balance = config.balance.filter(|_| setting.roster);
+            if let (Some(balance), Some(Variant::NoShelter)) = (&mut balance, setting.variant) {
+                balance.storage = Some(SHELTERING_CAPACITY - 1);
             }
+            Config { roster: setting.roster, balance, ..config }
         };
         let plain = |liar| Config { roster: false, balance: None, ..liar };
         let mut joiner = host(setting.hosts);
@@ -266,6 +270,7 @@ impl Run {
         else {
             return;
         };
+        self.lies.levels.borrow_mut().insert(key, level);
         let split = Some(Split { level, version: self.network.now(), load: 0, reach: level });
         for host in deciders.into_iter().filter(|&host| host < honest) {
             let request = SplitRequest { ring: Ring::Storage, key, split, wish: None };

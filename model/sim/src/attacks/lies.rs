@@ -1,5 +1,7 @@
 //! What the liars answer. They collude, know the whole ring, and keep and relay nothing.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -9,7 +11,7 @@ use tagring_spec::identity::PeerFields;
 use tagring_spec::limits::{MAX_BATCH, MAX_INTEGER, MAX_LEVEL};
 use tagring_spec::message::{
     Alerted, Arrivals, Digests, Found, Holding, Load, Mark, Neighbourhood, Outcome, Page, Publish,
-    Referral, Reply, Request, Results, RosterPage,
+    Referral, Reply, Request, Results, RosterPage, Store,
 };
 use tagring_spec::placement::replica_keys;
 use tagring_spec::{Code, Id, Millis, Peer, Receipt, Ring, RosterEntry};
@@ -36,6 +38,8 @@ pub enum Strategy {
     Refuse,
     /// Split a tag to a level at which all holders of its post lie.
     Split,
+    /// The same before the post is published, and refuse it at any other level.
+    SplitFirst,
     /// Report loads that draw honest hosts into swapping their positions.
     Lure,
     /// Send each honest host an `alert` in every round. That hides nothing, and costs traffic.
@@ -43,23 +47,33 @@ pub enum Strategy {
 }
 
 impl Strategy {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Swallow,
         Self::Invent,
         Self::TwoFaced,
         Self::Mute,
         Self::Refuse,
         Self::Split,
+        Self::SplitFirst,
         Self::Lure,
         Self::Pester,
     ];
 
     /// The last two keep all hosts busy, and so take minutes to simulate.
-    pub const QUICK: &[Self] = Self::ALL.split_at(6).0;
+    pub const QUICK: &[Self] = Self::ALL.split_at(7).0;
 
     pub fn name(self) -> &'static str {
-        ["swallow", "invent", "two-faced", "mute", "refuse", "split", "lure", "pester"]
-            [self as usize]
+        [
+            "swallow",
+            "invent",
+            "two-faced",
+            "mute",
+            "refuse",
+            "split",
+            "split-first",
+            "lure",
+            "pester",
+        ][self as usize]
     }
 }
 
@@ -87,13 +101,16 @@ pub(super) struct Lies {
     honest: [Side; 2],
     /// A few liars, who sign receipts.
     signers: Vec<Arc<Config>>,
+    /// The levels that they have put in force, by the tag's key on the storage ring.
+    pub(super) levels: RefCell<BTreeMap<Id, u8>>,
 }
 
 impl Lies {
     pub(super) fn new(strategy: Strategy, liars: &[Arc<Config>], honest: &[Arc<Config>]) -> Self {
         let [own, honest] =
             [liars, honest].map(|hosts| Ring::ALL.map(|ring| Side::of(hosts, ring)));
-        Self { strategy, own, honest, signers: liars.iter().take(4).cloned().collect() }
+        let signers = liars.iter().take(4).cloned().collect();
+        Self { strategy, own, honest, signers, levels: RefCell::default() }
     }
 
     pub(super) fn reply(&self, liar: &Config, asker: &Config, request: &Request) -> Option<Reply> {
@@ -106,6 +123,9 @@ impl Lies {
             Request::Notify(ask) => Reply::Neighbourhood(self.among_liars(ask.ring, ask.to)),
             Request::Publish(_) | Request::Store(_) if self.strategy == Strategy::Refuse => {
                 Reply::Results(wrong_level(request).unwrap_or_else(all_ok))
+            }
+            Request::Store(store) if self.strategy == Strategy::SplitFirst => {
+                Reply::Results(self.at_their_levels(store))
             }
             Request::Publish(publish) => {
                 Reply::Results(Results { receipts: self.receipts(publish), ..all_ok() })
@@ -179,6 +199,17 @@ impl Lies {
         let own = &self.own[ring as usize];
         let successors = own.from(id).skip(1).take(LIST).cloned().collect();
         Neighbourhood { predecessor: own.from(id).next_back().cloned(), successors }
+    }
+
+    fn at_their_levels(&self, store: &Store) -> Results {
+        let mut reply = Results::default();
+        for key in store.records.iter().map(|record| record.place().key) {
+            let level = self.levels.borrow().get(&key).copied();
+            let other = level.filter(|&level| level != store.level);
+            reply.levels.extend(other.map(|level| (key, level)));
+            reply.results.push(other.map_or(Outcome::Ok, |_| Outcome::Refused(Code::WrongLevel)));
+        }
+        reply
     }
 
     /// They are good in all but their signers, who are seldom holders.

@@ -19,24 +19,45 @@ pub enum Variant {
     ForgetsCrowds,
     /// A fixed position is given up on others' reports (BAL-14).
     TrustsReports,
+    /// No decider shelters a tag (SPLIT-14).
+    NoShelter,
+    /// An origin goes on at the level that most holders name, and passes over the others (SPLIT-13).
+    TrustsLevels,
 }
 
 impl Variant {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 7] = [
         Self::NoZones,
         Self::NeedsPredecessor,
         Self::TrustsLists,
         Self::ForgetsCrowds,
         Self::TrustsReports,
+        Self::NoShelter,
+        Self::TrustsLevels,
     ];
 
     pub fn name(self) -> &'static str {
-        ["no-zones", "needs-predecessor", "trusts-lists", "forgets-crowds", "trusts-reports"]
-            [self as usize]
+        [
+            "no-zones",
+            "needs-predecessor",
+            "trusts-lists",
+            "forgets-crowds",
+            "trusts-reports",
+            "no-shelter",
+            "trusts-levels",
+        ][self as usize]
     }
 
     pub(super) fn step(self) -> Step {
-        [PRODUCTION, needs_predecessor, trusts_lists, forgets_crowds, trusts_reports][self as usize]
+        [
+            PRODUCTION,
+            needs_predecessor,
+            trusts_lists,
+            forgets_crowds,
+            trusts_reports,
+            PRODUCTION,
+            trusts_levels,
+        ][self as usize]
     }
 }
 
@@ -73,6 +94,21 @@ fn trusts_reports(node: &mut Machine, input: Input, now: Millis, disk: &mut Memo
     let is_report = matches!(&input, Input::Reply { ticket, .. }
         if ticket.purpose() == Purpose::Balance && !ticket.is_lookup());
     without_roster(is_report, disk, |disk| node.handle(input, now, disk))
+}
+
+/// Hears a holder that disputes a level as one that has failed.
+fn trusts_levels(
+    node: &mut Machine,
+    mut input: Input,
+    now: Millis,
+    disk: &mut MemoryDisk,
+) -> Outputs {
+    if let Input::Reply { reply, .. } = &mut input {
+        reply.take_if(|Vetted { message, .. }| {
+            matches!(message, Reply::Results(reply) if reply.levels.values().any(|&level| level == 0))
+        });
+    }
+    node.handle(input, now, disk)
 }
 
 fn without_roster(
