@@ -118,4 +118,48 @@ impl std::iter::Sum for Digest {
     }
 }
 
-json_objects!(Place, Range, Entry, Digest);
+/// What a subscriber has of a tag, so that a holder need not send it again (HIST-12).
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(remote = "Self")]
+#[schemars(rename = "Have")]
+pub struct Have {
+    #[serde(deserialize_with = "wire_integer")]
+    #[schemars(range(max = MAX_INTEGER))]
+    pub since: Millis,
+    /// Only records below this version count.
+    #[serde(deserialize_with = "wire_integer")]
+    #[schemars(range(max = MAX_INTEGER))]
+    pub until: Millis,
+    /// One for each part of the record IDs. Their number is a power of two.
+    #[schemars(length(min = 1, max = Have::MAX_PARTS))]
+    pub digests: Vec<Digest>,
+}
+
+impl Have {
+    pub const MAX_PARTS: usize = 64;
+    /// A holder may ignore one that covers more of its records.
+    pub const MAX_RECORDS: usize = 65_536;
+
+    /// Of those of these IDs and versions that lie in its time.
+    pub fn of(since: Millis, until: Millis, parts: usize, versions: &[(Id, Millis)]) -> Self {
+        let mut have = Self { since, until, digests: vec![Digest::default(); parts] };
+        for &(id, version) in versions {
+            if let Some(part) = have.part(id, version) {
+                have.digests[part] = have.digests[part] + Digest::of(id, version);
+            }
+        }
+        have
+    }
+
+    /// Whether this version lies in a part of which both have the same digest.
+    pub fn agrees_on(&self, other: &Self, id: Id, version: Millis) -> bool {
+        self.part(id, version).is_some_and(|part| self.digests.get(part) == other.digests.get(part))
+    }
+
+    fn part(&self, id: Id, version: Millis) -> Option<usize> {
+        let part = usize::from(id.to_bytes()[0]) * self.digests.len() / 256;
+        (self.since..self.until).contains(&version).then_some(part)
+    }
+}
+
+json_objects!(Place, Range, Entry, Digest, Have);

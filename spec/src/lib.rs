@@ -5,6 +5,7 @@
 
 pub mod adapter;
 pub mod address;
+pub mod batch;
 pub mod blocks;
 pub mod confirm;
 pub mod digest;
@@ -32,6 +33,7 @@ pub mod vector;
 
 mod text;
 
+pub use batch::Batch;
 pub use blocks::Blocks;
 pub use id::Id;
 pub use identity::{Domain, Endpoint, Grain, Net, NodeDocument, NodeRef, Peer, Profile};

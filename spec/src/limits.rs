@@ -71,3 +71,12 @@ pub const MAX_WAIT: Millis = 30_000;
 /// `MAX_SHELTERED` (SPLIT-14).
 pub const SHELTERING_CAPACITY: u64 = 256 << 20;
 pub const MAX_SHELTERED: u64 = 8 << 20;
+
+/// Of a feed, in one `deliver`.
+pub const MAX_BATCHES: usize = 32;
+/// The subscriptions of one `forward`.
+pub const MAX_GROUP: usize = 128;
+/// A forwarder's `depth`. A follower with no group has one more.
+pub const MAX_DEPTH: u8 = 7;
+/// A batch that is further ahead than this breaks its feed.
+pub const MAX_AHEAD: u64 = 1024;

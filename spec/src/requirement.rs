@@ -27,6 +27,7 @@ chapters!(
     "placement.md",
     "publishing.md",
     "subscriptions.md",
+    "feeds.md",
     "history.md",
     "repair.md",
     "splitting.md",

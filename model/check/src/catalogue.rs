@@ -117,6 +117,13 @@ const fn relaying(model: Model) -> Model {
     Model { rings: &[Ring::Relay], ..model }
 }
 
+/// The first post starts the feed.
+const fn feeding(model: Model) -> Model {
+    let script =
+        Data { posts: TWO_POSTS, has_feed: true, ..plain(&[Subscribe, Publish(0)], &[Publish(1)]) };
+    relaying(data(script, model))
+}
+
 const fn everything(model: Model) -> Model {
     Model { rings: &Ring::ALL, ..data(EVERYTHING, model) }
 }
@@ -234,6 +241,8 @@ pub const MODELS: &[Model] = &[
             TIMEOUT,
         ),
     )),
+    feeding(ring("feed", "forwarders withhold batches, and form a cycle", 2, 0, TIMEOUT)),
+    feeding(ring("feed-crash", "forwarders withhold batches, and the relay crashes", 2, 0, CRASH)),
     showing(
         &[Hidden::Cursors],
         data(
@@ -313,6 +322,7 @@ pub const MODELS: &[Model] = &[
         Data { loses_disks: true, ..STORED },
         ring("alerts", "a host loses its disk among quiet ones, and nobody sweeps", 3, 0, RESTART),
     ),
+    deep(feeding(ring("lossy-feed", "feed, and the relay crashes", 2, 0, LOSSY_CRASH))),
     deep(ring("split-ring", "the hosts split in two, and heal", 4, 0, PARTITION)),
     deep(ring("three-joins", "three hosts join at once, and any host crashes", 2, 3, CRASH)),
     deep(ring("six-joins", "two hosts join four, and any host crashes", 4, 2, CRASH)),

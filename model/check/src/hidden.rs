@@ -34,10 +34,11 @@ pub(crate) enum Hidden {
     Entries,
     /// A doubt only takes an entry out of the roster, so a model that tries every roster needs none.
     Doubts,
+    Feeds,
 }
 
 impl Hidden {
-    pub(crate) const ALL: [Self; 16] = [
+    pub(crate) const ALL: [Self; 17] = [
         Self::Records,
         Self::SteadyRings,
         Self::Fingers,
@@ -54,6 +55,7 @@ impl Hidden {
         Self::Rosters,
         Self::Entries,
         Self::Doubts,
+        Self::Feeds,
     ];
 
     pub(crate) fn text(self) -> &'static str {
@@ -76,6 +78,7 @@ impl Hidden {
             Self::Rosters => "rosters",
             Self::Entries => "the exchange of rosters' entries",
             Self::Doubts => "doubts about listed hosts",
+            Self::Feeds => "feeds",
         }
     }
 
@@ -88,7 +91,7 @@ impl Hidden {
             ) => true,
             (Self::Agenda, Alert(_) | Sweep) | (Self::Waits, Sweep) => true,
             (Self::Rosters | Self::Entries, Roster { .. }) => true,
-            (Self::Records | Self::Owners, Round) => true,
+            (Self::Records | Self::Owners, Round) | (Self::Feeds, Feeds | Watches) => true,
             (
                 Self::SteadyRings,
                 CheckPredecessor(ring) | Stabilise(ring) | SelfLookup { ring, .. },
@@ -112,6 +115,7 @@ impl Model {
                 }
                 Hidden::Waits => !self.hides(Hidden::Agenda),
                 Hidden::Rosters => self.rosters.is_none(),
+                Hidden::Feeds => !self.has_feed(),
                 Hidden::Entries => self.rosters.is_some(),
                 Hidden::Doubts => self.rosters == Some(Rosters::Any),
                 Hidden::SteadyRings

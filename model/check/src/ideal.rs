@@ -13,7 +13,7 @@ use crate::world::cast::name;
 use crate::world::facts::View;
 use crate::world::reading::posts_where;
 use crate::world::tables::Stage;
-use crate::world::{HostSet, State, World, members_of};
+use crate::world::{HostId, HostSet, State, World, members_of};
 
 /// How a state differs from the ideal.
 pub(crate) struct Imperfection {
@@ -63,7 +63,8 @@ impl World {
         expect(waiting == 0 || may_wait, "a record is still in its outbox", || {
             "every outbox is empty".into()
         })?;
-        self.check_subscriber(state)?;
+        members_of(self.tables.cast.subscribers)
+            .try_for_each(|host| self.check_subscriber(state, host))?;
         data.tags().try_for_each(|tag| self.check_history(state, tag))?;
         self.check_lookups(state)
     }
@@ -185,8 +186,7 @@ impl World {
         })
     }
 
-    fn check_subscriber(&self, state: &State) -> Outcome {
-        let host = self.tables.cast.subscriber;
+    fn check_subscriber(&self, state: &State, host: HostId) -> Outcome {
         let facts = self.facts(state, host);
         if !facts.up || self.wanted(state, Subject::Lease) != Word::Said {
             return Ok(());

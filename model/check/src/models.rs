@@ -118,7 +118,7 @@ impl Model {
     pub(crate) fn bystanders(&self) -> u8 {
         match (self.data, self.rings) {
             (Some(data), [Ring::Storage]) => 1 + u8::from(data.has_liar),
-            (Some(_), [Ring::Relay]) => COPIES,
+            (Some(data), [Ring::Relay]) => COPIES + u8::from(data.has_feed),
             _ => 0,
         }
     }
@@ -149,6 +149,10 @@ impl Model {
     /// The relay that lies. The origin is then a client, so that it has no other relay.
     pub(crate) fn liar(&self) -> Option<HostId> {
         self.data.filter(|data| data.has_liar).map(|_| self.hosts() + 1)
+    }
+
+    pub(crate) fn has_feed(&self) -> bool {
+        self.data.is_some_and(|data| data.has_feed)
     }
 
     pub(crate) fn performs(&self, act: Act) -> bool {
@@ -237,6 +241,10 @@ impl Model {
         let data = self.data.unwrap_or(Data::PLAIN);
         let special = [
             (data.loses_deliveries, "every `deliver` fails"),
+            (
+                data.has_feed,
+                "a batch is overdue only once nothing is in flight and its event is missing; a follower catches up only while it watches no feed",
+            ),
             (data.loses_disks, "a host restarts with an empty disk"),
             (
                 data.has_liar,

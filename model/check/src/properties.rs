@@ -86,7 +86,7 @@ impl Property {
             Self::EnoughCopies => {
                 "a stored record is on `copies` disks, less those that crashed or left with it"
             }
-            Self::Events => "only the subscriber has events, each version once and in order",
+            Self::Events => "only a subscriber has events, each version once and in order",
             Self::History => {
                 "a complete history shows a stored post, and never once its retraction is stored"
             }
@@ -191,7 +191,7 @@ fn events_are_right(world: &World, state: &State) -> bool {
             }
             _ => false,
         };
-        host == world.tables.cast.subscriber
+        contains(world.tables.cast.subscribers, host)
             && world.wanted(state, Subject::Lease) != Word::None
             && facts.events.iter().all(is_followed)
             && world.subjects().all(|subject| facts.events_of(subject).is_sorted_by(|a, b| a < b))

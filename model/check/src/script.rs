@@ -20,6 +20,8 @@ pub(crate) struct Data {
     pub(crate) loses_disks: bool,
     /// Whether the only relay withholds any `store` that it likes, and adds false receipts.
     pub(crate) has_liar: bool,
+    /// Whether three hosts subscribe and form a chain of forwarders, which withhold what they like.
+    pub(crate) has_feed: bool,
 }
 
 /// A call of the local API.
@@ -95,6 +97,7 @@ impl Data {
         fills_disk: false,
         loses_disks: false,
         has_liar: false,
+        has_feed: false,
     };
 
     pub(crate) fn listings(&self) -> impl Iterator<Item = Subject> + use<> {

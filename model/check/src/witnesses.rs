@@ -10,7 +10,7 @@ use crate::models::{COPIES, Change, Rosters};
 use crate::script::{Act, Word};
 use crate::world::facts::Facts;
 use crate::world::tables::{LocalId, MessageId, Stage};
-use crate::world::{State, World};
+use crate::world::{MAX_HOSTS, State, World, contains, members_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Witness {
@@ -37,6 +37,8 @@ pub(crate) enum Witness {
     Misguessed,
     Withheld,
     Alert,
+    Missed,
+    Cycle,
 }
 
 /// What the model must show, each with its name.
@@ -83,6 +85,13 @@ pub(crate) fn witnesses(model: &Model) -> Vec<(Witness, &'static str)> {
         ),
         (model.liar().is_some(), Witness::Withheld, "the relay withholds a `store`"),
         (!model.hides(Hidden::Agenda), Witness::Alert, "a host sends an `alert`"),
+        (model.has_feed(), Witness::Withheld, "a forwarder withholds a batch"),
+        (model.has_feed(), Witness::Missed, "a follower sends `missed`"),
+        (
+            model.has_feed() && faults.timeouts > 0,
+            Witness::Cycle,
+            "a batch enters a cycle of forwarders",
+        ),
     ];
     wanted
         .into_iter()
@@ -122,7 +131,19 @@ impl World {
     /// Notes what a message shows by the state of its receiver.
     pub(crate) fn witness_arrival(&mut self, state: &State, id: MessageId) {
         let message = self.tables.message(id);
-        if let Stage::Request(Request::Store(store)) = &message.stage
+        if matches!(message.stage, Stage::Request(Request::Deliver(_)))
+            && self.tables.model.has_feed()
+        {
+            let served = |hosts| {
+                members_of(hosts)
+                    .fold(0, |all, host| all | self.facts(state, host).group.unwrap_or(0))
+            };
+            let behind =
+                std::iter::successors(Some(1 << message.asked), |&hosts| Some(served(hosts)));
+            if behind.skip(1).take(MAX_HOSTS).any(|hosts| contains(hosts, message.asked)) {
+                self.witness(Witness::Cycle);
+            }
+        } else if let Stage::Request(Request::Store(store)) = &message.stage
             && self.facts(state, message.asked).view(store.ring).is_none()
         {
             self.witness(Witness::Misguessed);
@@ -137,6 +158,7 @@ impl World {
             {
                 self.witness(Witness::Batch);
             }
+            Stage::Request(Request::Missed(_)) => self.witness(Witness::Missed),
             Stage::Request(Request::Alert(_)) => self.witness(Witness::Alert),
             Stage::Request(Request::Changes(changes)) if changes.cursor.is_some() => {
                 self.witness(Witness::Cursor);

@@ -180,7 +180,7 @@ fn message(world: &World, id: MessageId) -> String {
                 count => format!("{results}, with {count} receipts"),
             }
         }
-        Stage::Reply(Some(Reply::Alerted(_))) => "ok".to_owned(),
+        Stage::Reply(Some(Reply::Alerted(_) | Reply::Resending(_))) => "ok".to_owned(),
         Stage::Reply(Some(Reply::Digests(reply))) => {
             format!("a digest of {}", reply.digests.iter().map(|d| d.count).sum::<u64>())
         }
@@ -207,6 +207,10 @@ fn cargo(world: &World, request: &Request) -> String {
         Request::Split(SplitRequest { split, wish, .. }) => {
             let wish = if wish.is_some() { ", with a wish" } else { "" };
             format!(" at level {}{wish}", split.map_or(0, |split| split.level))
+        }
+        Request::Forward(group) => {
+            let host = |lease: &Record| name(world.tables.cast.host_at(&lease.origin.url));
+            format!(" of the group [{}]", group.subscriptions.iter().map(host).collect::<String>())
         }
         _ if request.records().is_empty() => String::new(),
         _ => format!(" of {}", records(world, request.records())),

@@ -19,6 +19,8 @@ pub struct Config {
     pub balance: Option<Balance>,
     /// Whether the node runs the `roster` profile.
     pub roster: bool,
+    /// With this the node runs the `forward` profile.
+    pub forward: Option<FanOut>,
     pub blocks: Blocks,
 }
 
@@ -46,12 +48,25 @@ pub struct Pace {
     pub max_level: u8,
 }
 
+/// The shape of a relay's feeds. Safety does not depend on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FanOut {
+    /// A tag with more subscribers than this gets a feed.
+    pub direct: usize,
+    /// How many of them the relay then serves.
+    pub relay: usize,
+    /// How many each forwarder serves, if the tag is not split. At least 1.
+    pub group: usize,
+}
+
 impl Config {
     /// The profiles that the node runs besides those of a client and of its rings.
     pub fn optional_profiles(&self) -> Vec<Profile> {
         let balance =
             (self.balance.is_some() && !self.positions.is_empty()).then_some(Profile::Balance);
-        balance.into_iter().chain(self.roster.then_some(Profile::Roster)).collect()
+        let others =
+            [self.roster.then_some(Profile::Roster), self.forward.map(|_| Profile::Forward)];
+        balance.into_iter().chain(others.into_iter().flatten()).collect()
     }
 
     /// The position that the node has or could have at this index, if it serves `ring`.
@@ -64,5 +79,11 @@ impl Config {
 impl Default for Pace {
     fn default() -> Self {
         Self { period: 8, rest: 4, wishes: 3, max_level: MAX_LEVEL }
+    }
+}
+
+impl Default for FanOut {
+    fn default() -> Self {
+        Self { direct: 32, relay: 4, group: 8 }
     }
 }

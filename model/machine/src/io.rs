@@ -82,6 +82,10 @@ pub enum Timer {
     Renew,
     /// Each round: make the attempts that are due, and deliver again what has failed.
     Outbox,
+    /// Each round: bring the groups of the node's own feeds up to date, and send heartbeats.
+    Feeds,
+    /// Each round: ask for the batches that are overdue in others' feeds.
+    Watches,
     /// Each round: read what the holders have taken, for the tags that have a gap or their turn.
     CatchUp { turn: u64 },
     /// Every fourth round: try again to confirm records that we took without knowing them.
@@ -115,7 +119,8 @@ impl Timer {
             ]);
         }
         let turn = number;
-        timers.extend([Self::Roster { turn }, Self::Renew, Self::Outbox, Self::CatchUp { turn }]);
+        timers.extend([Self::Roster { turn }, Self::Renew, Self::Outbox]);
+        timers.extend([Self::Feeds, Self::Watches, Self::CatchUp { turn }]);
         if number.is_multiple_of(4) {
             timers.push(Self::Recheck);
         }

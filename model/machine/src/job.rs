@@ -28,6 +28,12 @@ pub(crate) enum Job {
     Attempt(Id),
     /// Deliveries to this subscriber.
     Delivery(Domain),
+    /// A `forward` to this follower, in the feed of the tag with this key.
+    Forward(Id, Domain),
+    /// A `forward` with no subscriptions, for whose reply nothing waits.
+    Release,
+    /// A `missed` to this relay.
+    Missed(Tag, BaseUrl),
     CatchUp(Tag),
     Recheck,
     /// A lookup for the sake of any answer, which shows that the clock is right.
@@ -103,7 +109,9 @@ impl Job {
             Self::Roster(_) => Purpose::Roster,
             Self::Turn(_) => Purpose::Balance,
             Self::Attempt(_) => Purpose::Outbox,
-            Self::Delivery(_) => Purpose::Delivery,
+            Self::Delivery(_) | Self::Forward(..) | Self::Release | Self::Missed(..) => {
+                Purpose::Delivery
+            }
             Self::CatchUp(_) | Self::Recheck | Self::Clock => Purpose::CatchingUp,
             Self::Repair(ring, _) => Purpose::Repair(ring),
             Self::Leave(..) => Purpose::Leaving,

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use tagring_spec::confirm::Vetted;
-use tagring_spec::limits::MAX_BATCH;
+use tagring_spec::limits::{MAX_BATCH, MAX_BATCHES};
 use tagring_spec::message::{Mark, Operation, Reply, Request, Results};
 use tagring_spec::{Endpoint, Millis, Receipt};
 
@@ -56,6 +56,8 @@ fn width(operation: Operation) -> u8 {
     match operation {
         // Each request in flight needs a connection, and a new one costs more than many digests.
         Operation::Deliver | Operation::Compare => 1,
+        // A group replaces the one before, so they have to arrive in order.
+        Operation::Forward => 1,
         Operation::Store | Operation::Offer => 4,
         // The application waits for these, and they cannot be joined.
         Operation::History | Operation::Fetch => u8::MAX,
@@ -116,7 +118,7 @@ impl Lanes {
                     let results = all.results.drain(..request.items()).collect();
                     let (levels, receipts) =
                         (all.levels.clone(), receipts_for(&request, &all.receipts));
-                    let own = Results { results, levels, retry_ms: all.retry_ms, receipts };
+                    let own = Results { results, levels, receipts, ..*all };
                     Some(Vetted { message: Reply::Results(own), trust: Vec::new() })
                 }
                 whole => whole.take(),
@@ -215,7 +217,14 @@ fn join(batch: &mut Request, next: &Request) -> bool {
         return false;
     }
     match (batch, next) {
-        (Request::Deliver(a), Request::Deliver(b)) => a.records.extend_from_slice(&b.records),
+        (Request::Deliver(a), Request::Deliver(b))
+            if !a.records.is_empty()
+                && a.batches.len() + b.batches.len() <= MAX_BATCHES
+                && a.hashes() + b.hashes() <= MAX_BATCH =>
+        {
+            a.records.extend_from_slice(&b.records);
+            a.batches.extend_from_slice(&b.batches);
+        }
         (Request::Publish(a), Request::Publish(b)) if a.level == b.level => {
             a.records.extend_from_slice(&b.records);
         }

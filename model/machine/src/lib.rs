@@ -24,6 +24,7 @@ mod owners;
 
 // The chapters, and what hands them their work.
 pub mod balance;
+mod delivery;
 mod history;
 mod listing;
 mod local_api;
@@ -38,7 +39,7 @@ mod roster;
 mod splitting;
 mod subscriptions;
 
-pub use config::{Balance, Config, Pace};
+pub use config::{Balance, Config, FanOut, Pace};
 pub use disk::Disk;
 pub use io::{Input, Output, Timer};
 pub use job::{Caller, Purpose, Ticket};

@@ -6,14 +6,15 @@ use std::sync::Arc;
 
 use tagring_spec::confirm::Vetted;
 use tagring_spec::local::{Answer, Call};
-use tagring_spec::message::{Alerted, Operation, Outcome, Reply, Request};
-use tagring_spec::{Code, Endpoint, Id, Millis, NodeRef, Peer, Problem, Ring};
+use tagring_spec::message::{Alerted, Operation, Outcome, Reply, Request, Resending, Results};
+use tagring_spec::{Code, Endpoint, Id, Millis, NodeRef, Peer, Problem, Record, Ring, Tag};
 
 use crate::agenda::Agenda;
 use crate::balance::Balancer;
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::context::{Context, Levels, Progress};
+use crate::delivery::Delivery;
 use crate::disk::Disk;
 use crate::history::{self, Reader};
 use crate::io::{Input, Output, Timer};
@@ -58,6 +59,7 @@ struct Chapters {
     positions: Positions,
     lookups: Lookups,
     outbox: Outbox,
+    delivery: Delivery,
     recheck: Recheck,
     catch_up: CatchUp,
     /// By ring.
@@ -150,6 +152,16 @@ impl Machine {
         self.guesses = Guesses::default();
     }
 
+    /// Makes the next batch of each feed that the node watches overdue, for a model with no clock.
+    pub fn run_watches_out(&mut self) {
+        self.chapters.delivery.following.run_out();
+    }
+
+    /// For each feed of this tag that the node watches: the subscriptions that it serves.
+    pub fn groups(&self, tag: &Tag) -> impl Iterator<Item = &[Record]> {
+        self.chapters.delivery.following.groups(tag)
+    }
+
     pub fn config(&self) -> &Arc<Config> {
         &self.config
     }
@@ -239,8 +251,10 @@ impl Chapters {
             Timer::Renew => subscriptions::renew(cx),
             Timer::Outbox => {
                 self.outbox.on_round(cx);
-                publishing::redeliver(false, cx);
+                self.delivery.redeliver(false, cx);
             }
+            Timer::Feeds => self.delivery.tend_feeds(cx),
+            Timer::Watches => self.delivery.following.check(cx),
             Timer::Alert(ring) => self.alerts.start(ring, positions, cx),
             Timer::Roster { turn } => self.partners.on_round(turn, positions, cx),
             Timer::Splits(ring) if positions.is_member(ring) => {
@@ -251,7 +265,7 @@ impl Chapters {
                 self.repairs[ring as usize]
                     .get_or_insert_with(|| Repair::start(ring, false, cx).into());
             }
-            Timer::CatchUp { turn } => self.catch_up.on_round(turn, cx),
+            Timer::CatchUp { turn } => self.catch_up.on_round(turn, &self.delivery.following, cx),
             Timer::Recheck => self.recheck.start(cx),
             Timer::Splits(_) | Timer::Repair(_) | Timer::LeaveDeadline => {}
         }
@@ -282,7 +296,8 @@ impl Chapters {
             self.partners.greet(&self.positions, cx);
         }
         self.outbox.on_round(cx);
-        publishing::redeliver(true, cx);
+        self.delivery.redeliver(true, cx);
+        self.delivery.following.check(cx);
     }
 
     /// Returns the reply, unless a job will give it.
@@ -293,7 +308,8 @@ impl Chapters {
         request: Vetted<Request>,
         cx: &mut Context,
     ) -> Result<Option<Reply>, Problem> {
-        let (Self { positions, balancer, waiting, .. }, message) = (self, request.message);
+        let (Self { positions, balancer, waiting, delivery, .. }, message) =
+            (self, request.message);
         if let Some(ring) = ring_of(&message) {
             positions.serve(ring)?;
         }
@@ -311,12 +327,27 @@ impl Chapters {
                 Reply::Neighbourhood(positions.find(ask.ring, ask.to)?.neighbourhood())
             }
             Request::Notify(notify) => Reply::Neighbourhood(positions.on_notify(notify, cx)?),
-            Request::Deliver(deliver) => Reply::Results(subscriptions::on_deliver(
-                &deliver.records,
-                verdicts,
-                balancer.allowance(cx),
-                cx,
-            )),
+            Request::Deliver(deliver) => {
+                if cx.config.forward.is_some() {
+                    delivery.following.on_deliver(&deliver, balancer.forwarding(cx), cx);
+                }
+                let allowance = balancer.allowance(cx);
+                let results = subscriptions::on_deliver(&deliver.records, verdicts, allowance, cx);
+                Reply::Results(Results { forwards: cx.config.forward.is_some(), ..results })
+            }
+            Request::Forward(_) | Request::Missed(_) if cx.config.forward.is_none() => {
+                return Err(Code::NotFound.because("this node does not run the forward profile"));
+            }
+            Request::Forward(group) => {
+                let capacity = balancer.forwarding(cx);
+                Reply::Results(
+                    delivery.following.on_forward(&from, &group, verdicts, capacity, cx)?,
+                )
+            }
+            Request::Missed(missed) => {
+                delivery.on_missed(&from, &missed, cx)?;
+                Reply::Resending(Resending {})
+            }
             Request::Compare(compare) => Reply::Digests(repair::on_compare(&compare, cx)),
             Request::History(request) => Reply::Page(history::on_history(&request, cx)),
             Request::Changes(request) => Reply::Arrivals(history::on_changes(&request, cx)),
@@ -487,9 +518,20 @@ impl Chapters {
             (Job::Roster(partner), Progress::Ended(ended)) => self.partners.on(partner, ended, cx),
             (&Job::Turn(ring), news) => balancer.on(ring, news, positions, cx),
             (&Job::Attempt(tag), news) => self.outbox.on(tag, news, cx),
-            (Job::Delivery(to), Progress::Ended(ended)) => publishing::on_delivered(to, ended, cx),
-            (Job::Delivery(_) | Job::Roster(_), Progress::Found(_))
-            | (Job::Clock | Job::Alert, _) => {}
+            (Job::Delivery(to), Progress::Ended(ended)) => {
+                self.delivery.on_delivered(to, ended, cx)
+            }
+            (Job::Forward(tag, to), Progress::Ended(ended)) => {
+                self.delivery.on_forwarded(*tag, to, &ended, cx)
+            }
+            (Job::Missed(tag, relay), Progress::Ended(ended)) => {
+                self.delivery.following.on_asked(tag, relay, ended.reply.is_some(), cx)
+            }
+            (
+                Job::Delivery(_) | Job::Forward(..) | Job::Missed(..) | Job::Roster(_),
+                Progress::Found(_),
+            )
+            | (Job::Clock | Job::Alert | Job::Release, _) => {}
             (Job::CatchUp(tag), news) => self.catch_up.on(tag, news, balancer.allowance(cx), cx),
             (Job::Recheck, news) => self.recheck.on(news, cx),
             (&(Job::Repair(ring, first) | Job::Leave(ring, first)), news) => {
@@ -509,7 +551,9 @@ impl Chapters {
         let Some(mut waiting) = self.waiting.remove(&caller) else { return };
         match (&mut *waiting, news) {
             (Waiting::Publish(relaying), news) => {
-                if let Some(reply) = relaying.on(&job, news, positions, balancer, cx) {
+                if let Some(reply) =
+                    relaying.on(&job, news, positions, balancer, &mut self.delivery, cx)
+                {
                     return cx.reply(caller, Ok(reply));
                 }
             }

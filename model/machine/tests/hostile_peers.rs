@@ -79,6 +79,7 @@ fn reply(request: &Request, noise: &[u8]) -> Reply {
             levels,
             retry_ms: Some(size(noise[4])),
             receipts: receipts(request, noise),
+            forwards: noise[5] > 3,
         })
     };
     let (records, more) = (vec![record(Ring::Storage, noise[0])], noise[1] < 4);
@@ -94,7 +95,7 @@ fn reply(request: &Request, noise: &[u8]) -> Reply {
             successors: peers(&noise[cut..]),
         }),
         Request::Offer(offer) => results(offer.entries.len()),
-        Request::Publish(_) | Request::Deliver(_) | Request::Store(_) => {
+        Request::Publish(_) | Request::Deliver(_) | Request::Store(_) | Request::Forward(_) => {
             results(request.records().len())
         }
         Request::Compare(compare) => Reply::Digests(Digests {
@@ -119,6 +120,7 @@ fn reply(request: &Request, noise: &[u8]) -> Reply {
             arcs: vec![size(noise[2]); probe.ids.len()],
             settled: noise[3] > 1,
         }),
+        Request::Missed(_) => Reply::Resending(Resending {}),
         Request::Alert(_) => Reply::Alerted(Alerted {}),
         Request::Roster(asked) => Reply::RosterPage(RosterPage {
             entries: noise[cut..].iter().map(|&number| entry(number)).collect(),
@@ -162,6 +164,7 @@ impl Rig {
             secret: SecretKey::from_seed([0; 32]),
             network: Network { zone_bits: zones.then_some(46), ..Network::local("test") },
             roster,
+            forward: Some(FanOut { direct: 1, relay: 1, group: 1 }),
             parameters: Parameters::default(),
             positions: vec![
                 (Ring::Relay, peer(0)),

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use tagring_spec::digest::Have;
 use tagring_spec::message::{Arrivals, Changes, History, Mark, Page, Reply, Request, Selection};
 use tagring_spec::{Record, Ring};
 
@@ -49,7 +50,16 @@ fn judge_page(seen: &Seen, request: &History, page: &Page) {
 /// Only its issuer can read a cursor, so what follows one is left to the subscriber's events.
 fn judge_changes(seen: &Seen, request: &Changes, page: &Arrivals) {
     let due = matching(seen, &request.selection);
-    let is_whole = request.cursor.is_some() || page.more == (due.len() > page.records.len());
+    let mut left = due.iter().filter(|record| !page.records.contains(record));
+    let is_whole = match &request.have {
+        _ if request.cursor.is_some() => true,
+        None => page.more == left.next().is_some(),
+        Some(have) => {
+            let versions: Vec<_> = due.iter().map(|record| (record.id(), record.version)).collect();
+            let own = Have::of(have.since, have.until, have.digests.len(), &versions);
+            page.more || left.all(|record| own.agrees_on(have, record.id(), record.version))
+        }
+    };
     if !is_whole || !page.records.iter().all(|record| due.contains(record)) {
         let how = format!("gives {:?} with `more` {}, and has {due:?}", page.records, page.more);
         seen.breach(Rule::HoldersChanges, how);

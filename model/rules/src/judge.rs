@@ -6,6 +6,7 @@ use tagring_spec::message::{Operation, Request};
 use tagring_spec::{BaseUrl, Endpoint, Millis};
 
 use crate::acknowledgements::Acknowledgements;
+use crate::feeds::Feeds;
 use crate::lookup::{self, Lookups};
 use crate::origin::{self, Attempts};
 use crate::reader::Reader;
@@ -26,6 +27,7 @@ pub struct Judge<K> {
     lookups: Lookups,
     attempts: Attempts,
     relay: Relay,
+    feeds: Feeds,
     reader: Reader,
     differences: Differences,
 }
@@ -40,6 +42,7 @@ impl<K> Default for Judge<K> {
             lookups: Lookups::default(),
             attempts: Attempts::default(),
             relay: Relay::default(),
+            feeds: Feeds::default(),
             reader: Reader::default(),
             differences: Differences::default(),
         }
@@ -65,7 +68,8 @@ impl<K: Clone + Ord> Judge<K> {
         let publishes =
             self.asked.values().any(|asked| asked.request.operation() == Operation::Publish);
         self.attempts.note_holders(&seen, &self.walks, publishes);
-        self.relay.judge(&seen, &self.walks);
+        self.feeds.judge(&seen);
+        self.relay.judge(&seen, &self.walks, &self.feeds);
         subscriber::judge(&seen);
         history::judge(&seen);
         self.reader.judge(&seen);
@@ -88,7 +92,7 @@ impl<K: Clone + Ord> Judge<K> {
             })
         };
         self.attempts.settle(&seen, &awaits);
-        self.relay.settle(&seen, &awaits);
+        self.relay.settle(&seen, &self.feeds, &awaits);
         self.differences.settle(&seen, &awaits);
         if !self.acknowledgements.is_empty() && !self.may_count(setup) {
             self.acknowledgements = Acknowledgements::default();

@@ -8,6 +8,7 @@
 //! The rules take every signature for good and every key for confirmed.
 
 mod acknowledgements;
+mod feeds;
 mod history;
 mod holder;
 mod judge;

@@ -6,6 +6,7 @@ use tagring_spec::digest::Entry;
 use tagring_spec::message::{Operation, Outcome, Request};
 use tagring_spec::{BaseUrl, Code, Id, Record, Ring, Shard, Statement, Tag};
 
+use crate::feeds::Feeds;
 use crate::step::{Got, Seen, Served, named, results};
 use crate::walks::{Awaits, Unasked, Walks};
 use crate::{Node, Rule};
@@ -40,7 +41,7 @@ enum Holders {
 }
 
 impl Relay {
-    pub(crate) fn judge(&mut self, seen: &Seen, walks: &Walks) {
+    pub(crate) fn judge(&mut self, seen: &Seen, walks: &Walks, feeds: &Feeds) {
         if let Some((caller, Got { request: Request::Publish(publish), .. })) = &seen.got {
             for record in &publish.records {
                 let is_repeat = seen.setup.balances
@@ -62,10 +63,10 @@ impl Relay {
             passing.note(seen, walks);
         }
         seen.served.iter().for_each(|served| self.judge_reply(seen, walks, served));
-        judge_deliveries(seen);
+        judge_deliveries(seen, feeds);
     }
 
-    pub(crate) fn settle(&mut self, seen: &Seen, awaits: Awaits) {
+    pub(crate) fn settle(&mut self, seen: &Seen, feeds: &Feeds, awaits: Awaits) {
         for Passing { record, subscribers, holders, .. } in self.taken.values_mut() {
             match std::mem::replace(holders, Holders::Judged) {
                 Holders::Unsent(failed) if failed.is_empty() => {
@@ -79,7 +80,10 @@ impl Relay {
                 }
                 Holders::Unsent(_) | Holders::Judged => {}
             }
-            let is_idle = |url: &BaseUrl| !awaits(&[Operation::Deliver], Some(url));
+            subscribers.retain(|url| !feeds.is_handed_over(&record.tag, url));
+            let is_idle = |url: &BaseUrl| {
+                !awaits(&[Operation::Deliver], Some(url)) && !awaits(&[Operation::Forward], None)
+            };
             for url in subscribers.extract_if(.., is_idle) {
                 seen.breach(
                     Rule::RelayDelivers,
@@ -191,12 +195,13 @@ fn relay_key(record: &Record, level: u8) -> Id {
     Shard::of(Ring::Relay.key(&record.tag), level, record.id()).key()
 }
 
-fn judge_deliveries(seen: &Seen) {
+fn judge_deliveries(seen: &Seen, feeds: &Feeds) {
     for (to, request) in &seen.sent {
         let Request::Deliver(deliver) = request else { continue };
         for record in &deliver.records {
             let follows = |node| subscribers(seen, node, &record.tag).contains(&to.url);
-            if !follows(seen.after) && !follows(seen.before) {
+            if !follows(seen.after) && !follows(seen.before) && !feeds.serves(&record.tag, &to.url)
+            {
                 let how =
                     format!("delivers {} to {}, with no live subscription", named(record), to.url);
                 seen.breach(Rule::OnlySubscribers, how);

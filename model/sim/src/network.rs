@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use tagring_machine::disk::MemoryDisk;
 use tagring_machine::{
@@ -14,7 +14,7 @@ use tagring_machine::{
 use tagring_spec::limits::{CLOCK_SKEW, LEAVE_TIMEOUT};
 use tagring_spec::local::{Answer, Call};
 use tagring_spec::message::{Operation, Reply, Request};
-use tagring_spec::{BaseUrl, Endpoint, Millis, Problem, Record};
+use tagring_spec::{BaseUrl, Batch, Endpoint, Millis, Problem, Record};
 use tagring_watch::{Breach, Hosts, Judge, Known, Rule, Watch};
 
 use crate::Dice;
@@ -32,6 +32,9 @@ const INJECTOR: Caller = Caller(u64::MAX);
 /// What the first host, a liar, answers the second. `None` is a refusal.
 pub type Lie = Box<dyn Fn(&Config, &Config, &Request) -> Option<Reply>>;
 
+/// Sees each request of a host, and may change it. Returns whether it is sent at all.
+pub type Tap = Box<dyn FnMut(usize, &mut Request) -> bool>;
+
 pub struct Network {
     pub hosts: Vec<Host>,
     pub links: Links,
@@ -46,13 +49,14 @@ pub struct Network {
     pub lies_about: Option<Operation>,
     /// While this is `Some`, each request is added to it, after its sender.
     pub log: Option<Vec<(usize, Request)>>,
+    pub tap: Option<Tap>,
     pub tally: Tally,
     /// While this is `Some`, it counts the bytes between hosts.
     pub meter: Option<Meter>,
     /// The answers to calls, as they came.
     pub answers: Vec<(Caller, Result<Answer, Problem>)>,
     now: Millis,
-    step: Step,
+    pub(crate) step: Step,
     dice: Dice,
     /// By time, then in the order made.
     agenda: BTreeMap<(Millis, u64), Box<Event>>,
@@ -60,6 +64,7 @@ pub struct Network {
     documents: Hosts,
     /// The documents that the check of one message has read, for the meter.
     reads: RefCell<Vec<BaseUrl>>,
+    verified: RefCell<FxHashSet<Arc<Batch>>>,
     exchanges: FxHashMap<Caller, Exchange>,
     /// The reply to [`Network::inject`], once it has come.
     injected: Option<Option<Reply>>,
@@ -83,6 +88,8 @@ pub struct Host {
     pub side: u8,
     /// A liar answers by [`Network::lie`], with or without a machine.
     pub lies: bool,
+    /// Which timers of its rounds fire, if not all.
+    pub fires: Option<fn(&Timer) -> bool>,
     /// Counts its starts, so that nothing meant for an earlier life reaches it.
     life: u32,
     /// When it has asked to be woken, by its own clock.
@@ -175,6 +182,8 @@ impl Network {
             lie: None,
             lies_about: None,
             log: None,
+            tap: None,
+            verified: RefCell::default(),
             injected: None,
             meter: None,
             reads: RefCell::default(),
@@ -232,6 +241,7 @@ impl Network {
             slow: None,
             side: 0,
             lies: false,
+            fires: None,
             life: 0,
             wake: None,
             watch: None,
@@ -394,8 +404,10 @@ impl Network {
             Event::Round { host, life, number } => {
                 let period =
                     self.links.rounds.clone().filter(|_| lives(&self.hosts[host], life))?;
+                let fires = self.hosts[host].fires.unwrap_or(|_| true);
                 Timer::round(number)
                     .into_iter()
+                    .filter(fires)
                     .for_each(|timer| self.input(host, Input::Timer(timer)));
                 let period = self.dice.within(period);
                 self.plan(period, Event::Round { host, life, number: number + 1 });
@@ -485,6 +497,7 @@ impl Network {
         Known {
             roster: Some((self.hosts[host].disk.roster(), self.clock(host))),
             reads: self.meter.is_some().then_some(&self.reads),
+            verified: Some(&self.verified),
         }
     }
 
@@ -497,7 +510,9 @@ impl Network {
         }
     }
 
-    fn send(&mut self, host: usize, ticket: Ticket, to: &Endpoint, request: Request) {
+    fn send(&mut self, host: usize, ticket: Ticket, to: &Endpoint, mut request: Request) {
+        let items = request.items();
+        let is_sent = self.tap.as_mut().is_none_or(|tap| tap(host, &mut request));
         let Host { config, life, .. } = &self.hosts[host];
         // A node has others' entries checked by sending them to itself.
         if self.strict && (request.operation() != Operation::Roster || to.url != config.node.url) {
@@ -514,14 +529,15 @@ impl Network {
         self.tally.requests += 1;
         self.tally.lookup_requests += u64::from(ticket.is_lookup());
         self.tally.records += request.items() as u64;
-        // A node waits for itself as long as it takes.
+        // A node waits for itself as long as it takes. The reply to an altered request would not fit.
         if to != host {
+            let patience = if request.items() == items { patience } else { 0 };
             self.plan(patience, Event::Reply(caller, None));
         }
         let twin =
             (to != host && self.dice.chance(self.links.duplication)).then(|| Caller(self.number()));
         self.tally.duplicated += u64::from(twin.is_some());
-        for caller in [caller].into_iter().chain(twin) {
+        for caller in [caller].into_iter().chain(twin).filter(|_| is_sent) {
             if let Some(delay) = self.transit(host, to) {
                 self.plan(
                     delay,

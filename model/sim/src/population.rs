@@ -64,6 +64,7 @@ impl Population {
             node,
             balance: None,
             roster: false,
+            forward: None,
             blocks: Default::default(),
         }
     }

@@ -4,13 +4,13 @@ use std::cell::RefCell;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tagring_machine::disk::Roster;
 use tagring_machine::{Caller, Config, Input, Ticket};
 use tagring_spec::confirm::{self, Failure, Fault, Purpose, Reading, Sources, at_once};
 use tagring_spec::message::{Operation, Reply, Request};
 use tagring_spec::{
-    BaseUrl, Code, Domain, Endpoint, Millis, NodeDocument, NodeRef, Problem, Record, Ring,
+    BaseUrl, Batch, Code, Domain, Endpoint, Millis, NodeDocument, NodeRef, Problem, Record, Ring,
     RosterEntry,
 };
 
@@ -32,6 +32,8 @@ pub struct Known<'a> {
     pub roster: Option<(&'a Roster, Millis)>,
     /// The URL of each document that is read is added to this.
     pub reads: Option<&'a RefCell<Vec<BaseUrl>>>,
+    /// The batches whose signatures some host has verified.
+    pub verified: Option<&'a RefCell<FxHashSet<Arc<Batch>>>>,
 }
 
 impl Hosts {
@@ -153,6 +155,13 @@ impl Sources for View<'_> {
 
     fn is_signed(&self, _: &RosterEntry) -> bool {
         true
+    }
+
+    fn is_batch_signed(&self, batch: &Arc<Batch>) -> bool {
+        let is_signed = || batch.is_signed(&self.own.network.name);
+        let Some(verified) = self.known.verified else { return is_signed() };
+        let mut verified = verified.borrow_mut();
+        verified.contains(batch) || is_signed() && verified.insert(batch.clone())
     }
 
     fn verify(&self, _: &Record) -> Result<(), Problem> {

@@ -93,6 +93,7 @@ fn setup(start: Start) -> Setup {
             rings: start.rings,
             seeds: start.seeds,
             roster: true,
+            forward: true,
             tls: None,
             outbound: Default::default(),
             network: start.network,

@@ -1,11 +1,12 @@
-//! Whether a roster's entry, or a receipt, is from the member that it names.
+//! Whether a roster's entry, a receipt or a batch is from the member that it names.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 
 use super::{Purpose, Reading, Sources, Trust, document, reuse_for};
-use crate::{Code, Millis, NodeRef, Problem, PublicKey, Receipt, RosterEntry};
+use crate::{Batch, Code, Millis, NodeRef, Problem, Profile, PublicKey, Receipt, RosterEntry};
 
 /// Verifies an entry, and checks it unless the roster has its like (ROSTER-2).
 pub(super) async fn entry(sources: &impl Sources, entry: &RosterEntry) -> Trust {
@@ -31,6 +32,18 @@ pub(super) async fn receipts(sources: &impl Sources, receipts: &mut Vec<Receipt>
     }
     let mut outcomes = join_all(checks).await.into_iter();
     receipts.retain(|_| outcomes.next().is_some_and(|outcome| outcome.is_ok()));
+}
+
+/// Leaves out the batches that their relays have not signed, and all for a node that is a leaf.
+pub(super) async fn batches(sources: &impl Sources, batches: &mut Vec<Arc<Batch>>) {
+    let is_follower = sources.own().profiles.iter().any(|name| name == Profile::Forward.as_str());
+    batches.retain(|batch| is_follower && sources.is_batch_signed(batch));
+    let mut checks = Vec::new();
+    for batch in batches.iter() {
+        checks.push(document::key(sources, &batch.relay, batch.key, Purpose::RecordInRequest));
+    }
+    let mut outcomes = join_all(checks).await.into_iter();
+    batches.retain(|_| outcomes.next().is_some_and(|outcome| outcome.is_ok()));
 }
 
 /// Whether the node at an address has this key. `keeps` is told whether a copy says so.

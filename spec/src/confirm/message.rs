@@ -29,7 +29,7 @@ pub async fn request(
     sources: &impl Sources,
     from: &NodeRef,
     key: PublicKey,
-    message: Request,
+    mut message: Request,
     accept: impl FnOnce() -> Result<(), Problem>,
 ) -> Result<Vetted<Request>, Problem> {
     let address = peers::sender(sources, from, key).await?;
@@ -38,6 +38,9 @@ pub async fn request(
     // Only now, so that no stranger and no replay has this node dial an address or ask an origin.
     if let Request::Notify(notify) = &message {
         peers::notifier(sources, &notify.peer, address).await?;
+    }
+    if let Request::Deliver(deliver) = &mut message {
+        members::batches(sources, &mut deliver.batches).await;
     }
     let trust = trust(sources, &message, Purpose::RecordInRequest).await?;
     Ok(Vetted { message, trust })

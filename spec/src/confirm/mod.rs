@@ -24,7 +24,9 @@ pub use message::{own_request, receive, reply, request};
 pub use peers::{is_receiver, sender, successors};
 pub use records::records;
 
-use crate::{BaseUrl, Code, Domain, Millis, NodeDocument, NodeRef, Problem, Record, RosterEntry};
+use crate::{
+    BaseUrl, Batch, Code, Domain, Millis, NodeDocument, NodeRef, Problem, Record, RosterEntry,
+};
 
 /// What a driver can find out. It decides nothing.
 ///
@@ -60,6 +62,11 @@ pub trait Sources {
     /// As [`RosterEntry::is_signed`].
     fn is_signed(&self, entry: &RosterEntry) -> bool {
         entry.is_signed(&self.own().network.name)
+    }
+
+    /// As [`Batch::is_signed`].
+    fn is_batch_signed(&self, batch: &Arc<Batch>) -> bool {
+        batch.is_signed(&self.own().network.name)
     }
 
     /// As [`Record::verify`].

@@ -15,8 +15,8 @@ use crate::message::{Operation, Request};
 use crate::placement::{self, Position};
 use crate::signature::Headers;
 use crate::{
-    Blocks, Code, Domain, Grain, Id, Net, Network, NodeRef, PostUri, Problem, Receipt, Record,
-    Ring, RosterEntry, Shard, Split, Statement, Tag,
+    Batch, Blocks, Code, Domain, Grain, Id, Net, Network, NodeRef, PostUri, Problem, Receipt,
+    Record, Ring, RosterEntry, Shard, Split, Statement, Tag,
 };
 
 type Function = fn(&Value) -> Result<Value, Problem>;
@@ -44,6 +44,7 @@ pub const FUNCTIONS: &[(&str, Function)] = &[
     ("check_request", check_request),
     ("check_reply", check_reply),
     ("sign_receipt", sign_receipt),
+    ("sign_batch", sign_batch),
     ("sign_entry", sign_entry),
     ("may_dial", may_dial),
     ("receive", confirm::receive),
@@ -56,6 +57,7 @@ pub const FUNCTIONS: &[(&str, Function)] = &[
 /// The functions that an adapter may lack and still earn a profile.
 pub const OPTIONAL: &[&str] = &[
     "sign_receipt",
+    "sign_batch",
     "sign_entry",
     "receive",
     "confirm_record",
@@ -135,6 +137,19 @@ fn sign_record(input: &Value) -> Result<Value, Problem> {
         &field(input, "secret_key")?,
     );
     Ok(json!({ "text": record.signed_text(&network), "signature": record.signature }))
+}
+
+fn sign_batch(input: &Value) -> Result<Value, Problem> {
+    let (unsigned, network) = (&input["batch"], field::<String>(input, "network")?);
+    let batch = Batch::sign(
+        (field(unsigned, "relay")?, field(unsigned, "tag")?),
+        field(unsigned, "number")?,
+        field(unsigned, "within_ms")?,
+        &field::<Vec<Record>>(input, "records")?,
+        &network,
+        &field(input, "secret_key")?,
+    );
+    Ok(json!({ "text": batch.signed_text(&network), "signature": batch.signature }))
 }
 
 fn sign_receipt(input: &Value) -> Result<Value, Problem> {

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::digest::{Digest, Entry, Range};
+use crate::digest::{Digest, Entry, Have, Range};
 use crate::limits::{
-    MAX_BATCH, MAX_CLOSER, MAX_CURSOR, MAX_INTEGER, MAX_KAPPA, MAX_LEVEL, MAX_RANGES,
-    MAX_SUCCESSORS, MAX_WITHOUT,
+    MAX_BATCH, MAX_BATCHES, MAX_CLOSER, MAX_CURSOR, MAX_DEPTH, MAX_GROUP, MAX_INTEGER, MAX_KAPPA,
+    MAX_LEVEL, MAX_RANGES, MAX_SUCCESSORS, MAX_WITHOUT,
 };
 use crate::text::{bodies, json_objects, optional_integer, or_empty, wire_integer};
-use crate::{Code, Id, Millis, Peer, Receipt, Record, Ring, RosterEntry, Split, Tag};
+use crate::{Batch, Code, Id, Millis, Peer, Receipt, Record, Ring, RosterEntry, Split, Tag};
 
 bodies! {
     /// Asks for the next step towards a key.
@@ -69,10 +70,37 @@ bodies! {
     }
 
     /// Hands posts and retractions to a subscriber.
+    #[derive(Default)]
     pub struct Deliver {
         #[schemars(length(max = MAX_BATCH))]
         pub records: Vec<Record>,
+        /// Of the feeds that these records belong to.
+        #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")]
+        #[schemars(with = "Option<Vec<Batch>>", length(max = MAX_BATCHES))]
+        pub batches: Vec<Arc<Batch>>,
     }
+
+    /// Gives a follower the subscriptions that it is to serve from now on.
+    pub struct Forward {
+        pub tag: Tag,
+        /// 1 for a forwarder that the relay serves itself.
+        #[schemars(range(min = 1, max = MAX_DEPTH))]
+        pub depth: u8,
+        #[schemars(length(max = MAX_GROUP))]
+        pub subscriptions: Vec<Record>,
+    }
+
+    /// Asks a relay for batches that have not come.
+    pub struct Missed {
+        pub tag: Tag,
+        /// The sender has had all batches up to this one.
+        #[serde(deserialize_with = "wire_integer")]
+        #[schemars(range(max = MAX_INTEGER))]
+        pub after: u64,
+    }
+
+    /// The reply to `missed`.
+    pub struct Resending {}
 
     /// Hands records to a holder.
     pub struct Store {
@@ -121,6 +149,10 @@ bodies! {
         #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")]
         #[schemars(with = "Option<Vec<Receipt>>", length(max = MAX_BATCH))]
         pub receipts: Vec<Receipt>,
+        /// In reply to a `deliver` with a batch: whether the node runs the profile `forward`.
+        #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "std::ops::Not::not")]
+        #[schemars(with = "Option<bool>")]
+        pub forwards: bool,
     }
 
     /// What became of one record or entry.
@@ -218,6 +250,8 @@ bodies! {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         #[schemars(length(max = MAX_CURSOR))]
         pub cursor: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub have: Option<Box<Have>>,
     }
 
     /// Posts and retractions, in a holder's order of arrival.
@@ -334,6 +368,19 @@ bodies! {
 impl From<Vec<Outcome>> for Results {
     fn from(results: Vec<Outcome>) -> Self {
         Self { results, ..Self::default() }
+    }
+}
+
+impl From<Vec<Record>> for Deliver {
+    fn from(records: Vec<Record>) -> Self {
+        Self { records, batches: Vec::new() }
+    }
+}
+
+impl Deliver {
+    /// How many hashes its batches have in all.
+    pub fn hashes(&self) -> usize {
+        self.batches.iter().map(|batch| batch.hashes.len()).sum()
     }
 }
 

@@ -120,6 +120,8 @@ operations! {
     "split" Split(SplitRequest) -> Holding: "Tell a node of a tag's split, and ask for its own",
     "load" Load(LoadRequest) -> Load: "Ask a node for its load, and for the load of arcs",
     "roster" Roster(RosterRequest) -> RosterPage: "Ask a partner for the entries that have arrived in its roster",
+    "forward" Forward(Forward) -> Results: "Give a follower the subscriptions that it is to serve",
+    "missed" Missed(Missed) -> Resending: "Ask a relay for batches that have not come",
 }
 
 /// The body of a 200 response.
@@ -137,6 +139,7 @@ pub enum Reply {
     Load(Load),
     Alerted(Alerted),
     RosterPage(RosterPage),
+    Resending(Resending),
 }
 
 impl Operation {
@@ -156,7 +159,8 @@ impl Request {
     pub fn records(&self) -> &[Record] {
         match self {
             Self::Publish(Publish { records, .. })
-            | Self::Deliver(Deliver { records })
+            | Self::Deliver(Deliver { records, .. })
+            | Self::Forward(Forward { subscriptions: records, .. })
             | Self::Store(Store { records, .. }) => records,
             _ => &[],
         }

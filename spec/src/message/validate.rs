@@ -3,13 +3,15 @@
 use std::net::IpAddr;
 
 use super::{
-    Changes, Compare, History, Mark, Offer, Reply, Request, Results, Selection, SplitRequest, Store,
+    Changes, Compare, Forward, History, Mark, Offer, Reply, Request, Results, Selection,
+    SplitRequest, Store,
 };
+use crate::digest::Have;
 use crate::limits::{
-    MAX_BATCH, MAX_CLOSER, MAX_CURSOR, MAX_INTEGER, MAX_KAPPA, MAX_LEVEL, MAX_RANGES,
-    MAX_RECEIPTED, MAX_SUCCESSORS, MAX_WITHOUT,
+    DAY, MAX_BATCH, MAX_BATCHES, MAX_CLOSER, MAX_CURSOR, MAX_DEPTH, MAX_GROUP, MAX_INTEGER,
+    MAX_KAPPA, MAX_LEVEL, MAX_RANGES, MAX_RECEIPTED, MAX_SUCCESSORS, MAX_WITHOUT,
 };
-use crate::{Code, Network, NodeRef, Peer, Problem, Receipt, Record, Ring, Split};
+use crate::{Code, Network, NodeRef, Peer, Problem, Receipt, Record, Ring, Split, Statement};
 
 impl Request {
     /// Checks limits, claimed identities, and that records are of the kind the operation takes.
@@ -17,7 +19,7 @@ impl Request {
         network.check_node(from)?;
         at_most("records", self.records().len(), MAX_BATCH)?;
         match self {
-            Self::Lookup(_) | Self::Neighbours(_) | Self::Alert(_) => Ok(()),
+            Self::Lookup(_) | Self::Neighbours(_) | Self::Alert(_) | Self::Missed(_) => Ok(()),
             Self::Notify(notify) => {
                 notify.peer.validate(network)?;
                 if notify.peer.node() != *from {
@@ -29,7 +31,21 @@ impl Request {
                 level(publish.level)?;
                 of_ring(&publish.records, Ring::Storage)
             }
-            Self::Deliver(deliver) => of_ring(&deliver.records, Ring::Storage),
+            Self::Deliver(deliver) => {
+                at_most("batches", deliver.batches.len(), MAX_BATCHES)?;
+                at_most("the hashes of all batches", deliver.hashes(), MAX_BATCH)?;
+                for batch in &deliver.batches {
+                    require(batch.within_ms <= DAY, "within_ms must be at most a day")?;
+                    network.check_node(&batch.relay)?;
+                }
+                of_ring(&deliver.records, Ring::Storage)
+            }
+            Self::Forward(Forward { tag, depth, subscriptions }) => {
+                at_most("subscriptions", subscriptions.len(), MAX_GROUP)?;
+                require((1..=MAX_DEPTH).contains(depth), "depth must be 1 to 7")?;
+                let fits = |r: &Record| r.statement == Statement::Subscription && r.tag == *tag;
+                require(subscriptions.iter().all(fits), "a record is no subscription to the tag")
+            }
             Self::Store(Store { ring, level: at, without, records, nonces }) => {
                 let fits = nonces.is_empty() || nonces.len() == records.len();
                 require(fits, "nonces must have one item for each record")?;
@@ -47,7 +63,10 @@ impl Request {
                 require(ranges.iter().all(|r| r.first <= r.last), "a range ends before it starts")
             }
             Self::History(History { selection, .. }) => selection.validate(),
-            Self::Changes(Changes { selection, cursor }) => {
+            Self::Changes(Changes { selection, cursor, have }) => {
+                let parts = have.as_ref().map_or(1, |have| have.digests.len());
+                let fits = parts.is_power_of_two() && parts <= Have::MAX_PARTS;
+                require(fits, "digests must have 1, 2, 4, 8, 16, 32 or 64 items")?;
                 at_most("cursor", cursor.as_ref().map_or(0, String::len), MAX_CURSOR)?;
                 selection.validate()
             }
@@ -95,7 +114,7 @@ impl Reply {
             }
             (
                 Self::Results(reply),
-                Request::Publish(_) | Request::Deliver(_) | Request::Store(_),
+                Request::Publish(_) | Request::Deliver(_) | Request::Store(_) | Request::Forward(_),
             ) => {
                 let answered = reply.results.len() == request.records().len();
                 require(answered, "each record needs one result")
@@ -117,7 +136,9 @@ impl Reply {
                     && found.records.iter().all(|record| fetch.ids.contains(&record.id()));
                 require(asked, "a record was not asked for")
             }
-            (Self::Holding(_), Request::Split(_)) | (Self::Alerted(_), Request::Alert(_)) => Ok(()),
+            (Self::Holding(_), Request::Split(_))
+            | (Self::Alerted(_), Request::Alert(_))
+            | (Self::Resending(_), Request::Missed(_)) => Ok(()),
             (Self::RosterPage(page), Request::Roster(asked)) => {
                 at_most("entries", page.entries.len(), MAX_BATCH)?;
                 require(page.next >= asked.since, "next is before since")?;

@@ -56,6 +56,14 @@ fn receipt() -> Receipt {
     receipt
 }
 
+/// What `a.example` signs as the relay of the retraction.
+fn batch() -> Batch {
+    let feed = (peer('a').node(), retraction().tag.clone());
+    let batch = Batch::sign(feed, NOW * 1000, 600_000, &[retraction()], "example", &secret());
+    assert!(batch.is_signed("example"));
+    batch
+}
+
 fn nonce() -> Id {
     Id::hash(&[b"nonce"])
 }
@@ -130,6 +138,7 @@ fn signed_words() -> String {
     };
     [
         section("A signed receipt", json!(receipt), receipt.signed_text("example")),
+        section("A signed batch", json!(batch()), batch().signed_text("example")),
         section("A signed entry", json!(entry), entry.signed_text("example")),
     ]
     .join("\n")
@@ -153,9 +162,20 @@ fn exchange(operation: Operation) -> (Value, Value) {
             json!({ "level": 0, "records": [post()], "nonce": nonce() }),
             json!({ "results": ["ok"], "receipts": [receipt()] }),
         ),
-        Operation::Deliver => {
-            (json!({ "records": [retraction()] }), json!({ "results": ["not_subscribed"] }))
+        Operation::Deliver => (
+            json!({ "records": [retraction()], "batches": [batch()] }),
+            json!({ "results": ["ok"], "forwards": true }),
+        ),
+        Operation::Forward => {
+            let (tag, node) = (post().tag.clone(), peer('b').node());
+            let lease =
+                Record::sign(Statement::Subscription, tag, NOW, node, "example", &secret_of_b());
+            (
+                json!({ "tag": "cafe", "depth": 1, "subscriptions": [lease] }),
+                json!({ "results": ["ok"] }),
+            )
         }
+        Operation::Missed => (json!({ "tag": "cafe", "after": NOW * 1000 }), json!({})),
         Operation::Store => (
             json!({ "ring": "storage", "level": 0, "records": [post()], "nonces": [nonce()] }),
             json!({ "results": ["ok"], "receipts": [receipt()] }),

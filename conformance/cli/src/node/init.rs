@@ -143,6 +143,7 @@ pub(super) fn settings(
         blocks: Default::default(),
         seeds: Vec::new(),
         roster: true,
+        forward: true,
         tls: None,
         outbound: Dialling::default(),
         network: Network::local("local"),

@@ -2,6 +2,7 @@
 
 mod attacks;
 mod balance;
+mod fan_out;
 mod faults;
 mod overlays;
 
@@ -76,6 +77,9 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Run one day of a tag with many subscribers, and count bytes, missed events and delays
+    #[command(after_help = "Example:\n  tagring sim fan-out --subscribers 10000 --posts 1000")]
+    FanOut(fan_out::Args),
     /// Count the bytes of a small run that real nodes can repeat
     #[command(after_help = "Example:\n  tagring sim wire --hosts 12")]
     Wire {
@@ -126,6 +130,7 @@ pub(crate) fn run(command: Command) -> Result<ExitCode> {
         Command::Capture(args) => attacks::run_capture(&args)?,
         Command::Overlays(args) => overlays::run(&args)?,
         Command::Traffic { hosts, seed, json } => report(&traffic::measure(hosts, seed), json)?,
+        Command::FanOut(args) => fan_out::run(&args)?,
         Command::Wire { hosts, seed, json } => match traffic::wire::run(hosts, seed) {
             wire if json => line(json!(wire))?,
             wire => {

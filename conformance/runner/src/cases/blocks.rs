@@ -135,7 +135,7 @@ fn afterwards(s: &mut Cases) {
         let (selection, only) = (selection(&free.tag, 0, 10), vec![free.clone()]);
         let query = wire::History { selection: selection.clone(), before: None };
         expect("`history`", &only, &t.ask::<wire::Page>(Visitor, query)?.records)?;
-        let query = wire::Changes { selection, cursor: None };
+        let query = wire::Changes { selection, cursor: None, have: None };
         expect("`changes`", &only, &t.ask::<wire::Arrivals>(Visitor, query)?.records)?;
         let query = wire::Fetch { ids: vec![blocked.id(), free.id()] };
         expect("`fetch`", &only, &t.ask::<wire::Found>(Visitor, query)?.records)

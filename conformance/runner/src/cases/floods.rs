@@ -81,8 +81,7 @@ struct Inbox<'a> {
 impl Inbox<'_> {
     /// Delivers new records, checks the reply and the bound, and gives how many were refused.
     fn deliver(&mut self, records: &[Record]) -> Check<usize> {
-        let reply: wire::Results =
-            self.t.ask(Visitor, wire::Deliver { records: records.to_vec() })?;
+        let reply: wire::Results = self.t.ask(Visitor, wire::Deliver::from(records.to_vec()))?;
         let refused = reply.results.iter().filter(|&&result| result != Taken).count();
         let in_form = reply.results.iter().all(|r| [Taken, Refused(Code::Full)].contains(r))
             && (refused == 0 || reply.retry_ms.is_some());

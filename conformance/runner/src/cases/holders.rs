@@ -103,8 +103,10 @@ fn changes_are(
     mut rest: &[Record],
 ) -> Check<Option<String>> {
     loop {
-        let page: Arrivals =
-            t.ask(Visitor, wire::Changes { selection: selection(tag, since, limit), cursor })?;
+        let page: Arrivals = t.ask(
+            Visitor,
+            wire::Changes { selection: selection(tag, since, limit), cursor, have: None },
+        )?;
         take_page(&mut rest, &page.records, page.more)?;
         cursor = Some(page.cursor);
         if !page.more {

@@ -41,7 +41,7 @@ fn prerequisites(s: &mut Cases) {
         start_anyhow(t, &[P(1)])?;
         let http = match t.bench.claims(Profile::Ring) {
             true => t.send(Visitor, wire::Lookup { ring: t.ring(), key: Id::ZERO })?,
-            false => t.send(Visitor, wire::Deliver { records: vec![t.post(&t.tag(), t.now())] })?,
+            false => t.send(Visitor, wire::Deliver::from(vec![t.post(&t.tag(), t.now())]))?,
         };
         if http.status == 200 { Ok(()) } else { refused(&http, &[Code::NotMember]).map(drop) }
     });
@@ -159,7 +159,7 @@ fn senders(s: &mut Cases) {
 fn from_anyone(t: &Rig) -> Request {
     match t.bench.claims(Profile::Ring) {
         true => wire::Lookup { ring: t.ring(), key: Id::ZERO }.into(),
-        false => wire::Deliver { records: vec![t.post(&t.tag(), t.now())] }.into(),
+        false => wire::Deliver::from(vec![t.post(&t.tag(), t.now())]).into(),
     }
 }
 

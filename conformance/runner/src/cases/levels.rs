@@ -100,7 +100,7 @@ fn answers(s: &mut Cases) {
     let arrivals = |t: &Rig, tag: &Tag, limit, cursor| {
         t.ask::<wire::Arrivals>(
             Visitor,
-            wire::Changes { selection: selection(tag, 0, limit), cursor },
+            wire::Changes { selection: selection(tag, 0, limit), cursor, have: None },
         )
     };
     for (role, shard) in [("decider", 0), ("holder", 1)] {

@@ -129,7 +129,7 @@ fn walks(s: &mut Cases, ring: Ring) {
             }
             Ring::Storage => vec![
                 Request::from(wire::History { selection: selection(&tag, 0, 1), before: None }),
-                wire::Changes { selection: selection(&tag, 0, 1), cursor: None }.into(),
+                wire::Changes { selection: selection(&tag, 0, 1), cursor: None, have: None }.into(),
                 wire::Fetch { ids: vec![record[0].id()] }.into(),
             ],
         });

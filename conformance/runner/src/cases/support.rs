@@ -188,7 +188,7 @@ impl Errand {
             return Ok(Self { from, request: t.notify_from(from, t.ring()).into() });
         }
         let records = vec![t.post(&follower(t)?, t.now())];
-        Ok(Self { from: t.extra(None), request: wire::Deliver { records }.into() })
+        Ok(Self { from: t.extra(None), request: wire::Deliver::from(records).into() })
     }
 
     pub(super) fn draft(&self, t: &Rig) -> crate::rig::Draft {
@@ -231,20 +231,24 @@ pub(super) fn valid_request(t: &Rig, operation: Op) -> Check<Request> {
         Op::Neighbours => wire::Neighbours { ring, to: t.id(Node) }.into(),
         Op::Notify => t.notify_from(P(3), ring).into(),
         Op::Publish => wire::Publish { level: 0, records, nonce: None }.into(),
-        Op::Deliver => wire::Deliver { records }.into(),
+        Op::Deliver => wire::Deliver::from(records).into(),
         Op::Store => t.store_request(&held, &[]).into(),
         Op::Offer => t.offer_request(&held, &[]).into(),
         Op::Compare => {
             wire::Compare { ring, since: 0, ranges: vec![tagring_spec::digest::Range::ALL] }.into()
         }
         Op::History => wire::History { selection: selection(&tag, 0, 10), before: None }.into(),
-        Op::Changes => wire::Changes { selection: selection(&tag, 0, 10), cursor: None }.into(),
+        Op::Changes => {
+            wire::Changes { selection: selection(&tag, 0, 10), cursor: None, have: None }.into()
+        }
         Op::Fetch => wire::Fetch { ids: vec![records[0].id()] }.into(),
         Op::Split => {
             wire::SplitRequest { ring, key: ring.key(&tag), split: None, wish: None }.into()
         }
         Op::Load => wire::LoadRequest { ring, ids: vec![Id::ONE] }.into(),
         Op::Alert => wire::Alert { ring }.into(),
+        Op::Forward => wire::Forward { tag, depth: 1, subscriptions: Vec::new() }.into(),
+        Op::Missed => wire::Missed { tag, after: 0 }.into(),
         Op::Roster => wire::RosterRequest { since: 0, entry: None }.into(),
     })
 }
@@ -262,6 +266,7 @@ pub(super) fn profile_of(operation: Op) -> Profile {
         Op::Deliver => Profile::Client,
         Op::Load => Profile::Balance,
         Op::Roster => Profile::Roster,
+        Op::Forward | Op::Missed => Profile::Forward,
         _ => Profile::Storage,
     }
 }

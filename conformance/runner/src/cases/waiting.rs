@@ -47,7 +47,7 @@ fn overlapping(s: &mut Cases) {
                 let [first, forged] = [(); 2].map(|()| door.record(t, &tag));
                 let records = vec![first.clone(), super::records::by(t, slow, &first)];
                 let request: Request = match door {
-                    Door::Deliver => wire::Deliver { records }.into(),
+                    Door::Deliver => wire::Deliver::from(records).into(),
                     _ => t.store_request(&records, &[]).into(),
                 };
                 hold_document(t, slow);

@@ -219,7 +219,7 @@ impl Rig<'_> {
     }
 
     pub(crate) fn deliver(&self, records: &[Record]) -> Check<Vec<Outcome>> {
-        self.results(Who::Visitor, Deliver { records: records.to_vec() })
+        self.results(Who::Visitor, Deliver::from(records.to_vec()))
     }
 
     pub(crate) fn results(&self, from: Who, request: impl Into<Request>) -> Check<Vec<Outcome>> {

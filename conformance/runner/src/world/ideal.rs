@@ -99,6 +99,7 @@ impl World {
             Request::Load(probe) => Ok(Reply::Load(self.load(who, probe))),
             Request::Alert(_) => Ok(Reply::Alerted(Alerted {})),
             Request::Roster(asked) => self.page(who, asked).map(Reply::RosterPage),
+            Request::Forward(_) | Request::Missed(_) => Err(Code::NotFound),
             Request::Neighbours(_) | Request::Notify(_) | Request::Deliver(_) => {
                 Err(Code::NotMember)
             }

@@ -2,6 +2,7 @@
 //! check can fail and that the requirement it breaks is needed.
 
 mod balance;
+mod feeds;
 mod history;
 mod lookup;
 mod placement;
@@ -78,6 +79,7 @@ impl Variant {
             publishing::VARIANTS,
             receipts::VARIANTS,
             subscriptions::VARIANTS,
+            feeds::VARIANTS,
             history::VARIANTS,
             repair::VARIANTS,
             balance::VARIANTS,

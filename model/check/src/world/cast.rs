@@ -3,7 +3,7 @@
 use std::net::Ipv6Addr;
 use std::sync::Arc;
 
-use tagring_machine::{Balance, Config, Machine, Pace, Timer};
+use tagring_machine::{Balance, Config, FanOut, Machine, Pace, Timer};
 use tagring_spec::limits::SHELTERING_CAPACITY;
 use tagring_spec::local::{Call, HistoryQuery, LookupQuery, PublishCall, RetractCall, TagsCall};
 use tagring_spec::{
@@ -31,7 +31,9 @@ pub(crate) struct Cast {
     pub(crate) documents: Hosts,
     pub(crate) seeds: HostSet,
     pub(crate) origin: HostId,
+    /// The one that a script speaks for, and all that a prelude subscribes.
     pub(crate) subscriber: HostId,
+    pub(crate) subscribers: HostSet,
     pub(crate) uris: Vec<PostUri>,
     pub(crate) tags: [Tag; 2],
     /// By host: the timers that the model explores.
@@ -83,6 +85,7 @@ impl Cast {
                 seeds: seeds.iter().map(|&seed| peers[usize::from(seed)].url.clone()).collect(),
                 balance: balance(model, host, size),
                 roster: model.rosters.is_some(),
+                forward: data.has_feed.then_some(FanOut { direct: 1, relay: 1, group: 1 }),
                 blocks: Default::default(),
             })
         };
@@ -101,6 +104,7 @@ impl Cast {
             timers: (0..all).map(|host| model.timers(host)).collect(),
             data,
             subscriber: all - 1,
+            subscribers: (1 << all) - (1 << if data.has_feed { hosts } else { all - 1 }),
             peers,
         }
     }
@@ -205,7 +209,9 @@ impl Cast {
             Statement::Post { .. } | Statement::Subscription => Word::Said,
             Statement::Retraction { .. } | Statement::Unsubscription => Word::Withdrawn,
         };
-        (record.origin == self.peer(self.author(subject)).node()).then_some((subject, word))
+        let authors = if subject == Subject::Lease { self.subscribers } else { 1 << self.origin };
+        let is_theirs = members_of(authors).any(|host| record.origin == self.peer(host).node());
+        is_theirs.then_some((subject, word))
     }
 
     pub(crate) fn author(&self, subject: Subject) -> HostId {

@@ -24,6 +24,8 @@ pub(crate) struct Facts {
     /// Whether it calls a subscription in force.
     pub(crate) in_force: bool,
     pub(crate) events: SmallVec<[(Subject, Word); 4]>,
+    /// The hosts that it serves as a forwarder, if it watches a feed.
+    pub(crate) group: Option<HostSet>,
     pub(crate) remembered: HostSet,
     /// The hosts that its roster names.
     pub(crate) listed: HostSet,
@@ -77,6 +79,10 @@ impl Facts {
             listed: disk.roster.since(0).fold(0, |set, listed| set | bit(&listed.entry.url)),
             ..Self::default()
         };
+        for group in machine.iter().flat_map(|machine| machine.groups(cast.tag(0))) {
+            let served = facts.group.get_or_insert(0);
+            group.iter().for_each(|lease| *served |= bit(&lease.origin.url));
+        }
         for (&(shelf, _), (_, record)) in &disk.records {
             facts.note(shelf, record, disk, cast);
         }

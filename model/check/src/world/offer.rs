@@ -10,7 +10,7 @@ use super::{Action, HostId, HostSet, State, World, contains, members_of};
 use crate::fusion::Fusion;
 use crate::hidden::Hidden;
 use crate::models::JOBS_AT_ONCE;
-use crate::script::Act;
+use crate::script::{Act, Subject};
 
 impl World {
     /// One state for each choice of members. In a ring model, rotations of a choice count as one.
@@ -114,6 +114,8 @@ impl World {
                         false
                     }
                     Timer::Outbox | Timer::Splits(_) | Timer::Repair(_) => has_room,
+                    Timer::Watches => state.messages.is_empty() && self.lacks_an_event(state, host),
+                    Timer::CatchUp { .. } => self.facts(state, host).group.is_none(),
                     _ => true,
                 };
                 if fires {
@@ -125,6 +127,11 @@ impl World {
                 }
             }
         }
+    }
+
+    fn lacks_an_event(&self, state: &State, host: HostId) -> bool {
+        let had = |of| self.facts(state, host).events_of(of).last().unwrap_or_default();
+        self.subjects().any(|of| of != Subject::Lease && had(of) < self.wanted(state, of))
     }
 
     /// One turn for each of a host's contacts.
@@ -157,7 +164,11 @@ impl World {
             }
             actions.push(Action::Deliver(id));
             if is_request && wanted && reachable {
-                let is_liars = self.tables.model.liar() == Some(message.asker);
+                let model = &self.tables.model;
+                let is_forwarded =
+                    message.operation == Operation::Deliver && message.asker >= model.hosts();
+                let is_liars =
+                    model.liar() == Some(message.asker) || model.has_feed() && is_forwarded;
                 actions.extend(is_liars.then_some(Action::Withhold(id)));
                 actions
                     .extend(self.timeouts(id, writes).filter(|_| used.timeouts < budget.timeouts));
@@ -239,6 +250,9 @@ impl World {
 
 /// Whether a request can change its receiver. Any other is the same lost as late.
 pub(super) fn writes(message: &Message) -> bool {
-    use Operation::{Alert, Deliver, Notify, Offer, Publish, Split, Store};
-    matches!(message.operation, Notify | Publish | Deliver | Store | Offer | Split | Alert)
+    use Operation::{Alert, Deliver, Forward, Missed, Notify, Offer, Publish, Split, Store};
+    matches!(
+        message.operation,
+        Notify | Publish | Deliver | Store | Offer | Split | Alert | Forward | Missed
+    )
 }

@@ -130,7 +130,9 @@ impl World {
     /// Performs an act, with all that follows from it, in one step.
     pub(super) fn perform_at_once(&mut self, state: &mut State, act: Act) {
         let mut now = Moment::new(state, true);
-        self.stimulate(&mut now, self.tables.cast.actor(act), Stimulus::Act(act));
+        let cast = &self.tables.cast;
+        let actors = if act == Act::Subscribe { cast.subscribers } else { 1 << cast.actor(act) };
+        members_of(actors).for_each(|host| self.stimulate(&mut now, host, Stimulus::Act(act)));
         self.finish(&mut now);
         *state = now.state;
     }

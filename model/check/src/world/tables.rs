@@ -280,6 +280,9 @@ impl Tables {
         if listed != 0 {
             own.disk.roster = self.rosters[usize::from(listed)].clone();
         }
+        if let (Stimulus::Timer(Timer::Watches), Some(machine)) = (stimulus, &mut own.machine) {
+            machine.run_watches_out();
+        }
         let is_earlier = matches!(stimulus, Stimulus::Act(Act::PublishEarlier(_)));
         let now = if is_earlier { NOW - 1000 } else { NOW };
         let outputs = match self.input(stimulus) {

@@ -11,7 +11,7 @@ use crate::disk::Shelf;
 const LEAST_STORAGE: u64 = 256 << 20;
 pub(super) const LEAST_DISK_LIMIT: u64 = 4 * LEAST_STORAGE;
 /// For a day: 50 kB a second.
-const LEAST_RELAY: u64 = 4 << 30;
+pub(super) const LEAST_RELAY: u64 = 4 << 30;
 /// A liar uses all of its IDs, so honest hosts need several on the storage ring to outweigh it.
 pub const USUAL_POSITIONS: u8 = 4;
 /// Over how many days the node's own traffic is averaged.

@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use budget::Budget;
 pub use capacity::USUAL_POSITIONS;
-use capacity::{Capacity, LEAST_DISK_LIMIT};
+use capacity::{Capacity, LEAST_DISK_LIMIT, LEAST_RELAY};
 pub(crate) use load::{Flow, Loads};
 use map::Map;
 use meter::{Meter, WINDOW};
@@ -239,6 +239,11 @@ impl Balancer {
     /// How much the node keeps as a subscriber.
     pub(crate) fn allowance(&mut self, cx: &Context) -> u64 {
         self.capacity(cx).map_or(LEAST_DISK_LIMIT, |capacity| capacity.disk_limit)
+    }
+
+    /// How much the node passes on in a day as a forwarder.
+    pub(crate) fn forwarding(&mut self, cx: &Context) -> u64 {
+        self.capacity(cx).map_or(LEAST_RELAY, |capacity| capacity.on(Ring::Relay))
     }
 
     /// One ring's part of the disk. `None` if the node has no limit.

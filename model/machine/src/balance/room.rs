@@ -99,6 +99,9 @@ pub(crate) fn may_receive(
     limit: u64,
     cx: &Context,
 ) -> bool {
+    if cx.disk.received_at_most().saturating_add(record.size()) <= limit {
+        return true;
+    }
     let (own, all) = cx.disk.received(registered(&record.origin.domain));
     // The record and its event are each counted whole, and each take half of that.
     withdraws(record, held) || (own + all) / 2 + record.size() <= limit

@@ -114,6 +114,9 @@ pub fn era(ring: Ring, version: Millis) -> Millis {
     version.next_multiple_of(lifetime(ring) / 256)
 }
 
+/// Versions from the first on, and below the second.
+pub type Span = (Millis, Millis);
+
 /// Who pays for the records that a holder took without knowing them (FAIR-7). It is no domain.
 pub const UNKNOWN: &str = "";
 
@@ -146,6 +149,9 @@ pub trait Disk {
     fn newest(&self, key: Id, since: Millis, before: Option<Mark>, limit: usize) -> Vec<Record>;
     /// Held posts and retractions with one key that arrived after `after`, in that order.
     fn arrivals(&self, key: Id, since: Millis, after: u64, limit: usize) -> Vec<(u64, Record)>;
+    /// The IDs and versions of the posts and retractions with one key, stored or in the inbox, whose
+    /// versions lie in a span. In order of version and ID.
+    fn versions(&self, shelf: Shelf, key: Id, span: Span, limit: usize) -> Vec<(Id, Millis)>;
 
     /// The size of the held records in a range, widened to whole shards of the highest level.
     fn size(&self, ring: Ring, range: Range) -> u64;
@@ -159,6 +165,10 @@ pub trait Disk {
     fn share(&self, ring: Ring, payer: &str) -> u64;
     /// The size of the inbox and the events: of one registered domain, and of all.
     fn received(&self, payer: &str) -> (u64, u64);
+    /// A bound on the second of those, from a disk that would have to add them up.
+    fn received_at_most(&self) -> u64 {
+        u64::MAX
+    }
 
     fn note(&self, kind: Note, id: Id) -> Option<Millis>;
     fn set_note(&mut self, kind: Note, id: Id, time: Option<Millis>);

@@ -10,7 +10,7 @@ use tagring_spec::limits::MAX_LEVEL;
 use tagring_spec::message::Mark;
 use tagring_spec::{Domain, Endpoint, Id, Millis, Record, Ring, Shard, Tag};
 
-use super::effects::{Disk, Event, Follow, Kept, Note, Retry, Shelf, UNKNOWN, era};
+use super::effects::{Disk, Event, Follow, Kept, Note, Retry, Shelf, Span, UNKNOWN, era};
 use super::payer::registered;
 use super::roster::{Listed, Roster};
 
@@ -168,6 +168,12 @@ impl Disk for MemoryDisk {
         first_by(later.cloned(), limit, |(arrival, _)| *arrival)
     }
 
+    fn versions(&self, shelf: Shelf, key: Id, span: Span, limit: usize) -> Vec<(Id, Millis)> {
+        let fits = |r: &&Record| r.place().key == key && (span.0..span.1).contains(&r.version);
+        let versions = self.records(shelf).filter(fits).map(|r| (r.id(), r.version));
+        first_by(versions, limit, |&(id, version)| (version, id))
+    }
+
     fn size(&self, ring: Ring, range: Range) -> u64 {
         self.sizes(ring, range).values().sum()
     }
@@ -200,6 +206,11 @@ impl Disk for MemoryDisk {
         let all = self.records(Shelf::Inbox).chain(self.events.values().map(|event| &event.record));
         let own = all.clone().filter(|record| is_under(record, payer));
         (own.map(Record::size).sum(), all.map(Record::size).sum())
+    }
+
+    fn received_at_most(&self) -> u64 {
+        // No record's size is above this.
+        8192 * (self.records.len() + self.events.len()) as u64
     }
 
     fn note(&self, kind: Note, id: Id) -> Option<Millis> {

@@ -7,10 +7,10 @@ use tagring_spec::message::{Outcome, Publish, Reply, Results};
 use tagring_spec::placement::replica_keys;
 use tagring_spec::{Code, Id, NodeRef, Record, Ring, Shard};
 
-use super::deliveries::{deliver, subscribers};
 use super::storing::Storing;
 use crate::balance::{Balancer, Flow};
 use crate::context::{Context, Progress};
+use crate::delivery::{Delivery, leases};
 use crate::job::Job;
 use crate::owners::Holders;
 use crate::placement::{View, refuse_for};
@@ -60,12 +60,13 @@ impl Relaying {
         news: Progress,
         positions: &Positions,
         balancer: &mut Balancer,
+        delivery: &mut Delivery,
         cx: &mut Context,
     ) -> Option<Reply> {
         match (&mut self.storing, news) {
             (Some(storing), news) => storing.on(job, news, cx),
             (None, Progress::Found(relays)) => {
-                let taken = self.take(&relays, positions, balancer, cx);
+                let taken = self.take(&relays, positions, balancer, delivery, cx);
                 self.storing = Some(Storing::start(job, taken, self.nonce, Vec::new(), cx));
             }
             (None, Progress::Ended(_)) => {}
@@ -89,30 +90,33 @@ impl Relaying {
         relays: &Holders,
         positions: &Positions,
         balancer: &mut Balancer,
+        delivery: &mut Delivery,
         cx: &mut Context,
     ) -> Vec<Record> {
         let (view, reply) = (View { ring: Ring::Relay, without: &[], positions }, &mut self.reply);
         let (mut taken, mut by_tag) = (Vec::new(), BTreeMap::new());
-        let mut deliveries: BTreeMap<NodeRef, Vec<Record>> = BTreeMap::new();
         for verdict in self.verdicts.drain(..) {
             let verdict = verdict.and_then(|Placed { record, shard }| {
                 let (q, own) = view.count_self_holder(shard, relays, reply, cx)?;
-                let to = by_tag.entry(shard.tag).or_insert_with(|| subscribers(shard.tag, cx));
-                let bytes = record.size() * (cx.copies() + to.len()) as u64;
+                let (served, _, new) = by_tag.entry(shard.tag).or_insert_with(|| {
+                    let leases = leases(shard.tag, cx);
+                    (delivery.served(shard.tag, &leases), leases, Vec::new())
+                });
+                let bytes = record.size() * (cx.copies() + *served) as u64;
                 let flow = Flow { key: replica_keys(shard.key())[q], index: own.index, bytes };
                 let carried = balancer.carry(&record, shard, flow, cx);
                 if !carried.map_err(|wait| refuse_for(wait, Code::Busy, reply))? {
                     return Ok(());
                 }
-                for subscriber in to {
-                    deliveries.entry(subscriber.clone()).or_default().push(record.clone());
-                }
+                new.push(record.clone());
                 taken.push(record);
                 Ok(())
             });
             reply.results.push(Outcome::from(verdict));
         }
-        deliveries.iter().for_each(|(subscriber, records)| deliver(subscriber, records, cx));
+        for (tag, (_, leases, new)) in by_tag.into_iter().filter(|(_, (.., new))| !new.is_empty()) {
+            delivery.deliver(tag, new, &leases, cx);
+        }
         taken
     }
 }

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tagring_spec::confirm::Vetted;
+use tagring_spec::digest::Have;
 use tagring_spec::limits::{DAY, MAX_BATCH};
 use tagring_spec::message::{Changes, Reply, Request, Selection};
 use tagring_spec::{BaseUrl, Endpoint, Millis, Ring, Tag};
@@ -12,7 +13,8 @@ use tagring_spec::{BaseUrl, Endpoint, Millis, Ring, Tag};
 use super::events::{is_refused_for_now, receive};
 use crate::agenda::SWEEP;
 use crate::context::{Context, Progress};
-use crate::disk::{Follow, Return};
+use crate::delivery::Following;
+use crate::disk::{Follow, Return, Shelf};
 use crate::job::Job;
 use crate::lanes::Ended;
 use crate::owners::Holders;
@@ -25,6 +27,13 @@ const MAX_PAGES: u8 = 64;
 const MAX_UNREAD: usize = 256;
 /// A node that follows more tags than this reads each only in every other sweep.
 const MANY_TAGS: usize = 4096;
+/// The rounds between two turns of a tag whose feed the node watches (FEED-9).
+const ON_A_FEED: u64 = 5 * SWEEP;
+/// Records this new may have reached only one of holder and subscriber, and would spoil a digest.
+const ON_ITS_WAY: Millis = 60_000;
+const FEWEST_TO_DIGEST: usize = 8;
+/// One record that differs has the holder send all of its part.
+const RECORDS_IN_A_PART: usize = 128;
 /// After how many rounds a pass that has failed is made again.
 const RETRY: u8 = 4;
 
@@ -32,13 +41,14 @@ const RETRY: u8 = 4;
 pub(crate) struct CatchUp {
     passes: BTreeMap<Tag, Pass>,
     unread: BTreeSet<Tag>,
-    /// The tags that are due, and wait for room.
-    waiting: BTreeSet<Tag>,
+    /// The tags that are due, and wait for room. Each with the rounds between its turns.
+    waiting: BTreeMap<Tag, u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Pass {
     reach: Reach,
+    period: u64,
     /// The holders that this pass has found.
     asked: BTreeSet<BaseUrl>,
     /// The holders that are being read, some perhaps since an earlier pass, each with the pages asked for.
@@ -47,19 +57,20 @@ struct Pass {
 
 impl CatchUp {
     /// Finds the tags that have a gap, or their turn. Turns are spread evenly over the rounds.
-    pub(crate) fn on_round(&mut self, round: u64, cx: &mut Context) {
+    pub(crate) fn on_round(&mut self, round: u64, following: &Following, cx: &mut Context) {
         let follows = cx.disk.follows(None, usize::MAX);
-        let period = if follows.len() > MANY_TAGS { 2 * SWEEP } else { SWEEP };
+        let usual = if follows.len() > MANY_TAGS { 2 * SWEEP } else { SWEEP };
         let mut gaps = cx.agenda.gaps.replace(BTreeMap::new());
         for Follow { tag, returns, .. } in follows {
             let left = gaps.as_mut().map_or(Some(0), |gaps| gaps.remove(&tag));
+            let period = if following.watches(&tag) { ON_A_FEED } else { usual };
             let has_turn = Ring::Storage.key(&tag).slot() % period == round % period;
             let has_return = || returns.values().any(|planned| planned.is_due(cx.now));
             if has_turn
                 || round.is_multiple_of(RETRY.into()) && has_return()
                 || left.is_some_and(|left| left <= 1)
             {
-                self.waiting.insert(tag);
+                self.waiting.insert(tag, period);
             } else if let Some(left) = left {
                 cx.agenda.on_gap(&tag, left - 1);
             }
@@ -69,13 +80,14 @@ impl CatchUp {
     /// Starts passes over the tags that are due, as far as there is room.
     pub(crate) fn start_next(&mut self, cx: &mut Context) {
         while self.unread.len() < MAX_UNREAD
-            && let Some(tag) = self.waiting.pop_first()
+            && let Some((tag, period)) = self.waiting.pop_first()
         {
             let job = Job::CatchUp(tag.clone());
             if !cx.owners.awaits(&job) {
                 let reading = self.passes.remove(&tag).map(|pass| pass.reading).unwrap_or_default();
                 let reach = Reach::find(&job, &tag, cx);
-                self.passes.insert(tag.clone(), Pass { reach, asked: BTreeSet::new(), reading });
+                let pass = Pass { reach, period, asked: BTreeSet::new(), reading };
+                self.passes.insert(tag.clone(), pass);
                 self.unread.insert(tag.clone());
             }
         }
@@ -100,7 +112,7 @@ impl CatchUp {
                     pass.reach.on_reply(&reply.message, cx);
                     let next = read_page(&ended, follow.clone(), allowance, cx);
                     if next.is_some() && pages < MAX_PAGES {
-                        pass.ask(ended.to, pages, next, &follow, cx);
+                        pass.ask(ended.to, pages, next, None, &follow, cx);
                     } else if next.is_some() {
                         cx.agenda.on_gap(tag, RETRY);
                     }
@@ -130,10 +142,11 @@ impl CatchUp {
 impl Pass {
     fn on_holders(&mut self, holders: Holders, follow: &Follow, cx: &mut Context) {
         self.reach.holders = holders;
+        let have = have(follow, self.period, cx);
         for holder in self.reach.holders(&[]) {
             if self.asked.insert(holder.url.clone()) && !self.reading.contains_key(&holder.url) {
                 let cursor = follow.cursors.get(&holder.url).cloned();
-                self.ask(holder.endpoint(), 0, cursor, follow, cx);
+                self.ask(holder.endpoint(), 0, cursor, have.clone(), follow, cx);
             }
         }
     }
@@ -143,14 +156,26 @@ impl Pass {
         to: Endpoint,
         pages: u8,
         cursor: Option<String>,
+        have: Option<Box<Have>>,
         follow: &Follow,
         cx: &mut Context,
     ) {
         self.reading.insert(to.url.clone(), pages + 1);
         let selection =
             Selection { tag: follow.tag.clone(), since: follow.since, limit: MAX_BATCH };
-        cx.lanes.put(&Job::CatchUp(follow.tag.clone()), to, Changes { selection, cursor });
+        cx.lanes.put(&Job::CatchUp(follow.tag.clone()), to, Changes { selection, cursor, have });
     }
+}
+
+/// The digests of what the node has got since a little before its last turn, if that is worth saying.
+fn have(follow: &Follow, period: u64, cx: &Context) -> Option<Box<Have>> {
+    let span = (period + period / 8) * cx.config.parameters.round_ms;
+    let since = cx.now.saturating_sub(span).max(follow.since);
+    let (until, key) = (cx.now.saturating_sub(ON_ITS_WAY), Ring::Storage.key(&follow.tag));
+    let versions = cx.disk.versions(Shelf::Inbox, key, (since, until), Have::MAX_RECORDS + 1);
+    let parts = (versions.len() / RECORDS_IN_A_PART).next_power_of_two().min(Have::MAX_PARTS);
+    let is_worth_it = (FEWEST_TO_DIGEST..=Have::MAX_RECORDS).contains(&versions.len());
+    is_worth_it.then(|| Have::of(since, until, parts, &versions).into())
 }
 
 /// Makes a page's events, and moves the holder's cursor. Returns the cursor of the next page, if any.

@@ -155,7 +155,7 @@ impl Lies {
                 Reply::Load(Load { capacity, load: 2, arcs: vec![1; ask.ids.len()], settled: true })
             }
             // That repels any move into its arcs.
-            Request::Load(_) => return None,
+            Request::Load(_) | Request::Forward(_) | Request::Missed(_) => return None,
         })
     }
 

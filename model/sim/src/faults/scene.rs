@@ -127,7 +127,7 @@ impl<'a> Scene<'a> {
     }
 
     pub(super) fn deliver(&mut self, records: Vec<Record>, trust: Trust) -> Vec<Outcome> {
-        self.send(self.stranger, self.subscriber, Deliver { records }.into(), trust)
+        self.send(self.stranger, self.subscriber, Deliver::from(records).into(), trust)
     }
 
     pub(super) fn store(&mut self, to: usize, records: &[Record], trust: Trust) -> Vec<Outcome> {

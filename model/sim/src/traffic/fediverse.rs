@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tagring_machine::balance::USUAL_POSITIONS;
 use tagring_machine::disk::{Note, Roster};
-use tagring_machine::{Balance, Config, Disk, PRODUCTION};
+use tagring_machine::{Balance, Config, Disk, FanOut, PRODUCTION};
 use tagring_spec::limits::{DAY, ENTRY_LIFETIME};
 use tagring_spec::{Id, Millis, Network as Constants, Parameters, Peer, Ring};
 
@@ -92,5 +92,6 @@ pub(crate) fn member(
         let own = |index| Peer::derive(&config.node, address, index, &config.network);
         positions.extend((0..count).flat_map(own).map(|own| (ring, own)));
     }
-    Config { positions, balance: Some(Balance::default()), roster: true, ..config }
+    let (balance, forward) = (Some(Balance::default()), Some(FanOut::default()));
+    Config { positions, balance, roster: true, forward, ..config }
 }

@@ -2,6 +2,7 @@
 //! default settings.
 
 mod day;
+pub mod fan_out;
 pub(crate) mod fediverse;
 pub mod wire;
 mod workload;

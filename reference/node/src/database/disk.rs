@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tagring_machine::Disk;
 use tagring_machine::disk::{
-    Event, Follow, Kept, Listed, Note, Retry, Return, Roster, Shelf, UNKNOWN, registered,
+    Event, Follow, Kept, Listed, Note, Retry, Return, Roster, Shelf, Span, UNKNOWN, registered,
 };
 use tagring_spec::digest::{Digest, Place, Range};
 use tagring_spec::message::Mark;
@@ -146,6 +146,18 @@ impl Disk for Database {
             params![key.to_bytes(), int(after), int(since), int(limit)],
             |row| Ok((unsigned(row, 0)?, json(row, 1)?)),
         )
+    }
+
+    fn versions(&self, shelf: Shelf, key: Id, span: Span, limit: usize) -> Vec<(Id, Millis)> {
+        // A partial index is used only if the shelf is in the text.
+        let sql = format!(
+            "SELECT id, version FROM records WHERE shelf = {} AND key = ? AND version >= ? AND version < ?
+             ORDER BY version, id LIMIT ?",
+            number(shelf)
+        );
+        self.query(&sql, params![key.to_bytes(), int(span.0), int(span.1), int(limit)], |row| {
+            Ok((Id::from_bytes(row.get(0)?), unsigned(row, 1)?))
+        })
     }
 
     fn size(&self, ring: Ring, range: Range) -> u64 {

@@ -3,6 +3,7 @@
 -- payer: the registered domain of the origin; '' for a held record that is not known; null for an own one.
 ALTER TABLE records ADD COLUMN payer TEXT;
 CREATE INDEX records_unknown ON records (id) WHERE shelf = 1 AND payer = '';
+CREATE INDEX records_received ON records (key, version, id) WHERE shelf = 3;
 
 ALTER TABLE events ADD COLUMN payer TEXT;
 ALTER TABLE events ADD COLUMN size INTEGER NOT NULL DEFAULT 0;

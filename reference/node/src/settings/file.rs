@@ -35,6 +35,7 @@ pub(super) struct File {
     #[serde(default)]
     seeds: Vec<Typed<BaseUrl>>,
     roster: Option<bool>,
+    forward: Option<bool>,
     tls: Option<TlsTable>,
     #[serde(default)]
     outbound: OutboundTable,
@@ -96,6 +97,7 @@ impl From<File> for Settings {
             rings: file.rings.map_or(Ring::ALL.to_vec(), set),
             seeds: set(file.seeds),
             roster: file.roster.unwrap_or(true),
+            forward: file.forward.unwrap_or(true),
             tls: file.tls.map(|tls| Tls { certificate: tls.certificate.0, key: tls.key.0 }),
             outbound: Dialling {
                 allow: set(file.outbound.allow),

@@ -38,6 +38,8 @@ pub struct Settings {
     pub seeds: Vec<BaseUrl>,
     /// Whether to run the `roster` profile.
     pub roster: bool,
+    /// Whether to run the `forward` profile.
+    pub forward: bool,
     /// Absent behind a reverse proxy, and on a local network.
     pub tls: Option<Tls>,
     pub outbound: Dialling,
@@ -144,6 +146,7 @@ impl Settings {
             seeds: self.seeds.clone(),
             balance: self.capacity.map(Into::into),
             roster: self.roster,
+            forward: self.forward.then(Default::default),
             blocks: self.blocks.clone(),
         })
     }
