@@ -5,7 +5,7 @@ import json
 import subprocess
 import tempfile
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -106,8 +106,10 @@ def cluster(tagring: str, nodes: int, round_ms: int, folder: str = "") -> Iterat
 
 
 @contextmanager
-def clients(tagring: str, count: int, seed: Node) -> Iterator[list[Node]]:
-    """Nodes that join no ring."""
+def clients(
+    tagring: str, count: int, seed: Node, edit: Callable[[int, Path], None] | None = None
+) -> Iterator[list[Node]]:
+    """Nodes that join no ring. `edit` is given the number and the folder of each before it starts."""
     with ExitStack() as stack:
         nodes = []
         for number in range(count):
@@ -115,6 +117,8 @@ def clients(tagring: str, count: int, seed: Node) -> Iterator[list[Node]]:
             folder = seed.folder.with_name(domain)
             options = f"--local --client --domain={domain} --seed={seed.url}"
             timed(tagring, "init", f"--dir={folder}", *options.split())
+            if edit:
+                edit(number, folder)
             command = [tagring, "node", f"--dir={folder}"]
             process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE))
             stack.callback(process.kill)

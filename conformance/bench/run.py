@@ -14,6 +14,7 @@ from pathlib import Path
 
 import checker
 import costs
+import feeds
 import relay
 import scale
 import whole
@@ -25,6 +26,7 @@ BENCHMARKS: dict[str, Callable[[str, Sheet], None]] = {
     "deep": checker.deep,
     "relay": relay.against_opendht,
     "fan-out": relay.fan_out,
+    "feeds": feeds.killed_forwarders,
     "storage": scale.storage,
     "simulator": whole.simulator,
     "suite": whole.suite,

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tagring_machine::disk::MemoryDisk;
 use tagring_machine::{
-    Balance, Caller, Config, Input, Machine, Output, Pace, Ticket, Timer, Trust, Vetted,
+    Balance, Caller, Config, FanOut, Input, Machine, Output, Pace, Ticket, Timer, Trust, Vetted,
 };
 use tagring_spec::digest::Digest;
 use tagring_spec::local::{Call, HistoryQuery, LookupQuery, PublishCall, RetractCall, TagsCall};
@@ -127,6 +127,25 @@ fn reply(request: &Request, noise: &[u8]) -> Reply {
             next: asked.since + 1,
             more,
         }),
+    }
+}
+
+/// A batch of the sender's, a group, or a question about the node's own feed.
+fn of_a_feed(noise: &[u8]) -> Request {
+    let (tag, records) = ("a".parse::<Tag>().unwrap(), vec![record(Ring::Storage, noise[2])]);
+    match noise[1] {
+        10 => {
+            let (number, within) = (size(noise[3]).saturating_sub(noise[4].into()), size(noise[5]).min(5000));
+            let secret = SecretKey::from_seed([2; 32]);
+            let batch = Batch::sign((peer(2).node(), tag), number, within, &records, "test", &secret);
+            Deliver { records, batches: vec![batch.into()] }.into()
+        }
+        11 => {
+            let mut subscriptions = vec![record(Ring::Relay, noise[2]), record(Ring::Relay, noise[3])];
+            subscriptions.retain(|it| it.statement == Statement::Subscription && it.tag == tag);
+            Forward { tag, depth: 1, subscriptions }.into()
+        }
+        _ => Missed { tag, after: NOW * 1000 + u64::from(noise[2]) - 2 }.into(),
     }
 }
 
@@ -256,6 +275,7 @@ impl Rig {
                     request,
                 });
             }
+            9 if (10..13).contains(&noise[1]) => return self.request(of_a_feed(noise), 9),
             9 if noise[1] == 14 => return self.request(Alert { ring }.into(), 9),
             9 if noise[1] == 13 => return self.handle(Input::Timer(Timer::Early)),
             9 if noise[1] < 8 => {

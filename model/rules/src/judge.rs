@@ -92,7 +92,7 @@ impl<K: Clone + Ord> Judge<K> {
             })
         };
         self.attempts.settle(&seen, &awaits);
-        self.relay.settle(&seen, &self.feeds, &awaits);
+        self.relay.settle(&seen, &awaits);
         self.differences.settle(&seen, &awaits);
         if !self.acknowledgements.is_empty() && !self.may_count(setup) {
             self.acknowledgements = Acknowledgements::default();

@@ -61,12 +61,13 @@ impl Relay {
         }
         for passing in self.offered.values_mut().chain(self.taken.values_mut()) {
             passing.note(seen, walks);
+            passing.subscribers.retain(|url| !feeds.is_handed_over(&passing.record.tag, url));
         }
         seen.served.iter().for_each(|served| self.judge_reply(seen, walks, served));
         judge_deliveries(seen, feeds);
     }
 
-    pub(crate) fn settle(&mut self, seen: &Seen, feeds: &Feeds, awaits: Awaits) {
+    pub(crate) fn settle(&mut self, seen: &Seen, awaits: Awaits) {
         for Passing { record, subscribers, holders, .. } in self.taken.values_mut() {
             match std::mem::replace(holders, Holders::Judged) {
                 Holders::Unsent(failed) if failed.is_empty() => {
@@ -80,7 +81,6 @@ impl Relay {
                 }
                 Holders::Unsent(_) | Holders::Judged => {}
             }
-            subscribers.retain(|url| !feeds.is_handed_over(&record.tag, url));
             let is_idle = |url: &BaseUrl| {
                 !awaits(&[Operation::Deliver], Some(url)) && !awaits(&[Operation::Forward], None)
             };

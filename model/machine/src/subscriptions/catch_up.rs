@@ -41,14 +41,13 @@ const RETRY: u8 = 4;
 pub(crate) struct CatchUp {
     passes: BTreeMap<Tag, Pass>,
     unread: BTreeSet<Tag>,
-    /// The tags that are due, and wait for room. Each with the rounds between its turns.
-    waiting: BTreeMap<Tag, u64>,
+    /// The tags that are due, and wait for room.
+    waiting: BTreeSet<Tag>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Pass {
     reach: Reach,
-    period: u64,
     /// The holders that this pass has found.
     asked: BTreeSet<BaseUrl>,
     /// The holders that are being read, some perhaps since an earlier pass, each with the pages asked for.
@@ -70,7 +69,7 @@ impl CatchUp {
                 || round.is_multiple_of(RETRY.into()) && has_return()
                 || left.is_some_and(|left| left <= 1)
             {
-                self.waiting.insert(tag, period);
+                self.waiting.insert(tag);
             } else if let Some(left) = left {
                 cx.agenda.on_gap(&tag, left - 1);
             }
@@ -80,14 +79,13 @@ impl CatchUp {
     /// Starts passes over the tags that are due, as far as there is room.
     pub(crate) fn start_next(&mut self, cx: &mut Context) {
         while self.unread.len() < MAX_UNREAD
-            && let Some((tag, period)) = self.waiting.pop_first()
+            && let Some(tag) = self.waiting.pop_first()
         {
             let job = Job::CatchUp(tag.clone());
             if !cx.owners.awaits(&job) {
                 let reading = self.passes.remove(&tag).map(|pass| pass.reading).unwrap_or_default();
                 let reach = Reach::find(&job, &tag, cx);
-                let pass = Pass { reach, period, asked: BTreeSet::new(), reading };
-                self.passes.insert(tag.clone(), pass);
+                self.passes.insert(tag.clone(), Pass { reach, asked: BTreeSet::new(), reading });
                 self.unread.insert(tag.clone());
             }
         }
@@ -142,7 +140,7 @@ impl CatchUp {
 impl Pass {
     fn on_holders(&mut self, holders: Holders, follow: &Follow, cx: &mut Context) {
         self.reach.holders = holders;
-        let have = have(follow, self.period, cx);
+        let have = have(follow, cx);
         for holder in self.reach.holders(&[]) {
             if self.asked.insert(holder.url.clone()) && !self.reading.contains_key(&holder.url) {
                 let cursor = follow.cursors.get(&holder.url).cloned();
@@ -167,9 +165,9 @@ impl Pass {
     }
 }
 
-/// The digests of what the node has got since a little before its last turn, if that is worth saying.
-fn have(follow: &Follow, period: u64, cx: &Context) -> Option<Box<Have>> {
-    let span = (period + period / 8) * cx.config.parameters.round_ms;
+/// The digests of what the node has got since before its last turn can have been, if that is worth saying.
+fn have(follow: &Follow, cx: &Context) -> Option<Box<Have>> {
+    let span = (ON_A_FEED + SWEEP / 2) * cx.config.parameters.round_ms;
     let since = cx.now.saturating_sub(span).max(follow.since);
     let (until, key) = (cx.now.saturating_sub(ON_ITS_WAY), Ring::Storage.key(&follow.tag));
     let versions = cx.disk.versions(Shelf::Inbox, key, (since, until), Have::MAX_RECORDS + 1);

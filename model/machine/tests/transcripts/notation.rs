@@ -17,6 +17,7 @@
 //! | `10..35` | The range of places with those keys. `#cats/50` is half way through a tag's IDs |
 //! | `2:s1` | A digest of two records. Equal sums have equal names |
 //! | `c1` | A cursor |
+//! | `b2+1m` | The second batch of a feed, which promises the next within a minute |
 
 use std::collections::BTreeMap;
 use std::net::Ipv6Addr;
@@ -232,7 +233,12 @@ impl Names {
                 let items: Vec<_> = items.iter().map(|item| self.value(field, item)).collect();
                 format!("[{}]", items.join(" "))
             }
-            ("records", _) if value.get("signature").is_some() => self.record(&from_json(value)),
+            ("batches", _) => {
+                let (number, within) = (&value["number"], self.value("retry_ms", &value["within_ms"]));
+                format!("{}+{within}", self.value("after", number))
+            }
+            ("after", Value::Number(number)) => format!("b{}", number.as_u64().unwrap() % 1000 + 1),
+            ("records" | "subscriptions", _) if value.get("signature").is_some() => self.record(&from_json(value)),
             ("entries" | "entry", _) if value.get("storage").is_some() => {
                 format!(
                     "{}@{}",

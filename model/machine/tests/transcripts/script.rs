@@ -21,7 +21,7 @@
 
 use serde_json::{Map, Value, json};
 use tagring_machine::disk::Shelf;
-use tagring_machine::{Balance, Config, Disk, Input, Timer, Trust, Vetted};
+use tagring_machine::{Balance, Config, Disk, FanOut, Input, Timer, Trust, Vetted};
 use tagring_spec::local::Call;
 use tagring_spec::message::Operation;
 use tagring_spec::placement::{holders, replica_keys, successor_list};
@@ -124,12 +124,14 @@ fn config(name: &str, settings: &Map<String, Value>, network: &Network) -> Confi
     let own = notation::host(name);
     let (mut seeds, mut rings) = (Vec::new(), Ring::ALL.to_vec());
     let (mut blocks, mut balance, mut roster) = (Blocks::default(), None::<Balance>, false);
+    let mut forward = None;
     for (setting, value) in settings {
         let names = || from_json::<Vec<String>>(value);
         match setting.as_str() {
             "seeds" => {
                 seeds = names().iter().map(|seed| notation::host(seed).url.clone()).collect()
             }
+            "forward" => forward = Some(FanOut { direct: 2, relay: 1, group: from_json(value) }),
             "rings" => rings = from_json(value),
             "blocks" => {
                 for name in names() {
@@ -156,6 +158,7 @@ fn config(name: &str, settings: &Map<String, Value>, network: &Network) -> Confi
         seeds,
         balance,
         roster,
+        forward,
         blocks,
     }
 }

@@ -119,6 +119,7 @@ fn readings(disk: &dyn Disk, a: &Record, b: &Record) -> String {
         disk.newest(key, since, None, 3),
         disk.newest(key, 0, Some(Mark::from(a)), 9),
         disk.arrivals(key, since, 5, 3),
+        [Shelf::STORED, Shelf::Inbox].map(|on| disk.versions(on, key, (since, a.version + 1), 3)),
     );
     let own = (
         disk.own_about(a.statement.uri_hash().unwrap_or_default()),
