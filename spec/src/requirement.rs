@@ -15,6 +15,8 @@ macro_rules! chapters {
 
 chapters!(
     "README.md",
+    "glossary.md",
+    "paths.md",
     "identity.md",
     "public.md",
     "hashtags.md",
