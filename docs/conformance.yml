@@ -16,7 +16,7 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       # Build your node here.
       - name: Download tagring
         working-directory: ${{ runner.temp }}
@@ -32,7 +32,7 @@ jobs:
           touch known-failures.txt
           "$RUNNER_TEMP/tagring" test --adapter "$ADAPTER" --known-failures known-failures.txt \
             --junit conformance.xml --html conformance.html
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: conformance

@@ -4,6 +4,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
+use crate::limits::MAX_INTEGER;
 use crate::message::Operation;
 use crate::{NodeDocument, Problem, Record, SPEC_VERSION, adapter, local, problem, vector};
 
@@ -76,7 +77,29 @@ pub fn files() -> Vec<(String, String)> {
     ] {
         add(name.to_owned(), &describe);
     }
+    files[1..].iter_mut().for_each(|(_, schema)| drop_formats(schema));
     files.into_iter().map(|(path, value)| (path, format!("{value:#}\n"))).collect()
+}
+
+/// Strict validators refuse a format that they do not know, such as `uint8`. Ranges say as much.
+fn drop_formats(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            if fields.get("format").is_some_and(Value::is_string) {
+                let most = match fields.shift_remove("format").as_ref().and_then(Value::as_str) {
+                    Some("uint32") => Some(u64::from(u32::MAX)),
+                    Some("uint" | "uint64") => Some(MAX_INTEGER),
+                    _ => None,
+                };
+                if let Some(most) = most {
+                    fields.entry("maximum").or_insert(json!(most));
+                }
+            }
+            fields.values_mut().for_each(drop_formats);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_formats),
+        _ => {}
+    }
 }
 
 fn openapi() -> Value {

@@ -73,5 +73,8 @@ string_views!(Tag);
 json_string!(Tag, "A tag as it travels: hashed as it is, never normalised by a peer", {
     "minLength": 1,
     "maxLength": MAX_TAG,
-    "pattern": "^[^\\u0000-\\u001f\\u007f-\\u009f]+$"
+    "pattern": "^[^\\x00-\\x1f\\x7f-\\x9f]+$"
 });
+
+/// The licence of the data from which [`UNICODE_JSON`] is derived.
+pub const UNICODE_LICENCE: &str = include_str!("../LICENSE-UNICODE");

@@ -125,7 +125,7 @@ impl FromStr for PostUri {
 string_views!(PostUri);
 json_string!(PostUri, "The URI of a post, at most 2048 bytes in UTF-8", {
     "maxLength": MAX_URI,
-    "pattern": "^https?://[a-z0-9.-]+(:[1-9][0-9]{0,4})?([/?#][^\\u0000-\\u0020\\u007f-\\u009f\"\\\\]*)?$"
+    "pattern": "^https?://[a-z0-9.-]+(:[1-9][0-9]{0,4})?([/?#][^\\x00-\\x20\\x7f-\\x9f\"\\\\]*)?$"
 });
 
 struct Parts<'a> {

@@ -51,6 +51,7 @@ fn contents() -> BTreeMap<String, String> {
     add("README.md".into(), &include_str!("../guide.md").replace("](../", "]("));
     add("LICENSE-MIT".into(), include_str!("../LICENSE-MIT"));
     add("LICENSE-APACHE".into(), include_str!("../LICENSE-APACHE"));
+    add("LICENSE-UNICODE".into(), tag::UNICODE_LICENCE);
     files
 }
 

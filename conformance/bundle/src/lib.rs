@@ -1,6 +1,7 @@
-//! Generates, exports and verifies the tagring test vectors.
+//! Generates, exports, verifies and compares the tagring test vectors.
 
 mod cases;
+mod diff;
 mod export;
 mod folder;
 mod generate;
@@ -10,6 +11,7 @@ mod verify;
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use diff::{Diff, diff};
 pub use export::export;
 pub use generate::generate;
 pub use verify::{Report, verify};
@@ -26,6 +28,9 @@ pub enum Error {
          move it away, or export to a new folder"
     )]
     InTheWay(PathBuf),
+    /// A file of cases or requirements cannot be read as one.
+    #[error("{path:?} is not a bundle's file: {fault}")]
+    Content { path: PathBuf, fault: String },
     /// The file system refused.
     #[error("cannot use {path:?}: {cause}")]
     Io { path: PathBuf, cause: io::Error },

@@ -54,6 +54,7 @@ fn exports_are_identical_and_intact() {
     assert_eq!(report.files, files.len() - 1);
     assert!(files[Path::new("LICENSE-MIT")].starts_with("MIT License"));
     assert!(files[Path::new("LICENSE-APACHE")].contains("Apache License"));
+    assert!(files[Path::new("LICENSE-UNICODE")].starts_with("UNICODE LICENSE V3"));
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! `tagring vectors`: rebuilds the vectors, and writes and checks the published bundle.
 
+use std::fmt::Display;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use serde::Serialize;
 use tagring_bundle::Error;
 
 #[derive(clap::Subcommand)]
@@ -31,6 +33,17 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Name the requirements and cases that differ between two bundles
+    #[command(after_help = "Example:\n  tagring vectors diff old-vectors tagring-vectors")]
+    Diff {
+        /// The earlier bundle's folder
+        old: PathBuf,
+        /// The later one's
+        new: PathBuf,
+        /// Print `added`, `changed`, `removed` and `broken` as JSON
+        #[arg(long)]
+        json: bool,
+    },
 }
 
 pub(crate) fn run(command: Command) -> Result<ExitCode> {
@@ -38,11 +51,11 @@ pub(crate) fn run(command: Command) -> Result<ExitCode> {
         Command::Generate { dir } => Ok((generate(dir)?, true)),
         Command::Export { dir } => tagring_bundle::export(&dir)
             .map(|files| (format!("Wrote {files} files and their manifest to {dir:?}."), true)),
-        Command::Verify { dir, json } => tagring_bundle::verify(&dir).map(|report| {
-            let text =
-                if json { serde_json::json!(report).to_string() } else { report.to_string() };
-            (text, report.is_intact())
-        }),
+        Command::Verify { dir, json } => {
+            tagring_bundle::verify(&dir).map(|report| (shown(&report, json), report.is_intact()))
+        }
+        Command::Diff { old, new, json } => tagring_bundle::diff(&old, &new)
+            .map(|diff| (shown(&diff, json), diff.broken.is_empty())),
     };
     match outcome {
         Ok((text, well)) => {
@@ -55,6 +68,10 @@ pub(crate) fn run(command: Command) -> Result<ExitCode> {
             Ok(ExitCode::FAILURE)
         }
     }
+}
+
+fn shown(report: &(impl Serialize + Display), json: bool) -> String {
+    if json { serde_json::json!(report).to_string() } else { report.to_string() }
 }
 
 fn generate(dir: Option<PathBuf>) -> Result<String> {

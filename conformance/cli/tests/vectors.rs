@@ -56,6 +56,39 @@ fn verify_names_each_file_that_differs() {
 }
 
 #[test]
+fn diff_names_what_differs_and_fails_only_within_one_version() {
+    let dir = tempdir().unwrap();
+    let dir = dir.path();
+    let edit = |path: &str, edit: &dyn Fn(&mut Value)| {
+        let mut value = serde_json::from_slice(&fs::read(dir.join(path)).unwrap()).unwrap();
+        edit(&mut value);
+        fs::write(dir.join(path), value.to_string()).unwrap();
+    };
+    vectors(dir, &["export", "old"], 0);
+    vectors(dir, &["export", "new"], 0);
+    assert_eq!(vectors(dir, &["diff", "old", "new"], 0).0, "0 added, 0 changed, 0 removed.\n");
+
+    edit("old/requirements.json", &|all| all[0]["id"] = json!("GONE-1"));
+    edit("old/vectors/add.json", &|file| {
+        file["cases"][0]["value"] = json!("0");
+        file["cases"][1]["name"] = json!("gone");
+    });
+    let report: Value =
+        serde_json::from_str(&vectors(dir, &["diff", "old", "new", "--json"], 1).0).unwrap();
+    assert_eq!(report["added"][1], "vector/add/past-2-53");
+    assert_eq!(report["changed"], json!(["vector/add/small"]));
+    assert_eq!(report["removed"], json!(["GONE-1", "vector/add/gone"]));
+
+    edit("old/vectors/add.json", &|file| file["spec_version"] = json!("0.1"));
+    assert!(
+        vectors(dir, &["diff", "old", "new"], 0).0.ends_with("2 added, 1 changed, 2 removed.\n")
+    );
+    edit("old/vectors/add.json", &|file| *file = json!([]));
+    assert!(vectors(dir, &["diff", "old", "new"], 1).1.contains("add.json"));
+    assert!(vectors(dir, &["diff", "nowhere", "new"], 2).1.contains("nowhere"));
+}
+
+#[test]
 fn refused_input_exits_1_and_a_run_that_cannot_be_made_exits_2() {
     let dir = tempdir().unwrap();
     let dir = dir.path();

@@ -135,13 +135,16 @@ fn of_a_feed(noise: &[u8]) -> Request {
     let (tag, records) = ("a".parse::<Tag>().unwrap(), vec![record(Ring::Storage, noise[2])]);
     match noise[1] {
         10 => {
-            let (number, within) = (size(noise[3]).saturating_sub(noise[4].into()), size(noise[5]).min(5000));
+            let (number, within) =
+                (size(noise[3]).saturating_sub(noise[4].into()), size(noise[5]).min(5000));
             let secret = SecretKey::from_seed([2; 32]);
-            let batch = Batch::sign((peer(2).node(), tag), number, within, &records, "test", &secret);
+            let batch =
+                Batch::sign((peer(2).node(), tag), number, within, &records, "test", &secret);
             Deliver { records, batches: vec![batch.into()] }.into()
         }
         11 => {
-            let mut subscriptions = vec![record(Ring::Relay, noise[2]), record(Ring::Relay, noise[3])];
+            let mut subscriptions =
+                vec![record(Ring::Relay, noise[2]), record(Ring::Relay, noise[3])];
             subscriptions.retain(|it| it.statement == Statement::Subscription && it.tag == tag);
             Forward { tag, depth: 1, subscriptions }.into()
         }

@@ -32,7 +32,7 @@ pub(super) fn add() -> Vec<Vector> {
         "finger-across-zero" "The finger at three quarters of the ring wraps."
             sum(&high("9abc"), &high("c")) => high("5abc");
 
-        ["RING-1 MSG-2"]
+        ["MSG-2"]
         "upper-case" "Hex digits are lower case." sum("A", "1") => Malformed;
         "63-digits" "Leading zeros are not optional."
             sum("1", "1").with("/a", ones(63)) => Malformed;

@@ -99,7 +99,7 @@ pub(crate) fn may_receive(
     limit: u64,
     cx: &Context,
 ) -> bool {
-    if cx.disk.received_at_most().saturating_add(record.size()) <= limit {
+    if limit == u64::MAX {
         return true;
     }
     let (own, all) = cx.disk.received(registered(&record.origin.domain));

@@ -63,7 +63,8 @@ impl Following {
         let hash = |record| (Batch::hash(record, &cx.config.network.name), record);
         let by_hash: BTreeMap<Id, &Record> = request.records.iter().map(hash).collect();
         for batch in &request.batches {
-            let records = batch.hashes.iter().map(|hash| by_hash.get(hash).copied().cloned());
+            let listed = |hash| by_hash.get(hash).copied().filter(|record| record.tag == batch.tag);
+            let records = batch.hashes.iter().map(|hash| listed(hash).cloned());
             if let Some(records) = records.collect() {
                 self.on_batch(batch, records, capacity, cx);
             }

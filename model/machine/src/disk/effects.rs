@@ -165,10 +165,6 @@ pub trait Disk {
     fn share(&self, ring: Ring, payer: &str) -> u64;
     /// The size of the inbox and the events: of one registered domain, and of all.
     fn received(&self, payer: &str) -> (u64, u64);
-    /// A bound on the second of those, from a disk that would have to add them up.
-    fn received_at_most(&self) -> u64 {
-        u64::MAX
-    }
 
     fn note(&self, kind: Note, id: Id) -> Option<Millis>;
     fn set_note(&mut self, kind: Note, id: Id, time: Option<Millis>);

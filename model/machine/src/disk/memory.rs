@@ -208,11 +208,6 @@ impl Disk for MemoryDisk {
         (own.map(Record::size).sum(), all.map(Record::size).sum())
     }
 
-    fn received_at_most(&self) -> u64 {
-        // No record's size is above this.
-        8192 * (self.records.len() + self.events.len()) as u64
-    }
-
     fn note(&self, kind: Note, id: Id) -> Option<Millis> {
         self.notes.get(&(kind, id)).copied()
     }

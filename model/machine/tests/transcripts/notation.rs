@@ -234,11 +234,14 @@ impl Names {
                 format!("[{}]", items.join(" "))
             }
             ("batches", _) => {
-                let (number, within) = (&value["number"], self.value("retry_ms", &value["within_ms"]));
+                let (number, within) =
+                    (&value["number"], self.value("retry_ms", &value["within_ms"]));
                 format!("{}+{within}", self.value("after", number))
             }
             ("after", Value::Number(number)) => format!("b{}", number.as_u64().unwrap() % 1000 + 1),
-            ("records" | "subscriptions", _) if value.get("signature").is_some() => self.record(&from_json(value)),
+            ("records" | "subscriptions", _) if value.get("signature").is_some() => {
+                self.record(&from_json(value))
+            }
             ("entries" | "entry", _) if value.get("storage").is_some() => {
                 format!(
                     "{}@{}",

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use tagring_machine::disk::MemoryDisk;
-use tagring_machine::{Config, Input, Machine, Output, Timer, Trust};
+use tagring_machine::{Balance, Config, Input, Machine, Output, Timer, Trust};
 use tagring_spec::limits::DAY;
 use tagring_spec::local::{Call, PublishCall};
 use tagring_spec::message::{Deliver, Request, SplitRequest};
@@ -118,10 +118,15 @@ impl Run {
         let (mut dice, hosts) = (Dice::new(seed), ORIGINS + setting.subscribers);
         let mut network = fediverse::settled(hosts, 0, &mut dice);
         let truths = Ring::ALL.map(|ring| Truth::configured(&network, ring));
-        for host in
-            dice.some((ORIGINS..hosts).collect(), share(setting.leaves, setting.subscribers))
-        {
-            let config = Config { forward: None, ..Config::clone(&network.hosts[host].config) };
+        let leaves =
+            dice.some((ORIGINS..hosts).collect(), share(setting.leaves, setting.subscribers));
+        let leaves = BTreeSet::from_iter(leaves);
+        // No host comes near a disk limit, and a disk in memory would add up all records for each write.
+        let balance = Some(Balance { disk_limit: Some(u64::MAX), ..Balance::default() });
+        for host in 0..hosts {
+            let usual = Config::clone(&network.hosts[host].config);
+            let forward = usual.forward.filter(|_| !leaves.contains(&host));
+            let config = Config { forward, balance, ..usual };
             network.reconfigure(host, config);
             network.start(host, 0);
         }
