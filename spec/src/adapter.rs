@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::address::AddressRange;
 use crate::text::or_empty;
 use crate::{BaseUrl, Blocks, Domain, Millis, Network, Parameters, PublicKey, Ring, SecretKey};
 
@@ -126,6 +127,13 @@ pub struct Start {
     /// The base URL to advertise, if it is not the listener's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub url: Option<BaseUrl>,
+    /// On a public network: a PEM file with the certificate authority to trust.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub authorities: Option<PathBuf>,
+    /// On a public network: the ranges that the operator lists for the address guard.
+    #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Option<Vec<AddressRange>>")]
+    pub allow: Vec<AddressRange>,
 }
 
 /// What a node with the `balance` profile offers, in bytes.

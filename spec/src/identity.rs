@@ -258,12 +258,14 @@ pub enum Profile {
     Balance,
     Roster,
     Forward,
+    /// Only an adapter lists this. In a node document, the network's kind says as much.
+    Public,
 }
 
 crate::text::json_names!(Profile);
 
 impl Profile {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Client,
         Self::Ring,
         Self::Relay,
@@ -271,6 +273,7 @@ impl Profile {
         Self::Balance,
         Self::Roster,
         Self::Forward,
+        Self::Public,
     ];
 
     pub fn as_str(self) -> &'static str {
@@ -282,6 +285,7 @@ impl Profile {
             Self::Balance => "balance",
             Self::Roster => "roster",
             Self::Forward => "forward",
+            Self::Public => "public",
         }
     }
 }

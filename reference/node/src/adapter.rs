@@ -11,6 +11,7 @@ use tagring_spec::adapter::{
 use tagring_spec::{Profile, SPEC_VERSION, eval};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
+use crate::settings::Dialling;
 use crate::{Clock, Node, Settings, Setup};
 
 /// An error's code and detail.
@@ -94,7 +95,7 @@ fn setup(start: Start) -> Setup {
             seeds: start.seeds,
             roster: true,
             tls: None,
-            outbound: Default::default(),
+            outbound: Dialling { allow: start.allow, authorities: start.authorities },
             network: start.network,
             parameters: start.parameters,
             capacity: start.capacity.map(Into::into),
