@@ -91,9 +91,10 @@ pub(crate) fn chapter() -> String {
 
 fn node_document() -> String {
     let a = peer('a');
+    let profiles: Vec<_> = Profile::ALL.into_iter().filter(|&p| p != Profile::Public).collect();
     let document = typed::<NodeDocument>(json!({
         "domain": a.domain, "url": a.url, "address": a.address, "key": secret().public(),
-        "former_keys": [], "network": network(), "versions": [SPEC_VERSION], "profiles": Profile::ALL,
+        "former_keys": [], "network": network(), "versions": [SPEC_VERSION], "profiles": profiles,
     }));
     let refusal = json!(Code::NotMember.because("this node has not joined the storage ring"));
     format!("## A node document\n\n{}\n## A refusal\n\n{}", block(&document), block(&refusal))

@@ -81,7 +81,7 @@ fn documents(s: &mut Cases) {
         let runs =
             |profile: &Profile| document.profiles.iter().any(|name| name == profile.as_str());
         let mut claimed: Vec<_> = Profile::ALL.into_iter().filter(|&p| t.bench.claims(p)).collect();
-        claimed.retain(|&profile| profile != Profile::Balance);
+        claimed.retain(|&profile| !matches!(profile, Profile::Balance | Profile::Public));
         let expected = format!("the profiles {claimed:?}, and without a capacity not balance");
         ensure(claimed.iter().all(runs) && !runs(&Profile::Balance), &expected, &document.profiles)
     });
