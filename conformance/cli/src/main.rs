@@ -111,6 +111,9 @@ mod tests {
     fn every_command_has_an_example_that_parses() {
         let mut commands = vec![Cli::command()];
         while let Some(command) = commands.pop() {
+            if command.is_hide_set() {
+                continue;
+            }
             let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
             assert!(help.contains("Example"), "{} has no example", command.get_name());
             let help = help.replace("\\\n", "").replace("YOUR_IP", "192.0.2.1");

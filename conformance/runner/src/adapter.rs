@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Stdio};
 use std::str::FromStr;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -13,26 +13,33 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tagring_spec::adapter::{CONTRACT_VERSION, Command, Hello, MAX_LINE, Op, Response};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-use crate::Error;
 use crate::error::excerpt;
 use crate::report::printable;
+use crate::wording::plain;
+use crate::{Error, diagnosis};
 
 /// How much of an adapter's standard error is kept, in bytes.
 const STDERR_TAIL: usize = 2000;
 
 /// The program and arguments that start an adapter. No shell is involved.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AdapterCommand(Vec<String>);
 
 impl AdapterCommand {
     /// The reference node's adapter: this executable with the argument `adapter`.
     pub fn reference() -> Result<Self, Error> {
         Ok(Self(vec![std::env::current_exe()?.to_string_lossy().into_owned(), "adapter".into()]))
+    }
+
+    /// A line on what is wrong with the command, or nothing.
+    fn hint(&self) -> String {
+        diagnosis::of_command(&self.0).map(|hint| format!("\n{hint}")).unwrap_or_default()
     }
 }
 
@@ -138,7 +145,10 @@ impl Adapter {
             .process_group(0)
             .spawn()
             .map_err(|cause| {
-                Error::Adapter(format!("cannot start the adapter `{command}`: {cause}"))
+                Error::Adapter(format!(
+                    "cannot start the adapter `{command}`: {cause}{}",
+                    command.hint()
+                ))
             })?;
         leftovers.groups.insert(child.id());
         drop(leftovers);
@@ -204,7 +214,8 @@ impl Adapter {
         let op = self.awaited.unwrap_or_default();
         match self.response().await? {
             Ok(value) => T::deserialize(&value).map_err(|cause| {
-                let value = excerpt(value.to_string().as_bytes());
+                let (value, cause) =
+                    (excerpt(value.to_string().as_bytes()), plain(&cause.to_string()));
                 self.broken(format!("answered `{op}` with {value}, which does not fit: {cause}"))
             }),
             Err((error, detail)) => {
@@ -221,13 +232,16 @@ impl Adapter {
             Ok(None) => {
                 self.await_exit(Instant::now() + Duration::from_secs(1));
                 let status = self.kill();
-                return Err(self.broken(format!("ended ({status}) before it answered `{op}`")));
+                let hint = if op == "hello" { self.command.hint() } else { String::new() };
+                return Err(
+                    self.broken(format!("ended ({status}) before it answered `{op}`{hint}"))
+                );
             }
             Err(_) => {
                 return Err(self.broken(format!(
-                    "did not answer `{op}` within {:?}. Each response must end in a line feed and \
+                    "did not answer `{op}` within {} s. Each response must end in a line feed and \
                      be flushed; --timeout allows more time",
-                    self.watchdog
+                    self.watchdog.as_secs()
                 )));
             }
         };
@@ -239,8 +253,8 @@ impl Adapter {
             Ok(Response::Error { id, error, detail }) => (id, Err((error, detail))),
             Err(_) => {
                 return Err(self.broken(format!(
-                    "printed a line that is no response to `{op}`; logs belong on standard \
-                     error:\n  {}",
+                    "printed a line that is no response to `{op}`: {}:\n  {}",
+                    diagnosis::of_line(&line),
                     excerpt(line.trim_ascii_end())
                 )));
             }
@@ -323,10 +337,10 @@ static LEFTOVERS: Mutex<Leftovers> =
     Mutex::new(Leftovers { groups: BTreeSet::new(), folders: Vec::new() });
 
 /// A temporary folder that is also removed if a signal ends the run.
-pub(crate) fn scratch_folder() -> Result<tempfile::TempDir, Error> {
+pub(crate) fn scratch_folder_in(parent: &Path) -> Result<tempfile::TempDir, Error> {
     watch_signals()?;
     let mut leftovers = lock(&LEFTOVERS);
-    let folder = tempfile::Builder::new().prefix("tagring-").tempdir()?;
+    let folder = tempfile::Builder::new().prefix("tagring-").tempdir_in(parent)?;
     leftovers.folders.push(folder.path().to_owned());
     Ok(folder)
 }

@@ -2,7 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::Failure;
+use serde::{Deserialize, Serialize};
+
+use crate::wording::plain;
+use crate::{Failure, story};
 
 /// The run could not be made.
 #[derive(Debug, thiserror::Error)]
@@ -27,13 +30,28 @@ impl Error {
     }
 }
 
+/// Only the text travels from a case's own process.
+mod as_text {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::Error;
+
+    pub(super) fn serialize<S: Serializer>(error: &Error, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(error)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Error, D::Error> {
+        String::deserialize(from).map(Error::Adapter)
+    }
+}
+
 /// Why a case did not pass.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Stop {
     /// The node broke a requirement.
     Failed(Box<Failure>),
     /// The adapter broke its contract, or the runner could not go on.
-    Error(Error),
+    Error(#[serde(with = "as_text")] Error),
     /// This prerequisite has failed, and has been reported.
     Blocked(String),
     /// The adapter lacks something that the case needs.
@@ -72,10 +90,12 @@ pub(crate) fn fail<T>(expected: impl Into<String>, came: impl Into<String>) -> C
 
 /// Fails unless `came` is `expected`.
 pub(crate) fn expect<T: PartialEq + std::fmt::Debug>(what: &str, expected: T, came: T) -> Check {
+    let show = |value: &T| plain(&format!("{value:?}"));
     if expected == came {
+        story::checked(|| format!("{what}: {}", excerpt(show(&expected).as_bytes())));
         return Ok(());
     }
-    let (expected, came) = (format!("{expected:?}"), format!("{came:?}"));
+    let (expected, came) = (show(&expected), show(&came));
     // Long lists are shown from just before their first difference.
     let shared = expected.chars().zip(came.chars()).take_while(|(a, b)| a == b).count();
     let skipped = if shared > 300 { shared - 100 } else { 0 };

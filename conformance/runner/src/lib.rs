@@ -8,19 +8,24 @@ pub mod report;
 
 mod adapter;
 mod cases;
+mod diagnosis;
 mod error;
+mod namespaces;
 mod outcome;
 mod probe;
 mod rig;
 mod run;
 mod scenario;
+mod story;
 mod suite;
 mod vectors;
+mod wording;
 mod world;
 
 pub use adapter::AdapterCommand;
 pub use error::Error;
+pub use namespaces::{CONFINED, run_confined};
 pub use outcome::{CaseResult, Exchange, Failure, Kind, ProfileVerdict, Report, Seat, Verdict};
 pub use probe::probe;
 pub use run::{Options, Progress, run};
-pub use suite::{Case, Selection, Suite, UNSEEN, why_unseen};
+pub use suite::{Case, Selection, Suite};

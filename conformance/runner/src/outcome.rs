@@ -1,8 +1,8 @@
 //! What a run found.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tagring_spec::adapter::Hello;
 use tagring_spec::requirement::{self, Level};
 use tagring_spec::{Id, Profile};
@@ -18,6 +18,8 @@ pub struct Report {
     pub profiles: BTreeMap<Profile, ProfileVerdict>,
     /// Cases, scenarios and vectors, in the suite's order.
     pub results: Vec<CaseResult>,
+    /// Whether each result is to be shown with all that happened.
+    pub transcript: bool,
 }
 
 impl Report {
@@ -29,6 +31,27 @@ impl Report {
             _ => 0,
         };
         self.results.iter().map(code).max().unwrap_or(0)
+    }
+
+    /// Each requirement whose cases were all unsupported, with the reason.
+    pub fn untested(&self) -> BTreeMap<&str, &str> {
+        let (mut untested, mut tested) = (BTreeMap::new(), BTreeSet::new());
+        for result in self.results.iter().filter(|result| result.kind == Kind::Case) {
+            let Some(subject) = result.requirements.first() else { continue };
+            if result.verdict == Verdict::Unsupported {
+                untested.entry(subject.as_str()).or_insert(result.reason.as_deref().unwrap_or(""));
+            } else {
+                tested.insert(subject.as_str());
+            }
+        }
+        untested.retain(|subject, _| !tested.contains(subject));
+        untested
+    }
+
+    /// Whether the node has passed a profile, but does not claim to run on a public network.
+    pub fn is_for_local_networks_only(&self) -> bool {
+        self.profiles.values().any(|&verdict| verdict == ProfileVerdict::Pass)
+            && !self.node.profiles.iter().any(|name| name == Profile::Public.as_str())
     }
 
     /// How many results of one kind have each verdict.
@@ -83,7 +106,10 @@ pub struct CaseResult {
     /// The nodes that have an ID, in order of ID.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ring: Vec<Seat>,
-    /// The last exchanges, oldest first.
+    /// With a transcript: what the case did and checked, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<String>,
+    /// The last exchanges, oldest first. With a transcript, all of them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub log: Vec<Exchange>,
 }
@@ -131,7 +157,7 @@ impl Verdict {
 }
 
 /// How a node broke a requirement.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Failure {
     /// The requirement's ID.
     pub requirement: String,
@@ -142,7 +168,7 @@ pub struct Failure {
     pub expected: String,
     pub came: String,
     /// The tail of the adapter's standard error.
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub stderr: String,
 }
 
@@ -169,7 +195,7 @@ pub(crate) fn is_should(id: &str) -> bool {
 }
 
 /// A request and its response, or a step of the runner, which has no `to`.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Exchange {
     /// How many rounds had begun.
     pub round: u64,
@@ -186,7 +212,7 @@ pub struct Exchange {
 }
 
 /// One place on the ring, as it was when the case ended.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Seat {
     pub name: String,
     pub id: Id,

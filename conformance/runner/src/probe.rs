@@ -12,7 +12,8 @@ use tagring_spec::signature::Headers;
 use tagring_spec::{BaseUrl, Code, Id, NodeDocument, Profile, SPEC_VERSION, SecretKey};
 
 use crate::error::{Check, Stop, expect, fail};
-use crate::rig::{answer, client, no_response, refused, runtime};
+use crate::rig::{answer, client, client_from, no_response, refused, runtime};
+use crate::wording::plain;
 use crate::world::Http;
 use crate::{CaseResult, Error, Kind, Report};
 
@@ -53,7 +54,13 @@ const LOOKS: [(&str, &str, Look); 8] = [
 /// Probes the node at `url`. It gives no verdict on a profile.
 pub fn probe(url: &BaseUrl, watchdog: Duration, rerun: &str) -> Result<Report, Error> {
     let began = Instant::now();
-    let (runtime, client) = (runtime()?, client(watchdog)?);
+    let runtime = runtime()?;
+    let client = if url.is_https() {
+        // It trusts the system's certificate authorities.
+        client_from(reqwest::Client::builder(), watchdog)?
+    } else {
+        client(watchdog)?
+    };
     let http = runtime.block_on(async { Http::fetch(client.get(url.operation("node"))).await });
     let http =
         http.map_err(|cause| Error::Usage(format!("{url}/v1/node gave {}", no_response(&cause))))?;
@@ -85,6 +92,7 @@ pub fn probe(url: &BaseUrl, watchdog: Duration, rerun: &str) -> Result<Report, E
         };
         result.conclude(outcome);
         if let Some(failure) = &mut result.failure {
+            (failure.expected, failure.came) = (plain(&failure.expected), plain(&failure.came));
             failure.sent = vec![
                 probe
                     .as_ref()
@@ -94,7 +102,14 @@ pub fn probe(url: &BaseUrl, watchdog: Duration, rerun: &str) -> Result<Report, E
         result
     });
     let seconds = began.elapsed().as_secs_f64();
-    Ok(Report { node, seed: 0, seconds, profiles: BTreeMap::new(), results: results.into() })
+    Ok(Report {
+        node,
+        seed: 0,
+        seconds,
+        profiles: BTreeMap::new(),
+        results: results.into(),
+        transcript: false,
+    })
 }
 
 struct Probe {
@@ -160,7 +175,11 @@ impl Probe {
 
     fn fetch(&self, request: reqwest::RequestBuilder) -> Check<Http> {
         if let Some(Ok(sent)) = request.try_clone().map(reqwest::RequestBuilder::build) {
-            self.last.set(format!("{} {} {:?}", sent.method(), sent.url(), sent.headers()));
+            let headers = sent.headers().iter().map(|(name, value)| {
+                format!("\n{name}: {}", String::from_utf8_lossy(value.as_bytes()))
+            });
+            let headers: String = headers.collect();
+            self.last.set(format!("{} {}{headers}", sent.method(), sent.url()));
         }
         self.runtime
             .block_on(Http::fetch(request))

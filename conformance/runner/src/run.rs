@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use tagring_spec::adapter::Clock;
 use tagring_spec::{Profile, Ring, requirement};
 
-use crate::adapter::{Pool, lock, scratch_folder};
+use crate::adapter::{Pool, lock, scratch_folder_in};
 use crate::cases::PREREQUISITES;
 use crate::error::{Check, Stop};
 use crate::outcome::is_should;
@@ -17,7 +17,7 @@ use crate::rig::{Bench, Rig, runtime};
 use crate::suite::{Body, EXTRAS};
 use crate::{
     AdapterCommand, Case, CaseResult, Error, Kind, ProfileVerdict, Report, Selection, Suite,
-    Verdict, scenario, vectors,
+    Verdict, namespaces, scenario, vectors,
 };
 
 /// After this many adapter errors, the rest of a run would only repeat them.
@@ -35,6 +35,8 @@ pub struct Options {
     pub clock: Option<Clock>,
     pub jobs: usize,
     pub fail_fast: bool,
+    /// Whether each result keeps all its steps and exchanges, also if it passes.
+    pub transcript: bool,
     /// The longest wait for an adapter's or a node's response.
     pub watchdog: Duration,
     pub known_failures: BTreeSet<String>,
@@ -89,6 +91,7 @@ pub fn run(suite: &Suite, options: &Options, progress: Progress) -> Result<Repor
         seconds: began.elapsed().as_secs_f64(),
         profiles: if run.alone { BTreeMap::new() } else { run.profiles(suite, &results) },
         results,
+        transcript: options.transcript,
     })
 }
 
@@ -106,7 +109,9 @@ fn bench(options: &Options) -> Result<Bench, Error> {
         seed: options.seed,
         watchdog: options.watchdog,
         broken: Mutex::default(),
-        folder: scratch_folder()?,
+        transcript: options.transcript,
+        is_confined: false,
+        folder: scratch_folder_in(&std::env::temp_dir())?,
     };
     let Bench { hello, clock, .. } = &bench;
     if let Some(profile) = options.selection.profiles.iter().find(|&&p| !bench.claims(p)) {
@@ -116,9 +121,8 @@ fn bench(options: &Options) -> Result<Bench, Error> {
         )));
     }
     if !hello.profiles.is_empty() && !hello.clocks.contains(clock) {
-        return Err(Error::Usage(
-            format!("the adapter's `hello` lacks the clock {clock:?}").to_lowercase(),
-        ));
+        let name = serde_json::json!(clock);
+        return Err(Error::Usage(format!("the adapter's `hello` lacks the clock {name}")));
     }
     if (bench.claims(Profile::Relay) || bench.claims(Profile::Storage))
         && !bench.claims(Profile::Ring)
@@ -132,7 +136,7 @@ fn bench(options: &Options) -> Result<Bench, Error> {
             "the adapter's `hello` has balance, which needs the profiles relay and storage".into(),
         ));
     }
-    for extra in [Profile::Roster, Profile::Forward] {
+    for extra in [Profile::Roster, Profile::Forward, Profile::Public] {
         if bench.claims(extra) && !bench.claims(Profile::Client) {
             return Err(Error::Adapter(format!(
                 "the adapter's `hello` has {}, which needs the profile client",
@@ -215,14 +219,19 @@ impl Run<'_> {
 
     fn perform(&self, case: &Case, result: &mut CaseResult) -> Check {
         let stage = |script: &dyn Fn(&Rig) -> Check, result: &mut CaseResult| {
-            let rig = Rig::new(self.bench, &case.id, &case.needs)?;
-            let played = script(&rig);
-            let (outcome, ring, log) = rig.finish(played);
-            (result.ring, result.log) = (ring, log);
+            let (outcome, trace) = if case.needs.contains(&Profile::Public) {
+                namespaces::delegate(case, self.bench, self.options)?
+            } else {
+                Rig::play(self.bench, &case.id, &case.needs, script)?
+            };
+            (result.ring, result.steps, result.log) = (trace.ring, trace.steps, trace.log);
             outcome
         };
         match &case.body {
             Body::Vector { function, vector } => {
+                if self.bench.transcript {
+                    result.steps = vectors::steps(function, vector);
+                }
                 runtime()?.block_on(vectors::judge(&self.bench.subject, function, vector))
             }
             Body::Script(script) => stage(script, result),
@@ -295,6 +304,7 @@ impl CaseResult {
             failure: None,
             rerun,
             ring: Vec::new(),
+            steps: Vec::new(),
             log: Vec::new(),
         }
     }

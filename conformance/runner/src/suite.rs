@@ -82,24 +82,8 @@ pub struct Case {
 }
 
 /// The profiles that a full member may lack. Their cases count towards no other.
-pub(crate) const EXTRAS: [Profile; 3] = [Profile::Roster, Profile::Forward, Profile::Balance];
-
-/// The requirements that no case can test, each with the reason. At most optional vectors do.
-pub const UNSEEN: [(&str, &str); 5] = [
-    ("PUBLIC-2", "A local network has no TLS, and its addresses are labels that nobody dials."),
-    ("PUBLIC-3", "On a local network no peer answers at its claimed address, which is a label."),
-    ("PUBLIC-5", "On a local network delegations are a constant, and no host is asked for them."),
-    (
-        "PUBLIC-6",
-        "It applies on a public network alone, where origins are reached through DNS and TLS.",
-    ),
-    ("PUBLIC-7", "On a local network a URL is on loopback, and no claimed address is dialled."),
-];
-
-/// Why no check tests this requirement, if none does.
-pub fn why_unseen(requirement: &str) -> Option<&'static str> {
-    UNSEEN.iter().find(|(id, _)| *id == requirement).map(|&(_, reason)| reason)
-}
+pub(crate) const EXTRAS: [Profile; 4] =
+    [Profile::Public, Profile::Roster, Profile::Forward, Profile::Balance];
 
 pub(crate) type Script = dyn Fn(&Rig) -> Check + Send + Sync;
 
@@ -131,7 +115,7 @@ impl Case {
         // A member of either ring has to keep the ring, too.
         let builds_on = |need: &Profile| {
             *need == Profile::Ring
-                && !matches!(profile, Profile::Client | Profile::Roster | Profile::Forward)
+                && matches!(profile, Profile::Relay | Profile::Storage | Profile::Balance)
         };
         self.needs.is_empty() || self.needs.iter().any(|need| *need == profile || builds_on(need))
     }

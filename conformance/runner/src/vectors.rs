@@ -58,7 +58,6 @@ pub(crate) async fn judge(pool: &Pool, function: &str, vector: &Vector) -> Check
     adapter.send(Op::Eval { function: function.to_owned(), input: vector.input.clone() });
     let response = adapter.response().await?;
     pool.give_back(adapter);
-    let show = |value: &Value| excerpt(value.to_string().as_bytes());
     let came = match (&vector.expected, response) {
         (Expected::Value(expected), Ok(value)) if *expected == value => return Ok(()),
         (Expected::Error(code), Err((error, _))) if code.as_str() == error => return Ok(()),
@@ -68,13 +67,29 @@ pub(crate) async fn judge(pool: &Pool, function: &str, vector: &Vector) -> Check
         (_, Ok(value)) => show(&value),
         (_, Err((error, detail))) => excerpt(format!("the error {error}: {detail}").as_bytes()),
     };
-    let expected = match &vector.expected {
-        Expected::Value(value) => show(value),
-        Expected::Error(code) => format!("the error {code}"),
-    };
-    let mut failure = Failure::new("", format!("{expected}\n{}", vector.reason), came);
-    failure.sent.push(format!("eval {function} {}", show(&vector.input)));
+    let mut failure = Failure::new("", expectation(vector), came);
+    failure.sent.push(question(function, vector));
     Err(Stop::Failed(Box::new(failure)))
+}
+
+/// What [`judge`] does with this vector.
+pub(crate) fn steps(function: &str, vector: &Vector) -> Vec<String> {
+    vec![question(function, vector), format!("check: {}", expectation(vector))]
+}
+
+fn question(function: &str, vector: &Vector) -> String {
+    format!("eval {function} {}", show(&vector.input))
+}
+
+fn expectation(vector: &Vector) -> String {
+    match &vector.expected {
+        Expected::Value(value) => format!("{}\n{}", show(value), vector.reason),
+        Expected::Error(code) => format!("the error {code}\n{}", vector.reason),
+    }
+}
+
+fn show(value: &Value) -> String {
+    excerpt(value.to_string().as_bytes())
 }
 
 /// The versions whose files the runner reads, and whose adapters it holds to today's requirements.

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use tagring_runner::{Case, Kind, Suite, UNSEEN};
+use tagring_runner::{Case, Kind, Suite};
 use tagring_spec::requirement;
 
 fn cases() -> Vec<Case> {
     Suite::load(None, 1).unwrap().cases
 }
 
-/// The only exceptions are those that say why they cannot be seen.
 #[test]
 fn each_requirement_is_the_main_subject_of_a_case_or_a_vector() {
     let cases = cases();
@@ -17,7 +16,18 @@ fn each_requirement_is_the_main_subject_of_a_case_or_a_vector() {
     let subjects: BTreeSet<&str> = scripted.map(|case| case.requirements[0].as_str()).collect();
     let ids = requirement::all().iter().map(|requirement| requirement.id);
     let untested: BTreeSet<_> = ids.filter(|id| !subjects.contains(id)).collect();
-    assert_eq!(untested, UNSEEN.map(|(id, _)| id).into());
+    assert_eq!(untested, BTreeSet::new());
+}
+
+/// A vector shows that a node can judge an address or a document, not that it does so.
+#[test]
+fn each_requirement_on_public_networks_is_the_main_subject_of_a_case() {
+    let cases = cases();
+    for requirement in requirement::all().iter().filter(|r| r.chapter == "public.md") {
+        let tests =
+            |case: &Case| case.kind() == Kind::Case && case.requirements[0] == requirement.id;
+        assert!(cases.iter().any(tests), "{}", requirement.id);
+    }
 }
 
 #[test]

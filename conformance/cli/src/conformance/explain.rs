@@ -1,28 +1,26 @@
-//! `explain`: from a requirement to what covers it, and from a case to its requirements.
+//! `explain`: from a requirement to what covers it, and from a case to what it does.
 
 use std::process::ExitCode;
 
 use serde_json::json;
 use tagring_proof::PROOFS;
-use tagring_runner::{Kind, Suite, why_unseen};
+use tagring_runner::report::printable;
+use tagring_runner::{Case, Kind, Suite};
 use tagring_sim::faults::{PROPERTIES, Property};
 use tagring_spec::requirement::{self, Requirement};
+
+use super::Session;
+
+/// How many steps of a case are shown, and how many characters of each.
+const SHOWN_STEPS: usize = 60;
+const STEP_WIDTH: usize = 160;
 
 pub(super) fn run(id: &str, as_json: bool) -> anyhow::Result<ExitCode> {
     let suite = Suite::load(None, super::RANDOM.into())?;
     let case = suite.cases.iter().find(|case| case.id.eq_ignore_ascii_case(id.trim()));
     let text = match (requirement::find(id), case) {
         (Some(requirement), _) => coverage(requirement, &suite, as_json),
-        (None, Some(case)) => {
-            let cited: Vec<_> =
-                case.requirements.iter().filter_map(|id| requirement::find(id)).collect();
-            if as_json {
-                format!("{:#}\n", json!({ "id": case.id, "requirements": cited }))
-            } else {
-                let paragraphs: Vec<_> = cited.into_iter().map(paragraph).collect();
-                format!("{} tests:\n\n{}", case.id, paragraphs.join("\n"))
-            }
-        }
+        (None, Some(case)) => description(case, &suite, as_json)?,
         (None, None) => {
             eprintln!(
                 "error: there is no requirement or case {id:?}. A requirement's ID is such as \
@@ -33,6 +31,34 @@ pub(super) fn run(id: &str, as_json: bool) -> anyhow::Result<ExitCode> {
     };
     super::print(&text)?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The steps come from a run on the reference node, so they cannot differ from the case.
+fn description(case: &Case, suite: &Suite, as_json: bool) -> anyhow::Result<String> {
+    let cited: Vec<_> = case.requirements.iter().filter_map(|id| requirement::find(id)).collect();
+    let mut options = Session::for_a_transcript().options(&["test"])?;
+    options.selection.filters = vec![case.id.clone()];
+    let run = tagring_runner::run(suite, &options, &|_, _| ());
+    let steps = run.as_ref().map_or(&[][..], |report| &report.results[0].steps);
+    if as_json {
+        let fields = json!({ "id": case.id, "requirements": cited, "steps": steps });
+        return Ok(format!("{fields:#}\n"));
+    }
+    let paragraphs: Vec<_> = cited.into_iter().map(paragraph).collect();
+    let mut text = format!("{} tests:\n\n{}\n", case.id, paragraphs.join("\n"));
+    if let Err(error) = &run {
+        return Ok(text + &format!("Its steps cannot be shown here, since {error}\n"));
+    }
+    text += "With the reference node, it goes like this:\n\n";
+    for line in steps.iter().take(SHOWN_STEPS).flat_map(|step| step.lines()) {
+        let cut = if line.chars().count() > STEP_WIDTH { "..." } else { "" };
+        text += &printable(&format!("  {line:.STEP_WIDTH$}{cut}\n"));
+    }
+    if steps.len() > SHOWN_STEPS {
+        text += &format!("  and {} more steps\n", steps.len() - SHOWN_STEPS);
+    }
+    Ok(text
+        + &format!("\n`tagring test --filter {} --transcript` shows every exchange.\n", case.id))
 }
 
 fn coverage(requirement: &Requirement, suite: &Suite, as_json: bool) -> String {
@@ -67,21 +93,15 @@ fn coverage(requirement: &Requirement, suite: &Suite, as_json: bool) -> String {
         ("scenarios", citing(Kind::Scenario)),
         ("vectors", citing(Kind::Vector)),
     ];
-    let unseen = why_unseen(requirement.id);
     if as_json {
         let mut fields = json!(requirement);
-        fields["untested"] = json!(unseen);
         lists.iter().for_each(|(name, ids)| fields[name] = json!(ids));
         return format!("{fields:#}\n");
     }
     let section = |(name, ids): &(&str, Vec<String>)| {
         (!ids.is_empty()).then(|| format!("\n{name} ({}):\n  {}\n", ids.len(), ids.join("\n  ")))
     };
-    let excuse = unseen.map(|reason| format!("\nNo case tests this. {reason}\n"));
-    paragraph(requirement)
-        + &standing
-        + &excuse.unwrap_or_default()
-        + &lists.iter().filter_map(section).collect::<String>()
+    paragraph(requirement) + &standing + &lists.iter().filter_map(section).collect::<String>()
 }
 
 fn paragraph(Requirement { id, profiles, chapter, text, .. }: &Requirement) -> String {

@@ -25,7 +25,8 @@ pub(crate) enum Command {
   tagring test
   tagring test --adapter 'python3 my-node/adapter.py' --html report.html
   tagring test --adapter ./my-adapter --filter 'ring/*' --filter SIG-4
-  tagring test --url http://127.0.0.1:7001")]
+  tagring test --filter ring/found/alone --transcript
+  tagring test --url https://tags.example.org")]
     Test(Box<Test>),
     /// Run a saved scenario, with the node under test as every host
     #[command(after_help = "Example:\n  tagring replay failure.json --adapter ./my-adapter")]
@@ -35,8 +36,10 @@ pub(crate) enum Command {
         #[command(flatten)]
         session: Session,
     },
-    /// Show a requirement and what covers it, or what a case tests
-    #[command(after_help = "Example:\n  tagring explain ring-10")]
+    /// Show a requirement and what covers it, or what a case does
+    #[command(
+        after_help = "Examples:\n  tagring explain ring-10\n  tagring explain ring/found/alone"
+    )]
     Explain {
         /// A requirement's ID, such as RING-10, or a case's
         id: String,
@@ -44,6 +47,9 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// What `test` runs for each case on a public network
+    #[command(name = tagring_runner::CONFINED, hide = true)]
+    Confined,
 }
 
 #[derive(clap::Args)]
@@ -53,9 +59,10 @@ pub(crate) struct Test {
     /// Probe the running node at this base URL instead, changing nothing
     #[arg(long, value_parser = BaseUrl::from_typed, conflicts_with_all = [
         "adapter", "profile", "filter", "vectors", "list", "known_failures", "write_known_failures",
+        "transcript",
     ])]
     url: Option<BaseUrl>,
-    /// Only the checks of this profile: client, ring, relay, storage, balance or roster; may be repeated
+    /// Only the checks of this profile: client, ring, relay, storage, balance, roster, forward or public; may be repeated
     #[arg(long, value_delimiter = ',', value_parser = profile)]
     profile: Vec<Profile>,
     /// Only the checks whose ID, or one of whose requirement IDs, matches; may be repeated
@@ -95,6 +102,7 @@ pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
             session.conclude(&session.run(&Suite::of_scenario(&file)?, &options)?)
         }
         Command::Explain { id, json } => explain::run(&id, json),
+        Command::Confined => Ok(tagring_runner::run_confined().map(|()| ExitCode::SUCCESS)?),
     }
 }
 
@@ -161,7 +169,7 @@ fn profile(text: &str) -> Result<Profile, &'static str> {
     Profile::ALL
         .into_iter()
         .find(named)
-        .ok_or("the profiles are client, ring, relay, storage, balance, roster and forward")
+        .ok_or("the profiles are client, ring, relay, storage, balance, roster, forward and public")
 }
 
 /// Prints to standard output, whose reader may have had enough.

@@ -28,6 +28,9 @@ pub(crate) struct Session {
     /// The longest wait for one response of the adapter or the node
     #[arg(long, value_name = "SECONDS", default_value_t = TIMEOUT, value_parser = clap::value_parser!(u64).range(1..=86_400))]
     timeout: u64,
+    /// Print every step and exchange of each check, also of one that passes
+    #[arg(long)]
+    transcript: bool,
     /// Print JSON
     #[arg(long)]
     pub(super) json: bool,
@@ -40,6 +43,20 @@ pub(crate) struct Session {
 }
 
 impl Session {
+    /// The reference node, with a transcript, and otherwise as by default.
+    pub(super) fn for_a_transcript() -> Self {
+        Self {
+            adapter: None,
+            seed: SEED,
+            clock: None,
+            timeout: TIMEOUT,
+            transcript: true,
+            json: false,
+            junit: None,
+            html: None,
+        }
+    }
+
     /// The options of a run that `words` and this session's flags repeat.
     pub(super) fn options(&self, words: &[&str]) -> anyhow::Result<Options> {
         let program = std::env::args_os().next().unwrap_or_default();
@@ -67,6 +84,7 @@ impl Session {
             clock: self.clock.as_ref().map(clock),
             jobs: (4 * cores).min(8),
             fail_fast: false,
+            transcript: self.transcript,
             watchdog: Duration::from_secs(self.timeout),
             known_failures: BTreeSet::new(),
             save: std::env::temp_dir(),

@@ -85,8 +85,9 @@ pub(crate) const STARTS: &str = "node/serves-its-document";
 pub(crate) const SIGNS: &str = "node/signs-its-requests";
 pub(crate) const ACCEPTS: &str = "node/accepts-a-signed-request";
 pub(crate) const JOINS: &str = "node/joins-a-ring";
+pub(crate) const DIALS: &str = "public/reaches-its-seed";
 /// The cases that others build on, in order. If one fails, those that need it are skipped.
-pub(crate) const PREREQUISITES: [&str; 4] = [STARTS, SIGNS, ACCEPTS, JOINS];
+pub(crate) const PREREQUISITES: [&str; 5] = [STARTS, SIGNS, ACCEPTS, JOINS, DIALS];
 
 pub(crate) fn all() -> Vec<Case> {
     let subjects = [

@@ -19,11 +19,13 @@ pub fn html(report: &Report) -> Result<String, minijinja::Error> {
         report.tally(kind).into_iter().map(|(v, n)| (v, v.label(), n)).collect()
     };
     let notable = report.results.iter().filter(|result| result.verdict.needs_attention());
+    let untested = report.untested();
     let page = json!({
         "node": report.node,
         "seed": report.seed,
         "seconds": format!("{:.1}", report.seconds),
         "profiles": report.profiles.iter().collect::<Vec<_>>(),
+        "local_only": report.is_for_local_networks_only().then_some(super::LOCAL_ONLY),
         "tallies": [("Vectors", tally(Kind::Vector)), ("Cases", tally(Kind::Case)), ("Scenarios", tally(Kind::Scenario))],
         "notable": notable.map(|result| json!({
             "result": result,
@@ -31,7 +33,7 @@ pub fn html(report: &Report) -> Result<String, minijinja::Error> {
             "sequence": sequence(result),
             "seats": seats(result),
         })).collect::<Vec<_>>(),
-        "coverage": requirement::all().iter().map(|r| coverage(r, report)).collect::<Vec<_>>(),
+        "coverage": requirement::all().iter().map(|r| coverage(r, report, untested.get(r.id))).collect::<Vec<_>>(),
     });
     // The name's extension turns escaping on.
     Environment::new().render_named_str("report.html", include_str!("report.html"), page)
@@ -89,7 +91,11 @@ fn seats(result: &CaseResult) -> Vec<Value> {
     result.ring.iter().map(seat).collect()
 }
 
-fn coverage(requirement: &requirement::Requirement, report: &Report) -> Value {
+fn coverage(
+    requirement: &requirement::Requirement,
+    report: &Report,
+    untested: Option<&&str>,
+) -> Value {
     let broke = |result: &CaseResult| {
         result.failure.as_ref().is_some_and(|f| f.requirement == requirement.id)
     };
@@ -98,14 +104,13 @@ fn coverage(requirement: &requirement::Requirement, report: &Report) -> Value {
     let passed =
         citing().filter(|r| matches!(r.verdict, Verdict::Pass | Verdict::UnexpectedPass)).count();
     let broken: Vec<_> = report.results.iter().filter(|result| broke(result)).collect();
-    let unseen = crate::why_unseen(requirement.id);
     let verdict = match (broken.first(), citing().count()) {
         (Some(result), _) if result.verdict == Verdict::Warn => "warn",
         (Some(_), _) => "fail",
-        (None, _) if unseen.is_some() => "untested",
+        (None, _) if untested.is_some() => "untested",
         (None, total) if total > 0 && passed == total => "pass",
         (None, _) => "incomplete",
     };
     let broken: Vec<_> = broken.iter().map(|result| &result.id).collect();
-    json!({ "requirement": requirement, "verdict": verdict, "passed": passed, "total": citing().count(), "broken": broken, "unseen": unseen })
+    json!({ "requirement": requirement, "verdict": verdict, "passed": passed, "total": citing().count(), "broken": broken, "untested": untested })
 }

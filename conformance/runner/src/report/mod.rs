@@ -3,8 +3,6 @@
 mod html;
 mod terminal;
 
-use std::collections::BTreeMap;
-
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use serde_json::{Value, json};
 
@@ -13,14 +11,19 @@ pub use terminal::{explain_result, summary};
 
 use crate::{CaseResult, Kind, Report, Verdict};
 
-/// The report of `--json`. Only a check that needs attention keeps its ring and its log.
+/// So that a pass is not read as covering TLS, DNS and the address guard.
+const LOCAL_ONLY: &str = "not claimed, so this node has passed for local networks only";
+
+/// The report of `--json`. Without a transcript, only a check that needs attention keeps its ring
+/// and its log.
 pub fn json(report: &Report) -> Value {
     let list = |vectors: bool| -> Vec<CaseResult> {
         let chosen = report.results.iter().filter(|r| (r.kind == Kind::Vector) == vectors);
-        let brief = |result: &CaseResult| match result.verdict.needs_attention() {
-            true => result.clone(),
-            false => CaseResult { ring: Vec::new(), log: Vec::new(), ..result.clone() },
-        };
+        let brief =
+            |result: &CaseResult| match report.transcript || result.verdict.needs_attention() {
+                true => result.clone(),
+                false => CaseResult { ring: Vec::new(), log: Vec::new(), ..result.clone() },
+            };
         chosen.map(brief).collect()
     };
     let tally = report.tally(Kind::Vector);
@@ -30,7 +33,7 @@ pub fn json(report: &Report) -> Value {
         "seed": report.seed,
         "seconds": report.seconds,
         "profiles": report.profiles,
-        "untested": BTreeMap::from(crate::UNSEEN),
+        "untested": report.untested(),
         "cases": list(false),
         "vectors": {
             "passed": count(&[Verdict::Pass, Verdict::UnexpectedPass]),

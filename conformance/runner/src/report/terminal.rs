@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::printable;
+use super::{LOCAL_ONLY, printable};
 use crate::{CaseResult, Exchange, Kind, ProfileVerdict, Report, Verdict};
 
 /// How many of its last exchanges a failure shows.
@@ -15,6 +15,9 @@ const SHOWN_IN_FULL: usize = 20;
 /// What went wrong, the counts, and a verdict for each profile.
 pub fn summary(report: &Report) -> String {
     let mut text = String::new();
+    if report.transcript {
+        text.extend(report.results.iter().filter(|r| !r.steps.is_empty()).map(transcript));
+    }
     let notable = report.results.iter().filter(|result| result.verdict.needs_attention());
     for (index, result) in notable.enumerate() {
         text +=
@@ -53,12 +56,24 @@ pub fn summary(report: &Report) -> String {
         };
         text += &field(profile.as_str(), words);
     }
-    // A pass must not be read as covering these.
-    if report.profiles.values().any(|&verdict| verdict == ProfileVerdict::Pass) {
-        let reasons = crate::UNSEEN.map(|(id, reason)| format!("{id}: {reason}"));
-        text += &field("untested", &reasons.join("\n"));
+    if report.is_for_local_networks_only() {
+        text += &field("public", LOCAL_ONLY);
     }
     text
+}
+
+/// All that a check did, and every exchange with its bodies.
+fn transcript(result: &CaseResult) -> String {
+    let mut text = headline(result) + &field("steps", &result.steps.join("\n"));
+    for Exchange { round, from, to, what, request, outcome, response, .. } in &result.log {
+        if to.is_empty() {
+            text += &field(&format!("round {round}"), what);
+        } else {
+            text += &field(&format!("round {round}"), &format!("{from} > {to} {what} : {outcome}"));
+            text += &(field("  request", request) + &field("  response", response));
+        }
+    }
+    text + "\n"
 }
 
 /// One check in full: which requirement broke, how, and how to run it again.

@@ -3,7 +3,6 @@
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use tagring_spec::Peer;
 use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
@@ -28,11 +27,8 @@ impl Rig<'_> {
         let listener = self.runtime.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))?;
         let address = listener.local_addr()?;
         let behind = self.with(|w| {
-            let (network, party) = (w.network.clone(), w.party(who));
-            party.node.url = parsed(&format!("http://{address}{}", party.node.url.path()));
-            party.document.url = party.node.url.clone();
-            let moved = |at: &Peer| Peer::derive(&party.node, at.address, at.index, &network).ok();
-            party.position = party.position.as_ref().and_then(moved);
+            let url = parsed(&format!("http://{address}{}", w.party(who).node.url.path()));
+            w.set_url(who, url);
             (Ipv4Addr::LOCALHOST, w.port)
         });
         let closing = watch::Sender::new(());

@@ -8,6 +8,7 @@ mod balance;
 mod front;
 mod layout;
 mod local;
+mod public;
 mod rosters;
 mod rounds;
 mod splits;
@@ -20,8 +21,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use tagring_spec::adapter::{Clock, Hello, Op, Start, Started};
-use tagring_spec::{Id, Millis, Parameters, Profile, Ring};
+use tagring_spec::{Id, Millis, Network, NetworkKind, Parameters, Profile, Ring};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
@@ -33,8 +35,11 @@ pub(crate) use wire::{Draft, Signed, View, no_response, refused};
 
 use crate::adapter::{Adapter, Pool, lock};
 use crate::error::{Check, Stop, fail};
+use crate::story::{self, Steps};
+use crate::wording::{Names, plain};
+use crate::world::internet::{self, Internet};
 use crate::world::{self, Who, World};
-use crate::{Error, Exchange, Seat};
+use crate::{Error, Exchange, Failure, Seat};
 
 /// Where the ticked clock starts: in 2027, and not on a whole second.
 const EPOCH: Millis = 1_800_000_000_250;
@@ -61,6 +66,10 @@ pub(crate) struct Bench {
     pub(crate) watchdog: Duration,
     /// The prerequisites that have failed.
     pub(crate) broken: Mutex<Vec<String>>,
+    /// Whether a case keeps all its steps and exchanges.
+    pub(crate) transcript: bool,
+    /// Whether this process has entered its own namespaces. Its network is then a public one.
+    pub(crate) is_confined: bool,
     pub(crate) folder: TempDir,
 }
 
@@ -68,6 +77,14 @@ impl Bench {
     pub(crate) fn claims(&self, profile: Profile) -> bool {
         self.hello.profiles.iter().any(|name| name == profile.as_str())
     }
+}
+
+/// What is kept of a case, besides its outcome.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Trace {
+    pub(crate) ring: Vec<Seat>,
+    pub(crate) steps: Vec<String>,
+    pub(crate) log: Vec<Exchange>,
 }
 
 /// The means of one case.
@@ -79,7 +96,7 @@ pub(crate) struct Rig<'a> {
     nodes: RefCell<BTreeMap<Who, Running>>,
     /// What each node was last started from.
     settings: RefCell<BTreeMap<Who, Start>>,
-    steps: RefCell<Vec<String>>,
+    steps: Steps,
     /// Whether the node's true predecessor notifies it after each round.
     notifies: Cell<bool>,
     counter: Cell<u64>,
@@ -95,7 +112,22 @@ struct Running {
 }
 
 impl<'a> Rig<'a> {
-    pub(crate) fn new(bench: &'a Bench, case: &str, needs: &[Profile]) -> Result<Self, Error> {
+    /// Plays a case from its start to its end.
+    pub(crate) fn play(
+        bench: &'a Bench,
+        case: &str,
+        needs: &[Profile],
+        script: &dyn Fn(&Rig) -> Check,
+    ) -> Result<(Check, Trace), Error> {
+        let rig = Self::new(bench, case, needs)?;
+        if bench.transcript {
+            story::begin(&rig.steps);
+        }
+        let played = script(&rig);
+        Ok(rig.finish(played))
+    }
+
+    fn new(bench: &'a Bench, case: &str, needs: &[Profile]) -> Result<Self, Error> {
         let salt = Id::hash(&[&bench.seed.to_be_bytes(), case.as_bytes()]);
         let runtime = runtime()?;
         let listener = runtime.block_on(tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))?;
@@ -111,18 +143,25 @@ impl<'a> Rig<'a> {
         let world = Arc::new(Mutex::new(World::new(port, salt, clock, parameters)));
         let client = client(bench.watchdog)?;
         runtime.spawn(world::serve(listener, (Arc::clone(&world), client.clone())));
+        let folder = tempfile::tempdir_in(bench.folder.path())?;
+        if bench.is_confined {
+            let internet = Internet::new(folder.path())?;
+            lock(&world).network.kind = NetworkKind::Public;
+            lock(&world).internet = Some(internet);
+            runtime.block_on(internet::open((Arc::clone(&world), client.clone())))?;
+        }
         Ok(Self {
             bench,
             rings: rings_for(bench, needs, salt),
             world,
             nodes: RefCell::default(),
             settings: RefCell::default(),
-            steps: RefCell::default(),
+            steps: Steps::default(),
             notifies: Cell::new(true),
             counter: Cell::new(0),
             client,
             runtime,
-            folder: tempfile::tempdir_in(bench.folder.path())?,
+            folder,
         })
     }
 
@@ -179,6 +218,8 @@ impl<'a> Rig<'a> {
             listen: SocketAddr::from((Ipv4Addr::LOCALHOST, 0)),
             // Behind the proxy, a restart needs no port that another process might have taken.
             url: Some(w.parties[&who].node.url.clone()),
+            authorities: w.internet.as_ref().map(|internet| internet.authorities.clone()),
+            allow: w.internet.iter().flat_map(|internet| internet.allowed.clone()).collect(),
         })
     }
 
@@ -199,7 +240,8 @@ impl<'a> Rig<'a> {
             .block_on(async { if again { pool.fresh().await } else { pool.take().await } })?;
         let urls: Started = self.runtime.block_on(adapter.call(Op::Start(Box::new(start))))?;
         for url in [&urls.listen_url, &urls.local_url] {
-            if let Err(problem) = self.with(|w| w.network.check_url(url)) {
+            // Also on a public network, since the runner is the node's reverse proxy.
+            if let Err(problem) = Network::local("").check_url(url) {
                 return Err(adapter.broken(format!("answered `start` wrongly: {problem}")).into());
             }
         }
@@ -267,20 +309,14 @@ impl<'a> Rig<'a> {
     }
 
     /// Ends the case: completes its failure, and frees its adapters for the next.
-    pub(crate) fn finish(self, result: Check) -> (Check, Vec<Seat>, Vec<Exchange>) {
+    fn finish(self, result: Check) -> (Check, Trace) {
         // A bad request explains whatever went wrong after it.
         let mut result = self.no_violation().and(result);
-        let (seats, log) = self.with(|w| {
+        self.with(|w| {
             w.rules.clear();
             w.release.send_replace(());
-            (w.seats(), w.log[w.log.len().saturating_sub(KEPT_EXCHANGES)..].to_vec())
         });
-        if let Err(Stop::Failed(failure)) = &mut result {
-            let steps = self.steps.borrow();
-            failure.sent = steps[steps.len().saturating_sub(KEPT_STEPS)..].to_vec();
-            let nodes = self.nodes.borrow();
-            failure.stderr = nodes.values().next().map(|n| n.adapter.stderr()).unwrap_or_default();
-        }
+        let trace = self.trace(&mut result);
         // Nodes that are cut off from one another leave quickly.
         self.with(|w| w.parties.values_mut().for_each(|party| party.listener = None));
         for who in self.running() {
@@ -299,7 +335,31 @@ impl<'a> Rig<'a> {
                 _ => {}
             }
         }
-        (result, seats, log)
+        (result, trace)
+    }
+
+    /// What has happened. It is put in the protocol's words, and so is the failure.
+    fn trace(&self, result: &mut Check) -> Trace {
+        let kept = if self.bench.transcript { usize::MAX } else { KEPT_EXCHANGES };
+        let (ring, log) =
+            self.with(|w| (w.seats(), w.log[w.log.len().saturating_sub(kept)..].to_vec()));
+        let mut trace = Trace { ring, steps: story::end(), log };
+        let mut texts: Vec<&mut String> = trace.steps.iter_mut().collect();
+        if let Err(Stop::Failed(failure)) = result {
+            let steps = self.steps.borrow();
+            failure.sent = steps[steps.len().saturating_sub(KEPT_STEPS)..].to_vec();
+            let nodes = self.nodes.borrow();
+            failure.stderr = nodes.values().next().map(|n| n.adapter.stderr()).unwrap_or_default();
+            let Failure { sent, expected, came, .. } = &mut **failure;
+            texts.extend(sent.iter_mut().chain([expected, came]));
+        }
+        // With neither a failure nor a transcript, nobody reads the log.
+        if !texts.is_empty() {
+            texts.extend(trace.log.iter_mut().flat_map(|line| [&mut line.what, &mut line.outcome]));
+            let names = self.with(|w| Names::of(&w.genuine));
+            texts.into_iter().for_each(|text| *text = names.apply(&plain(text)));
+        }
+        trace
     }
 
     fn take_down(&self, who: Who) -> Option<Running> {
@@ -352,16 +412,19 @@ pub(crate) fn runtime() -> std::io::Result<Runtime> {
 }
 
 pub(crate) fn client(watchdog: Duration) -> std::io::Result<reqwest::Client> {
-    client_from(reqwest::Client::builder(), watchdog)
+    client_from(plain_http(), watchdog)
 }
 
-fn client_from(
+/// It trusts no certificate, since loading the system's is slow.
+fn plain_http() -> reqwest::ClientBuilder {
+    reqwest::Client::builder().tls_certs_only([])
+}
+
+pub(crate) fn client_from(
     builder: reqwest::ClientBuilder,
     watchdog: Duration,
 ) -> std::io::Result<reqwest::Client> {
     let builder = builder.no_proxy().redirect(reqwest::redirect::Policy::none());
-    // Everything is plain HTTP, and loading the system's certificates is slow.
-    let builder = builder.tls_certs_only([]);
     // A connection is dropped well before a server would close it under a request.
     let builder = builder.pool_idle_timeout(Duration::from_millis(500));
     builder.tcp_nodelay(true).timeout(watchdog).build().map_err(std::io::Error::other)

@@ -11,9 +11,9 @@ use tagring_spec::signature::Headers;
 use tagring_spec::{Code, Id, Problem, Record, Ring, SecretKey, limits, problem};
 
 use super::Rig;
-use crate::Exchange;
 use crate::error::{Check, Citing, excerpt, expect, fail};
 use crate::world::{Http, Who, gist};
+use crate::{Exchange, story};
 
 /// A request before it is signed. A case may spoil any part.
 #[derive(Clone)]
@@ -91,7 +91,7 @@ impl Rig<'_> {
     pub(crate) fn transmit_in_title_case(&self, signed: &Signed) -> Check<Http> {
         let Draft { from, operation, body, .. } = &signed.draft;
         self.note(format!("{from:?} sends {operation}, with header names in title case"));
-        let builder = reqwest::Client::builder().http1_title_case_headers();
+        let builder = super::plain_http().http1_title_case_headers();
         let client = super::client_from(builder, self.bench.watchdog)?;
         let request = self.http_request(signed).build().map_err(std::io::Error::other)?;
         let request = reqwest::RequestBuilder::from_parts(client, request);
@@ -109,7 +109,9 @@ impl Rig<'_> {
         request: impl Into<Request>,
     ) -> Check<T> {
         let request = request.into();
-        self.reply(&request, &self.send(from, request.clone())?)
+        let reply = self.reply(&request, &self.send(from, request.clone())?)?;
+        story::checked(|| format!("a valid reply to `{}`", request.operation().name()));
+        Ok(reply)
     }
 
     /// As [`Rig::ask`]. If the node has to wait for a held response, `meanwhile` runs first.
@@ -133,7 +135,8 @@ impl Rig<'_> {
     pub(crate) fn reply<T: DeserializeOwned>(&self, request: &Request, http: &Http) -> Check<T> {
         let operation = request.operation();
         if http.status != 200 {
-            return fail(format!("status 200 for `{}`", operation.name()), http.to_string());
+            let expected = format!("status 200 for `{}`", operation.name());
+            return fail(expected, http.to_string()).citing(wrongly_applied(http));
         }
         let network = self.with(|w| w.network.clone());
         let read = || -> Result<T, Problem> {
@@ -337,6 +340,17 @@ impl Rig<'_> {
     }
 }
 
+/// The requirement that a node has misapplied if it refuses a well-signed request in this way,
+/// whatever the case is about. For any other refusal it is empty, and the case decides.
+fn wrongly_applied(http: &Http) -> &'static str {
+    match serde_json::from_slice(&http.body).map(|problem: Problem| problem.code) {
+        Ok(Code::WrongNetwork) => "SIG-3",
+        Ok(Code::Stale) => "SIG-4",
+        Ok(Code::Replayed) => "SIG-5",
+        _ => "",
+    }
+}
+
 /// Checks that a response is a refusal with one of these codes.
 pub(crate) fn refused(http: &Http, codes: &[Code]) -> Check<Problem> {
     let names: Vec<_> = codes.iter().map(|code| format!("{} {code}", code.status())).collect();
@@ -353,6 +367,7 @@ pub(crate) fn refused(http: &Http, codes: &[Code]) -> Check<Problem> {
         let expected = format!("status {status}, also in the body, and {}", problem::MEDIA_TYPE);
         return fail(expected, format!("{http}, of type {:?}", http.media_type)).citing("MSG-5");
     }
+    story::checked(|| expected);
     Ok(problem)
 }
 

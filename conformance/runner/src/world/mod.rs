@@ -3,6 +3,7 @@
 mod holding;
 mod ideal;
 mod inspect;
+pub(crate) mod internet;
 mod rosters;
 mod script;
 mod server;
@@ -22,6 +23,7 @@ use tagring_spec::{
 };
 use tokio::sync::watch;
 
+use internet::Internet;
 pub(crate) use script::{Act, Rule, gist};
 pub(crate) use server::{Http, serve};
 pub(crate) use store::Store;
@@ -155,6 +157,8 @@ pub(crate) struct World {
     pub(crate) genuine: HashSet<Record>,
     /// The port of the runner's listener.
     pub(crate) port: u16,
+    /// Present on a public network.
+    pub(crate) internet: Option<Internet>,
     nonces: HashSet<String>,
     /// The URL under which each party has a path.
     base: String,
@@ -191,6 +195,7 @@ impl World {
             release: watch::Sender::new(()),
             genuine: HashSet::new(),
             port,
+            internet: None,
             nonces: HashSet::new(),
             // The salt keeps out stray requests meant for an earlier user of the port.
             base: format!("http://127.0.0.1:{port}/{salt:.6}"),
@@ -223,16 +228,20 @@ impl World {
 
     /// Adds a party, with a position if it has an address and an index.
     pub(crate) fn add(&mut self, who: Who, domain: Option<Domain>, seat: Option<(IpAddr, u8)>) {
-        let node = NodeRef {
-            domain: domain.unwrap_or_else(|| parsed(&format!("{who:?}.example"))),
-            url: parsed(&format!("{}/{who:?}", self.base)),
-        };
+        let domain = domain.unwrap_or_else(|| parsed(&format!("{who:?}.example")));
+        let mut url = format!("{}/{who:?}", self.base);
+        if let Some(internet) = &mut self.internet {
+            internet.host(domain.as_str(), seat.map(|(address, _)| address), Some(who));
+            url = format!("https://{domain}");
+        }
+        let node = NodeRef { domain, url: parsed(&url) };
         let secret = SecretKey::from_seed(self.draw(&format!("key of {who:?}")).to_bytes());
         let position = seat
             .and_then(|(address, index)| Peer::derive(&node, address, index, &self.network).ok());
         let runs = |&profile: &Profile| {
             profile == Profile::Client
-                || (seat.is_some() && !matches!(profile, Profile::Roster | Profile::Forward))
+                || (seat.is_some()
+                    && !matches!(profile, Profile::Roster | Profile::Forward | Profile::Public))
         };
         let profiles = Profile::ALL.into_iter().filter(runs);
         let document = NodeDocument {
@@ -265,9 +274,23 @@ impl World {
         self.parties.insert(who, party);
     }
 
-    /// The unused address whose ID at index 0 is the first clockwise from `slot`.
+    /// Gives a party another URL, in its document and its position too.
+    pub(crate) fn set_url(&mut self, who: Who, url: BaseUrl) {
+        let (network, party) = (self.network.clone(), self.party(who));
+        (party.node.url, party.document.url) = (url.clone(), url);
+        let moved = |at: &Peer| Peer::derive(&party.node, at.address, at.index, &network).ok();
+        party.position = party.position.as_ref().and_then(moved);
+    }
+
+    pub(crate) fn internet(&mut self) -> &mut Internet {
+        self.internet.as_mut().expect("only a case of the profile `public` asks for it")
+    }
+
+    /// The unused address whose ID at index 0 is the first clockwise from `slot`. On a public
+    /// network, the parties take the two families in turn.
     pub(crate) fn address_at(&self, slot: u64) -> IpAddr {
-        self.address_where(slot, |_| true)
+        let is_ipv4 = self.internet.is_some() && self.parties.len() % 2 == 1;
+        self.address_where(slot, |address| address.is_ipv4() == is_ipv4)
     }
 
     /// The same among the 256 nets of one /40, which is a zone with [`ZONE_BITS`].
@@ -279,7 +302,8 @@ impl World {
     }
 
     fn address_where(&self, slot: u64, fits: impl Fn(&IpAddr) -> bool) -> IpAddr {
-        let (before, after) = SLOTS.split_at(SLOTS.partition_point(|&(other, _)| other < slot));
+        let slots = if self.internet.is_some() { &internet::SLOTS } else { &SLOTS };
+        let (before, after) = slots.split_at(slots.partition_point(|&(other, _)| other < slot));
         let unused = |address: &IpAddr| {
             self.parties.values().all(|party| party.document.address != Some(*address))
         };

@@ -27,12 +27,20 @@ pub(crate) struct Http {
     pub(crate) media_type: String,
     pub(crate) location: Option<String>,
     pub(crate) body: Vec<u8>,
+    /// The operation or call that it answers, if it has come from a node.
+    pub(crate) operation: String,
 }
 
 impl Http {
     pub(crate) fn json(body: &impl Serialize) -> Self {
         let body = serde_json::to_vec(body).unwrap_or_default();
-        Self { status: 200, media_type: "application/json".into(), location: None, body }
+        Self {
+            status: 200,
+            media_type: "application/json".into(),
+            location: None,
+            body,
+            operation: String::new(),
+        }
     }
 
     pub(super) fn refusal(code: Code) -> Self {
@@ -49,6 +57,7 @@ impl Http {
             media_type: media_type.unwrap_or_default().to_owned(),
             location: None,
             body: Vec::new(),
+            operation: format!("{:.40}", response.url().path().rsplit('/').next().unwrap_or("")),
         };
         while http.body.len() <= 4 * limits::MAX_BODY
             && let Some(chunk) = response.chunk().await?
@@ -65,7 +74,15 @@ impl Http {
 
 impl fmt::Display for Http {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.status, excerpt(&self.body))
+        write!(f, "{} ", self.status)?;
+        if !self.operation.is_empty() {
+            write!(f, "for `{}` ", self.operation)?;
+        }
+        match excerpt(&self.body) {
+            json if json.starts_with(['{', '[', '"']) => f.write_str(&json),
+            // In quotes, a node's words cannot be taken for the runner's.
+            text => write!(f, "{}", serde_json::Value::from(text)),
+        }
     }
 }
 
@@ -77,7 +94,7 @@ impl Exchange {
     }
 }
 
-type Shared = (Arc<Mutex<World>>, reqwest::Client);
+pub(super) type Shared = (Arc<Mutex<World>>, reqwest::Client);
 
 pub(crate) async fn serve(listener: tokio::net::TcpListener, shared: Shared) {
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
@@ -92,7 +109,7 @@ enum Plan {
     Forward(String, usize),
 }
 
-async fn handle(
+pub(super) async fn handle(
     State((world, client)): State<Shared>,
     request: axum::extract::Request,
 ) -> Response {
@@ -155,7 +172,7 @@ fn in_pieces(body: Vec<u8>) -> Body {
     Body::from_stream(stream::iter(pieces).map(Ok::<_, std::io::Error>))
 }
 
-fn respond(http: Http, body: impl FnOnce(Vec<u8>) -> Body) -> Response {
+pub(super) fn respond(http: Http, body: impl FnOnce(Vec<u8>) -> Body) -> Response {
     let mut response =
         Response::builder().status(http.status).header("content-type", http.media_type);
     if let Some(location) = http.location {
@@ -167,8 +184,9 @@ fn respond(http: Http, body: impl FnOnce(Vec<u8>) -> Body) -> Response {
 impl World {
     fn plan(&mut self, head: &Parts, body: &[u8]) -> Plan {
         let (path, name) = head.uri.path().rsplit_once("/v1/").unwrap_or_default();
-        let Some((&to, _)) = self.parties.iter().find(|(_, party)| party.node.url.path() == path)
-        else {
+        // On a public network the site has said whose it is. On a local one the path does.
+        let by_path = || self.parties.iter().find(|(_, party)| party.node.url.path() == path);
+        let Some(&to) = head.extensions.get::<Who>().or_else(|| Some(by_path()?.0)) else {
             return Plan::Answer(Http::refusal(Code::NotFound));
         };
         self.burst += 1;
