@@ -97,7 +97,6 @@ class Book:
             return f"[`{name}`](../{self.add(file)})" if file.exists() else f"`{name}`"
 
         parts = [f"## {tests['id']}", f"[The requirement](../{chapter}#{tests['id']})"]
-        parts += [f"No case tests this. {tests['untested']}"] if tests["untested"] else []
         parts += [f"Part of [a proof](../docs/proofs.md). {claim}" for claim in tests["proofs"]]
         for kind in filter(tests.get, KINDS):
             parts += [f"**{kind.title()}**", "\n".join(f"- {item(kind, n)}" for n in tests[kind])]

@@ -41,6 +41,7 @@ pub(super) fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
 /// Fails unless `holds`.
 pub(super) fn ensure(holds: bool, expected: &str, came: impl std::fmt::Debug) -> Check {
     if holds {
+        crate::story::checked(|| expected.to_owned());
         Ok(())
     } else {
         fail(expected, crate::error::excerpt(format!("{came:?}").as_bytes()))

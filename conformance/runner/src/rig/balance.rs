@@ -20,7 +20,7 @@ const KAPPA: u8 = 4;
 impl Rig<'_> {
     /// Gives the node a capacity, and only one candidate ID, so that it stays where it is laid out.
     pub(crate) fn declare(&self, capacity: Capacity) {
-        self.note(format!("the node has {capacity:?}"));
+        self.note(format!("the node's capacity, in bytes, is {capacity:?}"));
         self.with(|w| (w.capacity, w.splitting, w.network.kappa) = (Some(capacity), true, 1));
     }
 
