@@ -1,4 +1,4 @@
-"""The address guard (spec/public.md). Only the vectors use it: this node runs local networks."""
+"""The address guard (spec/public.md)."""
 
 from ipaddress import IPv4Address, IPv4Network, IPv6Network, ip_network
 from typing import Any

@@ -14,6 +14,23 @@ from .errors import Refusal, require
 LOOPBACK_URL = re.compile(r"http://(127\.[0-9.]+|\[::1\])([:/].*)?")
 
 
+class PeerUrl(str):
+    """A peer's URL. It carries the claimed address, so no request can miss that (PUBLIC-2)."""
+
+    address: str
+
+    @classmethod
+    def at(cls, url: str, address: str) -> "PeerUrl":
+        claimed = cls(url)
+        claimed.address = address
+        return claimed
+
+
+def claimed_address(url: str) -> str | None:
+    """None for the URL of a seed, a sender or an origin."""
+    return url.address if isinstance(url, PeerUrl) else None
+
+
 @dataclass(frozen=True)
 class Origin:
     """Names a node: the sender of a request, or the signer of a record."""
@@ -33,6 +50,9 @@ class Peer(Point):
     index: int
     domain: str
     url: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "url", PeerUrl.at(self.url, self.address))
 
     @property
     def node(self) -> Origin:

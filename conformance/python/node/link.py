@@ -12,7 +12,7 @@ from .blocks import read_blocks
 from .confirm import Keys, may_reuse
 from .errors import Refusal, require
 from .forms import MAX_BATCH, Message
-from .identity import Origin, read_network
+from .identity import Origin, claimed_address, read_network
 from .messages import Messages, read_document
 from .records import CLOCK_SKEW, Record, tag_key
 from .shards import Split
@@ -89,7 +89,8 @@ class Link:
             )
             headers["content-type"] = "application/json"
             timeout_ms = self.timeout_ms * (3 if operation == "publish" else 1)
-            body = await self.send(Request("POST", target, headers, body), timeout_ms)
+            http = Request("POST", target, headers, body, claimed_address(url))
+            body = await self.send(http, timeout_ms)
             reply = self.messages.read_reply(operation, request, body)
         except Refusal:
             if url != self.me.url:

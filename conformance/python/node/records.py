@@ -115,6 +115,11 @@ class Record:
         require(self.is_live(now), "expired", "the record has expired")
         require(self.version <= now + CLOCK_SKEW, "from_future", "the version is too far ahead")
 
+    def delegator(self, network: Network) -> str | None:
+        """The host that has to be asked whether the origin speaks for it, if any (PUBLIC-5)."""
+        host = forms.post_host(self.uri) if self.uri and network.kind == "public" else None
+        return None if host == self.origin.domain else host
+
     def supersedes(self, held: "Record", confirmed: bool) -> bool:
         newer = self.id == held.id and self.version > held.version
         return newer and (confirmed or self.key == held.key)

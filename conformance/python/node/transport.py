@@ -15,6 +15,8 @@ from .signatures import Headers
 
 BROKEN = (OSError, EOFError, ValueError, asyncio.LimitOverrunError)
 
+Connection = tuple[StreamReader, StreamWriter]
+
 
 @dataclass
 class Request:
@@ -22,6 +24,9 @@ class Request:
     target: str
     headers: Headers
     body: bytes
+    # For a public network: where to dial in place of DNS, and whether a stranger chose the place.
+    address: str | None = None
+    is_rationed: bool = False
 
 
 class Listener:
@@ -72,28 +77,33 @@ class Listener:
 
 class Dialler:
     def __init__(self) -> None:
-        self.idle: dict[str, list[tuple[StreamReader, StreamWriter]]] = defaultdict(list)
+        # A connection to one address proves nothing of another (PUBLIC-2).
+        self.idle: dict[tuple[str, str | None], list[Connection]] = defaultdict(list)
+
+    async def connect(self, request: Request) -> Connection:
+        """On a local network, where an address is only a label."""
+        url = urlsplit(request.target)
+        return await asyncio.open_connection(url.hostname, url.port or 80)
 
     async def send(self, request: Request, timeout_ms: float) -> bytes:
         """The body of a 200 response. Anything else is refused, redirects too (NET-3)."""
         try:
             async with asyncio.timeout(timeout_ms / 1000):
-                status, body = await self.exchange(request)
+                status, _, body = await self.exchange(request)
         except BROKEN as error:
             raise Refusal("unavailable", f"{request.target}: {error!r}") from error
         require(status == "200", "unavailable", f"{request.target}: status {status}")
         return body
 
-    async def exchange(self, request: Request) -> tuple[str, bytes]:
+    async def exchange(self, request: Request) -> tuple[str, Headers, bytes]:
         url = urlsplit(request.target)
-        idle = self.idle[url.netloc]
+        idle = self.idle[url.netloc, request.address]
         idle[:] = [(r, w) for r, w in idle if not r.at_eof() and not w.is_closing()]
-        reader, writer = (
-            idle.pop() if idle else await asyncio.open_connection(url.hostname, url.port or 80)
-        )
+        reader, writer = idle.pop() if idle else await self.connect(request)
+        path = (url.path or "/") + (f"?{url.query}" if url.query else "")
         try:
             headers = {"host": url.netloc} | request.headers
-            write(writer, f"{request.method} {url.path} HTTP/1.1", headers, request.body)
+            write(writer, f"{request.method} {path} HTTP/1.1", headers, request.body)
             (_, status, *_), headers = await read_head(reader)
             body = await read_body(reader, headers)
         except BaseException:
@@ -101,7 +111,7 @@ class Dialler:
             raise
         if headers.get("connection") != "close":
             idle.append((reader, writer))
-        return status, body
+        return status, headers, body
 
 
 def write(writer: StreamWriter, start: str, headers: Headers, body: bytes) -> None:
