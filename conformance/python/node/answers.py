@@ -1,44 +1,35 @@
-"""The vectors' functions that judge documents (spec/vectors.md).
+"""The vectors' functions that judge documents (spec/vectors.md). They are given every answer."""
 
-They are given every answer. Only they see a public network: this node runs local ones.
-"""
-
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
 
 from . import forms
-from .confirm import Keys, require_own
-from .errors import Refusal, require
+from .confirm import Keys
+from .errors import Refusal
 from .forms import Message
-from .identity import Origin, Peer, unmapped
-from .messages import Messages, read_document
+from .identity import Origin, Peer
+from .messages import Messages
+from .pages import (
+    Page,
+    delegation_url,
+    document_in,
+    has_address,
+    is_at,
+    require_gone,
+    require_listed,
+)
 from .records import Record
 from .signatures import verify, verify_request
 
 
 @dataclass(frozen=True)
-class Answer:
+class Answer(Page):
     url: str
     address: str | None
-    status: int
-    body: str
 
 
 def get(answers: list[Answer], url: str, address: str | None = None) -> Answer | None:
     return next((a for a in answers if (a.url, a.address) == (url, address)), None)
-
-
-def is_silent(answer: Answer | None) -> bool:
-    return answer is None or answer.status == 429 or 500 <= answer.status <= 599
-
-
-def content(answer: Answer | None, form: forms.Form[Message]) -> Message | None:
-    if answer and answer.status == 200:
-        with suppress(Refusal):
-            return form(forms.decode(answer.body.encode()))
-    return None
 
 
 def document_of(
@@ -46,19 +37,13 @@ def document_of(
 ) -> Message | None:
     if url == own["url"]:
         return own
-    return content(get(answers, f"{url}/v1/node", address), read_document)
-
-
-def has_address(document: Message, address: str) -> bool:
-    return bool(document["address"]) and unmapped(document["address"]) == unmapped(address)
+    return document_in(get(answers, f"{url}/v1/node", address))
 
 
 def is_at_its_address(own: Message, answers: list[Answer], peer: Peer) -> bool:
     """PUBLIC-3."""
     document = document_of(own, answers, peer.url, peer.address)
-    with suppress(Refusal):
-        return has_address(require_own(document, peer.node, own["network"].name), peer.address)
-    return False
+    return is_at(document, peer.node, peer.address, own["network"].name)
 
 
 def receive(own: Message, now: int, requests: list[Message]) -> list[str]:
@@ -104,29 +89,14 @@ def confirm_record(own: Message, record: Record, answers: list[Answer]) -> bool:
 def confirm_origin(own: Message, record: Record, answers: list[Answer]) -> None:
     url = record.origin.url
     document = document_of(own, answers, url)
-    if document is None and own["network"].kind == "public":  # PUBLIC-6
-        may_be_gone = is_silent(get(answers, f"{url}/v1/node")) and not urlsplit(url).port
-        require(may_be_gone, "bad_identity", "the domain is live, and has no such node")
+    if document is None and own["network"].kind == "public":
+        require_gone(url, get(answers, f"{url}/v1/node"))
     Keys(own).judge(document, record.origin, record.key, former=True)
 
 
 def confirm_delegation(own: Message, record: Record, answers: list[Answer]) -> None:
-    """PUBLIC-5."""
-    host = forms.post_host(record.uri) if record.uri else record.origin.domain
-    if own["network"].kind == "local" or host == record.origin.domain:
-        return
-    answer = get(answers, f"https://{host}/.well-known/tagring")
-    require(not is_silent(answer), "unconfirmed", f"{host} cannot be reached")
-    listing = content(answer, forms.struct(dict, nodes=forms.list_of(forms.text))) or {"nodes": []}
-    listed = record.origin.domain in map(typed_domain, listing["nodes"])
-    require(listed, "wrong_origin", f"{host} does not list the origin")
-
-
-def typed_domain(text: str) -> str | None:
-    """Python has only IDNA 2003, which differs from UTS 46 in a few letters such as the sharp s."""
-    with suppress(UnicodeError):
-        return text.strip().encode("idna").decode().lower().removesuffix(".")
-    return None
+    if host := record.delegator(own["network"]):
+        require_listed(host, record.origin.domain, get(answers, delegation_url(host)))
 
 
 def verify_successors(own: Message, successors: list[Any], answers: list[Answer]) -> list[str]:

@@ -13,11 +13,13 @@ from .errors import require
 from .exchange import Exchange
 from .forms import Message
 from .holder import Holder
+from .hosts import SilentHosts
 from .identity import Peer, node_id
 from .known import Known
 from .link import Link, T
 from .member import Member
 from .placement import Lookups
+from .public import PublicLink
 from .relay import Relay
 from .repair import leave, repair
 from .ring import Position
@@ -35,7 +37,8 @@ Job = Callable[[], Awaitable[None]]
 
 class Node:
     def __init__(self, start: Message, url: str) -> None:
-        self.link = link = Link(start, url, self.handle)
+        kind = PublicLink if start["network"]["kind"] == "public" else Link
+        self.link = link = kind(start, url, self.handle)
         self.disk = disk = open_disk(start["dir"])
         self.clock = Clock(link, Table(disk, "clock"))
         self.known = Known(link, Table(disk, "known"))
@@ -77,6 +80,8 @@ class Node:
             self.holders["storage"].confirm_again,
             self.sweep,
         ]
+        if isinstance(link, PublicLink):
+            self.jobs.append(SilentHosts(link, self.holders["storage"]).ask_again)
 
     def begin(self) -> None:
         for member in self.members.values():

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from . import forms
 from .errors import Refusal, require
-from .identity import Network, Origin, Peer, node_id, read_index, read_origin, unmapped
+from .identity import Network, Origin, Peer, PeerUrl, node_id, read_index, read_origin, unmapped
 from .records import Mark, read_mark, read_signature, read_time
 from .signatures import Signer, verify
 
@@ -61,6 +61,9 @@ class RosterEntry(Statement):
     version: int
     relay: tuple[int, ...]
     storage: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "url", PeerUrl.at(self.url, self.address))
 
     @property
     def node(self) -> Origin:
