@@ -70,7 +70,12 @@ fn raising(s: &mut Cases, ring: Ring) {
             let holder = holders.into_iter().rfind(|&who| who != Node).unwrap_or(Visitor);
             wish(t, holder, &tag, t.holding(&tag)?.split, level)?;
             let split = || Ok(change(t, &tag)?.map(|split| (split.level, split.load)));
-            t.within(8, "the split's level and load", Some((level + 1, WISHED)), split)
+            t.within(
+                8,
+                "the split's level, and its load in bytes",
+                Some((level + 1, WISHED)),
+                split,
+            )
         })
     })
     .should();
@@ -207,7 +212,7 @@ fn not_lowering(s: &mut Cases) {
             let split = t.holding(&tag)?.split;
             expect("the reach", Some(2), split.map(|split| split.reach)).citing("SPLIT-4")?;
             let legal = split.is_some_and(|split| split.level >= 1 && split.load == first.load);
-            ensure(legal, &format!("level 2 or 1, and the load {}", first.load), split)?;
+            ensure(legal, &format!("level 2 or 1, and a load of {} bytes", first.load), split)?;
         }
         Ok(())
     })
@@ -255,7 +260,7 @@ fn wishing(s: &mut Cases) {
         let (share, wish) = wishes(t).swap_remove(0);
         let named = (share.key, share.split.map(|split| split.level), wish.shard, wish.load);
         let expected = (Ring::Storage.key(&tag), Some(1), 1, size(&all));
-        expect("the wish's key, level, shard and load", expected, named)
+        expect("the wish's key, level, shard and load in bytes", expected, named)
     })
     .tick();
 }

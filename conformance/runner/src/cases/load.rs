@@ -16,7 +16,11 @@ pub(super) fn cases(s: &mut Cases) {
         t.member(3)?;
         for (ring, capacity) in [(Ring::Relay, AMPLE.relay), (Ring::Storage, AMPLE.storage)] {
             let reply: wire::Load = t.ask(Visitor, wire::LoadRequest { ring, ids: Vec::new() })?;
-            expect("the capacity and the load", (capacity, 0), (reply.capacity, reply.load))?;
+            expect(
+                "the capacity and the load, in bytes",
+                (capacity, 0),
+                (reply.capacity, reply.load),
+            )?;
         }
         let profiles = answer::<NodeDocument>(&t.document()?)?.profiles;
         ensure(profiles.contains(&"balance".into()), "the profile balance", profiles).citing("ID-4")
@@ -54,7 +58,7 @@ pub(super) fn cases(s: &mut Cases) {
             // The node chooses what is recent, so this only tells the right measure from a wrong one.
             let (exact, load) = (48 * all[0].size() * (1 + 3), t.load(&[])?.load);
             let expected =
-                format!("a load of half to twice {exact}: 48 posts for 1 holder and 3 subscribers");
+                format!("a load of half to twice {exact} bytes a day: 48 posts for 1 holder and 3 subscribers");
             ensure((exact / 2..=exact * 2).contains(&load), &expected, load)
         })
         .tick();
@@ -65,7 +69,7 @@ pub(super) fn cases(s: &mut Cases) {
 }
 
 fn carries(t: &Rig, records: &[Record]) -> Check {
-    t.within(2, "the load", size(records), || Ok(t.load(&[])?.load)).citing("BAL-1")
+    t.within(2, "the load in bytes", size(records), || Ok(t.load(&[])?.load)).citing("BAL-1")
 }
 
 fn storage(s: &mut Cases) {
@@ -119,7 +123,7 @@ fn storage(s: &mut Cases) {
         let all = [0, 1, 1].map(|shard| t.post_in(&tag, 1, shard));
         t.give(&all)?;
         t.impose(&tag, t.split(1, 1))?;
-        t.within(2, "`load`", Some(size(&all[1..])), || Ok(t.holding(&tag)?.load))
+        t.within(2, "`load`, in bytes", Some(size(&all[1..])), || Ok(t.holding(&tag)?.load))
     });
 }
 
@@ -133,7 +137,7 @@ fn has_arcs(t: &Rig, predecessor: Who, held: &[(Id, u64)]) -> Check {
         inside.map(|(_, size)| size).sum()
     };
     let what = format!(
-        "the arcs at and before each of {} keys, before and past its ID, and at and before its \
+        "in bytes, the arcs at and before each of {} keys, before and past its ID, and at and before its \
          predecessor's",
         held.len()
     );
@@ -192,7 +196,7 @@ fn arcs(s: &mut Cases) {
         t.give(&lost)?;
         t.give(&kept)?;
         let what =
-            "the arcs of p1's IDs: nothing at index 0, which it has, and that post at index 1";
+            "the arcs of p1's IDs, in bytes: nothing at index 0, which it has, and that post at index 1";
         // Its view of the positions may be 64 rounds old.
         t.within(64 + 2, what, vec![0, size(&lost)], || Ok(t.load(&[t.id(P(1)), new])?.arcs))
     })

@@ -146,7 +146,7 @@ fn merging(add: &mut Add) {
                 t.app().history(tag, query)?.iter().map(|page| page.posts.len()).collect();
             ensure(
                 lengths.iter().all(|&length| length <= limit),
-                &format!("pages of at most {limit}"),
+                &format!("pages of at most {limit} posts"),
                 &lengths,
             )?;
             expect("the number of posts", 280, lengths.iter().sum()).citing("HIST-5")

@@ -24,7 +24,7 @@ pub(super) fn cases(s: &mut Cases) {
     s.add("spike/busy-before-a-days-capacity", "BAL-8", |t| {
         start(t)?;
         let (taken, busy) = spike(t)?;
-        let expected = format!("busy before it has carried {CAPACITY} in one round");
+        let expected = format!("busy before it has carried {CAPACITY} bytes in one round");
         ensure(!busy.is_empty() && 5 * size(&taken) <= CAPACITY + COST, &expected, 5 * size(&taken))
     })
     .should()

@@ -194,7 +194,10 @@ impl Rig<'_> {
 
     /// Has these peers, or all if there is none, act otherwise on these operations.
     pub(crate) fn on(&self, peers: &[Who], operations: &[Operation], how: &str, act: Act) {
-        let names: Vec<_> = operations.iter().map(|operation| operation.name()).collect();
+        let mut names: Vec<_> = operations.iter().map(|operation| operation.name()).collect();
+        if operations == Operation::ALL {
+            names = vec!["every operation"];
+        }
         let subject = if peers.is_empty() { "all peers".to_owned() } else { format!("{peers:?}") };
         let (peers, operations) = (peers.to_vec(), operations.to_vec());
         self.rule(
