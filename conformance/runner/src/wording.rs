@@ -15,6 +15,8 @@ const FORMS: [(&str, &str); 8] = [
     ("expected struct ", "expected an object: "),
     ("data did not match any variant of untagged enum ", "the value is no "),
 ];
+/// Any time from 2001 to 2286 has so many, and no count in a case does.
+const TIME_DIGITS: usize = 13;
 /// A longer URI would hide the rest of a line.
 const LONGEST_NAME: usize = 80;
 
@@ -51,7 +53,8 @@ pub(crate) fn plain(text: &str) -> String {
             out += &snake_case(name);
             name.len()
         } else if !name.is_empty() {
-            out += name;
+            let unit = unit(&out, name, after);
+            out.extend([name, unit]);
             name.len()
         } else {
             left_out.extend((next == '(').then_some(false));
@@ -75,6 +78,19 @@ fn quoted(text: &str) -> &str {
         is_escaped = c == '\\' && !is_escaped;
     }
     text
+}
+
+/// The unit of a time or a load that has none yet. Within JSON and signed texts, nothing is added.
+fn unit(before: &str, word: &str, after: &str) -> &'static str {
+    let is_bare = word.bytes().all(|byte| byte.is_ascii_digit())
+        && (before.is_empty() || before.ends_with([' ', '[', '(']))
+        && !before.ends_with("\": ")
+        && (after.is_empty() || after.starts_with([',', ']', ')', ':']) || after.starts_with(" }"));
+    match word.len() {
+        TIME_DIGITS if is_bare => " ms",
+        _ if is_bare && before.ends_with(", load: ") => " bytes",
+        _ => "",
+    }
 }
 
 /// Whether a name stands by itself, as opposed to within a sentence.
@@ -149,8 +165,10 @@ mod tests {
                 "((1, 2), none, (none))",
             ),
             (format!("{:?}", 1..=4), "1 to 4"),
+            (format!("{:?}", (Some(1_800_000_000_250u64), 7)), "(1800000000250 ms, 7)"),
         ] {
             assert_eq!(plain(&debug), expected);
+            assert_eq!(plain(expected), expected);
         }
     }
 
@@ -159,6 +177,7 @@ mod tests {
         for text in [
             r#"500 {"detail":"KeyError(\"None\") in Some(x)"}"#,
             "a body of at most 1 MiB, with Content-Type: application/json (é)",
+            r#"200 {"version": 1800000000250, "load": 5}"#,
             r#"400 "cut Some(short"#,
         ] {
             assert_eq!(plain(text), text);

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -41,8 +42,61 @@ fn a_missing_adapter_is_named() {
 }
 
 #[test]
+fn a_slip_in_the_command_is_named() {
+    let desk = Desk::new();
+    fs::create_dir(desk.path().join("my node")).unwrap();
+    for (name, text) in [
+        ("my node/run", "#!/bin/sh\n"),
+        ("marked", "\u{feff}#!/bin/sh\n"),
+        ("windows", "#!/bin/sh\r\n"),
+        ("orphan", "#!/no/such/python\n"),
+    ] {
+        desk.write(name, text);
+        fs::set_permissions(desk.path().join(name), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    desk.write("plain", "");
+    for (command, complaint) in [
+        ("./my node/run", "The path ./my node/run has a space"),
+        ("sh my node/run", "The path my node/run has a space"),
+        ("'./my node'", "is a folder"),
+        ("./marked", "starts with a byte order mark"),
+        ("./windows", "has Windows line ends"),
+        ("./orphan", "needs /no/such/python"),
+        ("./plain", "is not executable"),
+        ("orphan", "write ./orphan"),
+        ("sh ~/adapter", "No shell runs the command, so `~/adapter`"),
+        ("DEBUG=1 ./adapter", "No shell runs the command, so `DEBUG=1`"),
+    ] {
+        desk.run(&format!("test --adapter \"{command}\"")).exits(2).complains(complaint);
+    }
+}
+
+#[test]
+fn a_slip_in_a_response_is_named() {
+    for (printed, complaint) in [
+        (r#"\357\273\277{"id":1,"ok":{}}"#, "starts with a byte order mark"),
+        (r"\377\376{\000", "the byte order mark of UTF-16"),
+        (r#"{\000"\000"#, "it is in UTF-16"),
+        (r#"{"id":1,"ok":"caf\351"}"#, "it is not UTF-8"),
+        ("", "it is empty"),
+        ("{", "write each response on one line"),
+        ("{id: 1}", "it is not JSON"),
+        (r#"{"id":1,"ok":{}}{"id":2"#, "more follows the object"),
+        (r#"{"id":"1","ok":{}}"#, "`id`, as a whole number"),
+        (r#"{"id":1,"result":{}}"#, "neither `ok` nor `error`"),
+        (r#"{"id":1,"error":5}"#, "have to be strings"),
+        (r#"{"id":1,"ok":{"contract":"1"}}"#, "expected a whole number"),
+    ] {
+        Desk::with_adapter(&format!("printf '{printed}\\n'"))
+            .test("")
+            .exits(2)
+            .complains(complaint);
+    }
+}
+
+#[test]
 fn a_silent_adapter_is_killed() {
-    is_reported("wait", "--timeout 2", "did not answer `hello` within 2s");
+    is_reported("wait", "--timeout 2", "did not answer `hello` within 2 s");
 }
 
 #[test]

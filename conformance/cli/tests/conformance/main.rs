@@ -4,6 +4,9 @@
 //! adapters are shell scripts.
 
 mod adapters;
+mod messages;
+#[cfg(target_os = "linux")]
+mod public;
 mod scenarios;
 mod verdicts;
 

@@ -19,7 +19,7 @@ fn a_profile_passes_only_if_all_of_its_cases_ran() {
     let desk = Desk::new();
     let whole = desk.run("test --profile ' Ring' --json").exits(0).json();
     assert_eq!(whole["profiles"], json!({ "ring": "pass" }));
-    assert!(whole["untested"]["PUBLIC-2"].is_string());
+    assert_eq!(whole["untested"], json!({}));
     assert!(whole["vectors"]["passed"].as_u64() > Some(100) && whole["vectors"]["failed"] == 0);
     let part = desk.run("test --profile ring --filter 'NODE/*' ring-6 --json").exits(0).json();
     assert_eq!(part["profiles"], json!({ "ring": "incomplete" }));
@@ -180,7 +180,7 @@ fn explain_goes_both_ways() {
         .says(LONG_LIST)
         .says("vector/successor_list/");
     desk.run(&format!("explain {LONG_LIST}")).exits(0).says("RING-2 (ring)");
-    desk.run("explain PUBLIC-2").exits(0).says("No case tests this. A local network has no TLS");
+    desk.run("explain PUBLIC-2").exits(0).says("public/dial/peer/expired-certificate");
     desk.run("explain RING-99").exits(1).complains("no requirement or case");
     assert!(desk.run("explain RING-2 --json").json()["properties"].is_array());
 }

@@ -355,12 +355,16 @@ fn wrongly_applied(http: &Http) -> &'static str {
 pub(crate) fn refused(http: &Http, codes: &[Code]) -> Check<Problem> {
     let names: Vec<_> = codes.iter().map(|code| format!("{} {code}", code.status())).collect();
     let expected = format!("a refusal: {}", names.join(" or "));
+    let of_signatures = |code: &Code| {
+        matches!(code, Code::BadSignature | Code::WrongNetwork | Code::Stale | Code::Replayed)
+    };
     let problem = match serde_json::from_slice::<Problem>(&http.body) {
         Ok(problem) if codes.contains(&problem.code) => problem,
         Err(_) if codes.iter().any(|code| code.status() == http.status) => {
             return fail(expected + ", as a problem document", http.to_string()).citing("MSG-5");
         }
-        _ => return fail(expected, http.to_string()),
+        _ if codes.iter().any(of_signatures) => return fail(expected, http.to_string()),
+        _ => return fail(expected, http.to_string()).citing(wrongly_applied(http)),
     };
     let status = problem.code.status();
     if http.status != status || problem.status != status || !http.is(problem::MEDIA_TYPE) {

@@ -54,8 +54,10 @@ pub(super) fn cases(s: &mut Cases) {
         let [invented, real] = [1, 2].map(|n| t.between(P(n), P(n + 1)));
         [invented, real].into_iter().for_each(|who| _ = t.behind_a_cdn(who));
         Outage::Nobody.befall(t, &t.host_of(invented));
-        [invented, real].into_iter().try_for_each(|who| t.introduce(who, &t.entry(who)))?;
-        t.takes(2, &[t.entry(real)]).citing("ROSTER-4")?;
+        let good = t.entry(real);
+        t.introduce(invented, &t.entry(invented))?;
+        t.introduce(real, &good)?;
+        t.takes(2, &[good]).citing("ROSTER-4")?;
         t.throughout(2, &format!("its entry of {invented:?}"), None, || t.entry_at_node(invented))
     });
 }

@@ -87,7 +87,9 @@ fn redirects(s: &mut Cases) {
             serve(t, &host, WELL_KNOWN, redirect(301, "/moved?to=1"));
             serve(t, &host, "/moved?to=1", redirect(302, &format!("https://{other}/2")));
             serve(t, &other, "/2", redirect(308, "/3"));
-            serve(t, &other, "/3", redirect(307, "/4"));
+            if count == 4 {
+                serve(t, &other, "/3", redirect(307, "/4"));
+            }
             serve(t, &other, &format!("/{count}"), listing(&[AUTHOR]));
             Door::Deliver.answers(t, &post_on(t, Author, &host, &tag), result)
         });
