@@ -40,11 +40,13 @@ class Node:
     def url(self) -> str:
         return f"https://{self.domain}"
 
-    def init(
-        self, *options: object, allow: list[str] = DOCUMENTATION, quick: bool = True
-    ) -> "Node":
+    def init(self, *options: object, quick: bool = True) -> "Node":
         usual = ["--domain", self.domain, "--local-listen", f"127.0.0.1:{self.port}"]
-        usual += ["--authorities", str(self.world.authority), *(f"--allow={r}" for r in allow)]
+        usual += [
+            "--authorities",
+            str(self.world.authority),
+            *(f"--allow={r}" for r in DOCUMENTATION),
+        ]
         done = self.run("init", *usual, *options, *(["--round-ms=400"] if quick else []))
         assert done.returncode == 0, done.stderr
         if quick:

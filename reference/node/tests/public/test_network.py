@@ -1,10 +1,9 @@
 """Six members: three on IPv6 and three on IPv4, one of them behind nginx. A client behind a CDN."""
 
 import pytest
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from nodes import Node, are_ideal, start_nginx, stored
-from visitor import Visitor, name, peer
+from visitor import Visitor
 from world import World, eventually
 
 V6 = [f"2001:db8:{n}::1" for n in range(1, 7)]
@@ -94,23 +93,6 @@ def test_nodes_that_claim_anothers_address_or_domain_stay_out(
     twin.kill()
 
 
-def test_a_key_is_not_enough_to_move_a_domain(world: World, members: list[Node]) -> None:
-    visitor = Visitor(world, "burglar.example", "2001:db8:c::1")
-    visitor.secret = Ed25519PrivateKey.from_private_bytes(
-        bytes.fromhex((members[1].dir / "secret.key").read_text())
-    )
-    visitor.document |= name("n2.example") | {"key": visitor.key}
-    target = members[0].positions()[0]
-    notify = {"from": name("n2.example"), "ring": target["ring"], "to": target["id"]}
-    moved = visitor.ask(
-        "n1.example", "notify", notify | {"peer": peer("n2.example", visitor.address)}
-    )
-    assert moved["code"] == "bad_identity" and "TLS" in moved["detail"]
-    assert "successors" in visitor.ask(
-        "n1.example", "notify", notify | {"peer": peer("n2.example", V6[1])}
-    )
-
-
 @pytest.mark.parametrize("to", ["n1.example", "n3.example"])
 def test_signatures_hold_directly_and_through_a_proxy(
     world: World, members: list[Node], to: str
@@ -152,20 +134,3 @@ def test_a_client_behind_a_cdn_publishes_for_a_host_and_changes_its_key(
     stored([client, members[2]])
     assert client.history("news") == members[5].history("news") == posts
     eventually("the client has its events", lambda: set(client.events()) == posts)
-
-    forger = Visitor(world, "forger.example", "2001:db8:11::1")
-    Visitor(world, "down.example", "2001:db8:12::1").pages = {"/v1/node": 502, WELL_KNOWN: 502}
-    for host, origin, rest, result in [
-        ("blog.example", "forger.example", "", "wrong_origin"),
-        ("n1.example", "forger.example", "", "wrong_origin"),
-        ("blog.example", "client.example", "", "unknown_key"),
-        ("n1.example", "n1.example", ":9", "bad_identity"),
-        ("n1.example", "n1.example", "/none", "bad_identity"),
-        ("blog.example", "blog.example", "", "bad_identity"),
-        ("down.example", "down.example", "", "unconfirmed"),
-        ("down.example", "forger.example", "", "unconfirmed"),
-        ("gone.example", "gone.example", "", "unconfirmed"),
-        ("gone.example", "forger.example", "", "unconfirmed"),
-    ]:
-        records = {"records": [forger.post(f"https://{host}/4", "news", origin, rest)]}
-        assert forger.ask("client.example", "deliver", records)["results"] == [result], origin

@@ -119,9 +119,8 @@ class Visitor:
         connection.close()
         return answer
 
-    def post(self, uri: str, tag: str, origin: str = "", rest: str = "") -> Json:
-        source, version = name(origin or self.domain), int(time.time() * 1000)
-        source["url"] += rest
+    def post(self, uri: str, tag: str) -> Json:
+        source, version = name(self.domain), int(time.time() * 1000)
         lines = [
             "tagring-record-1",
             "public",
