@@ -65,7 +65,7 @@ impl Following {
         for batch in &request.batches {
             let listed = |hash| by_hash.get(hash).copied().filter(|record| record.tag == batch.tag);
             let records = batch.hashes.iter().map(|hash| listed(hash).cloned());
-            if let Some(records) = records.collect() {
+            if let (Some(records), Some(_)) = (records.collect(), cx.disk.follow(&batch.tag)) {
                 self.on_batch(batch, records, capacity, cx);
             }
         }
@@ -166,7 +166,7 @@ impl Following {
     }
 
     fn start(&mut self, batch: &Batch, cx: &Context) {
-        if batch.within_ms == 0 || cx.disk.follow(&batch.tag).is_none() {
+        if batch.within_ms == 0 {
             return;
         }
         let of_tag = self.watches.entry(batch.tag.clone()).or_default();
