@@ -18,6 +18,7 @@ from . import (
 from .blocks import Blocks, read_blocks
 from .confirm import may_reuse
 from .errors import Refusal, require
+from .feeds.batch import Batch, read_unsigned_batch
 from .forms import Message, address, boolean, hex256, integer, list_of, optional, read, text
 from .hashtags import normalise
 from .identity import Network, Point, read_network, read_network_name, read_prefix_bits
@@ -81,6 +82,11 @@ def successor_list(own: Point, candidates: list[Point], reach: int, bits: int) -
 def sign(unsigned: Record | statements.Statement, network: str, secret_key: str) -> Message:
     signed = unsigned.signed(Signer(secret_key), network)
     return {"text": signed.text(network), "signature": signed.signature}
+
+
+def sign_batch(unsigned: Batch, records: list[Record], network: str, secret_key: str) -> Message:
+    batch = unsigned.signed(records, Signer(secret_key), network)
+    return {"text": batch.text(network), "signature": batch.signature}
 
 
 def check_record(record: Record, network: Network, now: int) -> records.Place:
@@ -164,6 +170,10 @@ FUNCTIONS: dict[str, tuple[Any, dict[str, forms.Form[Any]]]] = {
     ),
     "sign_record": (sign, {"record": records.read_unsigned, **signing}),
     "sign_receipt": (sign, {"receipt": statements.read_unsigned_receipt, **signing}),
+    "sign_batch": (
+        sign_batch,
+        {"batch": read_unsigned_batch, "records": list_of(read_record), **signing},
+    ),
     "sign_entry": (sign, {"entry": statements.read_unsigned_entry, **signing}),
     "check_record": (
         check_record,

@@ -166,10 +166,14 @@ class Holder:
     async def changes(self, request: Message) -> Message:
         after = self.shelf.counter.number(request["cursor"] or "") or 0  # HIST-3
         found = [(number, r) for number, r in self.matching(request) if number > after]
+        last = found[-1][0] if found else after
+        if have := request.get("have"):
+            covered = have.covered([r for _, r in self.matching(request | {"since": 0})])
+            found = [(number, r) for number, r in found if r not in covered]
         page = found[: request["limit"]]
         return {
             "records": [record for _, record in page],
-            "cursor": self.shelf.counter.cursor(page[-1][0] if page else after),
+            "cursor": self.shelf.counter.cursor(page[-1][0] if page != found else last),
             "more": len(found) > len(page),
         } | self.split(request)
 

@@ -6,7 +6,9 @@ from typing import Any
 
 from . import forms
 from .errors import STATUS, require
+from .feeds.batch import read_batch
 from .forms import MAX_BATCH, Form, Message, hex256, list_of, optional
+from .have import read_digest, read_have
 from .identity import Network, read_network
 from .records import read_entry, read_mark, read_range, read_record, read_time
 from .shards import read_load, read_split
@@ -29,6 +31,8 @@ class Messages:
         wish: Form[Message] = forms.struct(dict, shard=forms.integer(), load=read_load)
         nonces: Fields = {"nonces": optional(list_of(optional(hex256), MAX_BATCH), [])}
         entry = forms.remembering(partial(read_roster_entry, network))
+        batches = optional(list_of(partial(read_batch, network), 32), [])
+        group = list_of(read_record, 128)
         self.requests: dict[str, Fields] = {
             "neighbours": {"ring": ring, "to": hex256},
             "notify": {"ring": ring, "to": hex256, "peer": peer},
@@ -36,9 +40,11 @@ class Messages:
             "store": placed | nonces | {"records": records},
             "offer": placed | {"entries": list_of(read_entry, MAX_BATCH)},
             "publish": {"level": level, "records": records, "nonce": optional(hex256)},
-            "deliver": {"records": records},
+            "deliver": {"records": records, "batches": batches},
+            "forward": {"tag": forms.tag, "depth": forms.integer(1, 7), "subscriptions": group},
+            "missed": {"tag": forms.tag, "after": forms.integer()},
             "history": query | {"before": optional(read_mark)},
-            "changes": query | {"cursor": optional(read_cursor)},
+            "changes": query | {"cursor": optional(read_cursor), "have": optional(read_have)},
             "fetch": {"ids": list_of(hex256, MAX_BATCH)},
             "compare": {"ring": ring, "since": read_time, "ranges": list_of(read_range, 16)},
             "split": split | {"ring": ring, "key": hex256, "wish": optional(wish)},
@@ -56,7 +62,6 @@ class Messages:
         receipt = partial(read_receipt, network)
         receipts: Fields = {"receipts": optional(list_of(receipt, MAX_BATCH), [])}
         full: Fields = {"full": optional(forms.boolean, False)}
-        digest: Form[Message] = forms.struct(dict, count=forms.integer(), sum=hex256)
         self.replies: dict[str, Fields] = {
             "neighbours": neighbourhood,
             "notify": neighbourhood,
@@ -64,11 +69,13 @@ class Messages:
             "store": results | receipts,
             "offer": results,
             "publish": results | receipts,
-            "deliver": results,
+            "deliver": results | {"forwards": optional(forms.boolean, False)},
+            "forward": results,
+            "missed": {},
             "history": split | full | {"records": records, "more": forms.boolean},
             "changes": split | {"records": records, "more": forms.boolean, "cursor": read_cursor},
             "fetch": {"records": records},
-            "compare": {"digests": list_of(digest, 16)},
+            "compare": {"digests": list_of(read_digest, 16)},
             "split": split | {"held": forms.integer(), "load": optional(read_load, 0)},
             "load": {
                 "capacity": forms.integer(1),
@@ -97,6 +104,11 @@ class Messages:
             require(entry.node == request["from"], "bad_identity", "not the sender's entry")
         if nonces := request.get("nonces"):
             require(len(nonces) == len(request["records"]), "malformed", "not a nonce a record")
+        hashes = sum(len(batch.hashes) for batch in request.get("batches", []))
+        require(hashes <= MAX_BATCH, "too_large", "too many hashes in the batches")
+        for lease in request.get("subscriptions", []):
+            is_lease = (lease.kind, lease.tag) == ("subscription", request["tag"])
+            require(is_lease, "malformed", "not a subscription to the tag")
         return request
 
     def read_reply(self, operation: str, request: Message, body: bytes) -> Message:
@@ -118,6 +130,8 @@ def fits(operation: str, request: Message, reply: Message) -> bool:
     match operation:
         case "store" | "publish" | "deliver":
             return len(reply["results"]) == len(request["records"])
+        case "forward":
+            return len(reply["results"]) == len(request["subscriptions"])
         case "offer":
             return len(reply["results"]) == len(request["entries"])
         case "compare":

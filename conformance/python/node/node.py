@@ -11,6 +11,8 @@ from .clock import Clock
 from .disk import Table, open_disk
 from .errors import require
 from .exchange import Exchange
+from .feeds.follower import Follower
+from .feeds.forwarder import Forwarder
 from .forms import Message
 from .holder import Holder
 from .identity import Peer, node_id
@@ -57,6 +59,9 @@ class Node:
         }
         self.relay = Relay(link, self.holders, self.spawn)
         self.subscriber = Subscriber(self.known, self.clock, disk, self.lookups)
+        self.forwarder = Forwarder(self.known, Table(disk, "forwarded"))
+        self.follower = Follower(self.subscriber, self.forwarder, self.spawn)
+        link.document["profiles"].append("forward")
         self.accepted: set[tuple[str, int, str]] = set()
         self.tasks: set[asyncio.Task[object]] = set()
         exchange = Exchange(self.roster, disk, self.seeds, list(self.members.values()))
@@ -70,6 +75,8 @@ class Node:
             *(watch.alert for watch in watches),
             *(partial(self.spread_splits, ring) for ring in self.members),
             self.relay.deliver_again,
+            self.relay.feeds.maintain,
+            self.follower.look_for_missed,
             self.renew_leases,
             partial(self.subscriber.outbox.attempt, "storage"),
             self.subscriber.catch_up,
@@ -127,16 +134,19 @@ class Node:
 
     async def handle(self, operation: str, request: Message) -> Message:
         if operation == "deliver":
-            return await self.subscriber.deliver(request)
+            return await self.follower.deliver(request)
+        if operation == "forward":
+            return await self.follower.forward(request)
         if operation == "roster":
             return await self.roster.answer(request)
-        ring = request.get("ring", "relay" if operation == "publish" else "storage")
+        ring = request.get("ring", "relay" if operation in ("publish", "missed") else "storage")
         require(self.is_member(ring), "not_member", f"this node is not on the {ring} ring")
         if operation in ("lookup", "neighbours", "notify"):
             return self.members[ring].answer(operation, request)
         holder = self.holders[ring]
         handlers = {
             "publish": self.relay.publish,
+            "missed": self.relay.feeds.missed,
             "store": holder.store,
             "offer": holder.offer,
             "compare": holder.compare,

@@ -5,8 +5,10 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from .errors import require
+from .feeds.running import Feeds
 from .forms import Message
 from .holder import Holder
+from .identity import Origin
 from .link import Link, Results
 from .placement import Target, scatter
 from .receipts import pass_on
@@ -33,6 +35,7 @@ class Relay:
         self.passed: dict[Mark, str] = {}
         # How often each record has failed to reach a subscriber's URL.
         self.undelivered: dict[tuple[str, Record], int] = {}
+        self.feeds = Feeds(link, self.subscriptions, self.try_again, spawn)
         self.leases.splits.traffic = lambda: Counter(self.passed.values())
 
     async def publish(self, request: Message) -> Message:
@@ -86,8 +89,13 @@ class Relay:
         return [receipt for receipts in replies for receipt in receipts]
 
     async def deliver(self, records: list[Record]) -> None:
-        live = self.subscriptions()
+        live, records = self.subscriptions(), self.feeds.take(records)
         await self.send({(s.origin.url, r): 0 for s in live for r in records if s.tag == r.tag})
+
+    def try_again(self, subscriber: Origin, records: list[Record]) -> None:
+        """After a batch has failed. Its records go alone, since a follower asks for the batch."""
+        for record in records[: MAX_UNDELIVERED - len(self.undelivered)]:
+            self.undelivered[subscriber.url, record] = 1
 
     async def deliver_again(self) -> None:
         """RELAY-7."""

@@ -8,10 +8,14 @@ from functools import partial
 
 from .bookmark import REFUSED_FOR_NOW, Bookmark
 from .clock import Clock, Rest
+from .confirm import DAY
 from .disk import Table
 from .errors import require
 from .events import Events
+from .feeds.watch import FeedWatch
 from .forms import MAX_BATCH, Message
+from .have import Have, have_of
+from .identity import Origin
 from .known import Known
 from .outbox import Outbox
 from .placement import Lookups
@@ -22,6 +26,7 @@ from .shelf import Shelf, results
 
 MAX_PAGES_A_ROUND = 64
 REST_ROUNDS = 128
+RECORDS_WORTH_A_HAVE = 16
 
 
 @dataclass
@@ -51,6 +56,8 @@ class Subscriber:
         # By tag: the wait until it catches up again. A gap ends it.
         self.rests: dict[str, Rest] = defaultdict(lambda: Rest(self.link))
         self.is_cut_off = False
+        # By tag, and then by relay.
+        self.watches: dict[str, dict[Origin, FeedWatch]] = defaultdict(dict)
 
     def subscribe(self, tag: str) -> None:
         if tag not in self.tags.rows:
@@ -61,6 +68,7 @@ class Subscriber:
         if tag in self.tags.rows:
             self.tags.drop(tag)
             self.rests.pop(tag, None)
+            self.watches[tag].clear()
             self.outbox.accept("unsubscription", tag)
 
     def on_stored(self, record: Record) -> None:
@@ -129,14 +137,28 @@ class Subscriber:
     async def catch_up(self) -> None:
         lookups = self.lookups("storage")
         for tag, following in list(self.tags.rows.items()):
-            if self.rests[tag].renew(REST_ROUNDS):
+            rest = self.rests[tag]
+            rounds = 2 * REST_ROUNDS if self.watches[tag] else REST_ROUNDS  # FEED-9
+            # A rest that began with a watch is cut short once the feed has ended.
+            rest.end(at=rest.start + rounds * self.link.round_ms)
+            if rest.renew(rounds):
                 canvass = Canvass(lookups, tag)
                 await canvass.run(partial(self.read_changes, tag, following))
                 if not all(canvass.groups):  # A lookup has found no owner.
                     self.note_gap(tag)
 
+    def have(self, tag: str, following: Following) -> Have | None:
+        if not self.watches[tag]:
+            return None
+        now = self.link.now()
+        since = max(following.since, now - DAY)
+        recent = [r for r in self.seen.records() if r.tag == tag and r.version >= since]
+        return have_of(recent, since, now + 1) if len(recent) >= RECORDS_WORTH_A_HAVE else None
+
     async def read_changes(self, tag: str, following: Following, url: str) -> Split | None:
         query = {"tag": tag, "since": following.since, "limit": MAX_BATCH}
+        if have := self.have(tag, following):
+            query["have"] = have
         bookmark = following.bookmarks.setdefault(url, Bookmark())
         split: Split | None = None
         for _ in range(MAX_PAGES_A_ROUND):

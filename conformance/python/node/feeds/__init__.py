@@ -1,0 +1,1 @@
+"""The profile `forward` (spec/feeds.md)."""
