@@ -18,7 +18,7 @@ HELLO = {
     "version": "0.1.0",
     "contract": 1,
     "spec_versions": ["0.2"],
-    "profiles": ["client", "ring", "relay", "storage", "balance", "roster"],
+    "profiles": ["client", "ring", "relay", "storage", "balance", "forward", "roster"],
     "clocks": ["real", "tick"],
 }
 

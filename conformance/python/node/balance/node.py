@@ -23,6 +23,7 @@ class BalancedNode(Node):
 
         traffic = Traffic(self.relay, capacity["relay"])
         self.relay.carry = traffic.carry
+        self.forwarder.capacity = capacity["relay"]
         if limit := capacity.get("disk_limit"):
             shelves = [holder.shelf for holder in self.holders.values()]
             room = Room(self.known, shelves, limit, Table(self.disk, "room"))

@@ -34,6 +34,7 @@ class Traffic:
 
     def carry(self, record: Record) -> None:
         subscribers = sum(held.tag == record.tag for held in self.relay.subscriptions())
+        subscribers -= self.relay.feeds.handed_over(record.tag)
         cost = record.size * (self.link.network.copies + subscribers)
         key, domain = tag_key("relay", record.tag), registered(record)
         is_busy = self.is_busy(domain)
