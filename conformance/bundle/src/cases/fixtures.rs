@@ -226,6 +226,10 @@ pub(super) fn request(operation: &str) -> Value {
         "load" => json!({ "ring": "storage", "ids": [peer(1, 1)["id"], peer(1, 2)["id"]] }),
         "alert" => json!({ "ring": "storage" }),
         "roster" => json!({ "since": 0 }),
+        "forward" => {
+            json!({ "tag": "cafe", "depth": 1, "subscriptions": [record("subscription")] })
+        }
+        "missed" => json!({ "tag": "cafe", "after": NOW * 1000 }),
         "fetch" => json!({ "ids": [place(&post)["id"]] }),
         _ => panic!("{operation} is no operation"),
     };

@@ -22,6 +22,7 @@ mod balance;
 mod blocks;
 mod confirm;
 mod ed25519;
+mod feeds;
 mod fixtures;
 mod identity;
 mod placement;
@@ -41,7 +42,7 @@ use tagring_spec::vector::{Expected, Vector};
 use tagring_spec::{Code, Id};
 
 /// Each function's name and cases.
-pub(crate) fn all() -> [(&'static str, Vec<Vector>); 28] {
+pub(crate) fn all() -> [(&'static str, Vec<Vector>); 29] {
     [
         ("net", identity::net()),
         ("node_id", identity::node_id()),
@@ -64,6 +65,7 @@ pub(crate) fn all() -> [(&'static str, Vec<Vector>); 28] {
         ("check_request", requests::check_request()),
         ("check_reply", replies::check_reply()),
         ("sign_receipt", receipts::sign_receipt()),
+        ("sign_batch", feeds::sign_batch()),
         ("sign_entry", roster::sign_entry()),
         ("may_dial", public::may_dial()),
         ("receive", confirm::receive()),

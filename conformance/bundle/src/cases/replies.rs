@@ -6,7 +6,7 @@ use tagring_spec::Id;
 use tagring_spec::vector::Vector;
 
 use super::fixtures::*;
-use super::{alerts, balance, public, receipts, roster, splitting};
+use super::{alerts, balance, feeds, public, receipts, roster, splitting};
 
 pub(super) fn check_reply() -> Vec<Vector> {
     [
@@ -19,6 +19,7 @@ pub(super) fn check_reply() -> Vec<Vector> {
         receipts::replies(),
         alerts::replies(),
         roster::replies(),
+        feeds::replies(),
     ]
     .concat()
 }

@@ -6,7 +6,7 @@ use tagring_spec::Code::{BadIdentity, Malformed, TooLarge};
 use tagring_spec::vector::Vector;
 
 use super::fixtures::*;
-use super::{alerts, balance, public, receipts, roster, splitting};
+use super::{alerts, balance, feeds, public, receipts, roster, splitting};
 
 pub(super) fn check_request() -> Vec<Vector> {
     [
@@ -21,6 +21,7 @@ pub(super) fn check_request() -> Vec<Vector> {
         receipts::requests(),
         alerts::requests(),
         roster::requests(),
+        feeds::requests(),
     ]
     .concat()
 }
