@@ -60,7 +60,7 @@ pub(super) fn cases(s: &mut Cases) {
     }
 }
 
-fn domains(domain: &str) -> Blocks {
+pub(super) fn domains(domain: &str) -> Blocks {
     Blocks { domains: [parsed(domain)].into(), ..Blocks::default() }
 }
 
@@ -73,7 +73,7 @@ fn tags(tag: &Tag) -> Blocks {
 }
 
 /// Sets the blocks of a node that has not started.
-fn block(t: &Rig, blocks: Blocks) {
+pub(super) fn block(t: &Rig, blocks: Blocks) {
     t.note(format!("the node's blocks are {}", json!(blocks)));
     t.with(|w| w.blocks = blocks);
 }

@@ -9,7 +9,7 @@ use crate::rig::Draft;
 pub(super) fn cases(s: &mut Cases) {
     bodies(s);
     for &operation in Op::ALL {
-        s.needs(&[profile_of(operation)]);
+        s.needs(&profiles_of(operation));
         fields(s, operation);
     }
     limits(s);
@@ -123,7 +123,12 @@ fn fields(s: &mut Cases, operation: Op) {
                 body[optional] = Value::Null;
             }
         });
-        let reply: Value = t.reply(&request, &t.transmit(&draft.signed())?)?;
+        let http = t.transmit(&draft.signed())?;
+        if operation == Op::Missed {
+            // No relay has the batch that is asked for, and it can say so only if it has read on.
+            return refused(&http, &[Code::NotFound]).map(drop);
+        }
+        let reply: Value = t.reply(&request, &http)?;
         let results = reply["results"].as_array().into_iter().flatten();
         ensure(results.into_iter().all(|r| r == "ok" || r == "missing"), "no refused item", &reply)
     });

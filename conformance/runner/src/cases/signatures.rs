@@ -14,7 +14,7 @@ pub(super) fn cases(s: &mut Cases) {
     keys(s);
     small_order(s);
     for &operation in Op::ALL {
-        s.needs(&[profile_of(operation)]);
+        s.needs(&profiles_of(operation));
         s.add(format!("signature/needed-on/{}", operation.name()), "SIG-2 SIG-6", move |t| {
             let draft = t.draft(sender_of(operation), valid_request(t, operation)?);
             let unsigned = Signed { headers: Default::default(), ..draft.clone().signed() };

@@ -219,7 +219,7 @@ pub(super) fn valid_request(t: &Rig, operation: Op) -> Check<Request> {
     if operation == Op::Load {
         t.declare(AMPLE);
     }
-    let tag = if matches!(operation, Op::Deliver | Op::Roster) {
+    let tag = if matches!(operation, Op::Deliver | Op::Roster | Op::Forward) {
         follower(t)?
     } else {
         t.member(3).map(|()| t.tag())?
@@ -247,8 +247,8 @@ pub(super) fn valid_request(t: &Rig, operation: Op) -> Check<Request> {
         }
         Op::Load => wire::LoadRequest { ring, ids: vec![Id::ONE] }.into(),
         Op::Alert => wire::Alert { ring }.into(),
-        Op::Forward => wire::Forward { tag, depth: 1, subscriptions: Vec::new() }.into(),
-        Op::Missed => wire::Missed { tag, after: 0 }.into(),
+        Op::Forward => super::feeds::valid_forward(t, tag)?,
+        Op::Missed => super::feeds::valid_missed(t, tag)?,
         Op::Roster => wire::RosterRequest { since: 0, entry: None }.into(),
     })
 }
@@ -256,6 +256,14 @@ pub(super) fn valid_request(t: &Rig, operation: Op) -> Check<Request> {
 /// Who sends the request that [`valid_request`] gives.
 pub(super) fn sender_of(operation: Op) -> Who {
     if operation == Op::Notify { P(3) } else { Author }
+}
+
+/// The profiles with which a node answers `operation`.
+pub(super) fn profiles_of(operation: Op) -> Vec<Profile> {
+    match operation {
+        Op::Missed => vec![Profile::Forward, Profile::Relay],
+        _ => vec![profile_of(operation)],
+    }
 }
 
 /// A profile that answers `operation`.
