@@ -43,7 +43,7 @@ class Follower:
             await self.link.confirm(batch.relay, batch.key, former=False)
         except Refusal:
             return False
-        is_whole = all(h in by_hash for h in batch.hashes)
+        is_whole = all(h in by_hash and by_hash[h].tag == batch.tag for h in batch.hashes)
         return is_whole and batch.tag in self.subscriber.tags.rows
 
     def take(self, batch: Batch, records: list[Record]) -> None:

@@ -11,8 +11,8 @@ class FeedWatch:
     def __init__(self, first: Batch, now: int) -> None:
         # It has had all batches up to this one.
         self.number = first.number - 1
-        # By number: when each later batch came, and its `within_ms`.
-        self.ahead: dict[int, tuple[int, int]] = {}
+        # By number: the `within_ms` of each later batch that has come.
+        self.ahead: dict[int, int] = {}
         self.due = now
         self.asked_at: int | None = None
         self.has_ended = False
@@ -26,11 +26,11 @@ class FeedWatch:
         return batch.number > self.number and batch.number not in self.ahead
 
     def note(self, batch: Batch, now: int) -> None:
-        self.ahead[batch.number] = now, batch.within_ms
+        self.ahead[batch.number] = batch.within_ms
         while self.number + 1 in self.ahead and not self.has_ended:
             self.number += 1
-            came, within_ms = self.ahead.pop(self.number)
-            self.due, self.asked_at, self.has_ended = came + within_ms, None, within_ms == 0
+            within_ms = self.ahead.pop(self.number)
+            self.due, self.asked_at, self.has_ended = now + within_ms, None, within_ms == 0
         if self.ahead:
             self.due = min(self.due, now)
 

@@ -10,16 +10,21 @@ use crate::cases::support::*;
 type Spoil = fn(&Rig, &mut wire::Deliver);
 
 /// Ways to keep a batch of two posts from counting. The records that remain are valid.
-pub(super) const SPOILERS: [(&str, Spoil); 5] = [
+pub(super) const SPOILERS: [(&str, Spoil); 6] = [
     ("altered", |_, deliver| batch(deliver).within_ms -= 1),
     ("signed-with-an-unknown-key", |t, deliver| {
         sign_again(deliver, &t.with(|w| w.network.name.clone()), &other_key());
     }),
     ("signed-for-another-network", |t, deliver| {
-        let relay = batch(deliver).relay.clone();
-        let secret =
-            t.with(|w| w.parties.values().find(|p| p.node == relay).map(|p| p.secret.clone()));
-        sign_again(deliver, "other", &secret.expect("the relay is a scripted peer"));
+        let key = key(t, deliver);
+        sign_again(deliver, "other", &key);
+    }),
+    ("with-a-record-of-another-tag", |t, deliver| {
+        let (stray, network) = (t.post(&t.tag(), t.now()), t.with(|w| w.network.name.clone()));
+        batch(deliver).hashes[1] = Batch::hash(&stray, &network);
+        deliver.records[1] = stray;
+        let key = key(t, deliver);
+        sign_again(deliver, &network, &key);
     }),
     ("without-a-record", |_, deliver| _ = deliver.records.pop()),
     ("with-another-version-of-a-record", |t, deliver| {
@@ -37,6 +42,7 @@ pub(super) fn cases(s: &mut Cases) {
             spoil(t, &mut deliver);
             t.note(format!("the next batch is {}", name.replace('-', " ")));
             feed.send(&deliver)?;
+            deliver.records.retain(|record| record.tag == feed.tag);
             expect("the events", sorted(events_of(&deliver.records)), sorted(events(t)?))
                 .citing("SUB-4")?;
             feed.is_asked_at(due + wait(NO_GROUP), first)
@@ -97,10 +103,27 @@ fn replies(s: &mut Cases) {
     });
 }
 
-/// A post from the future, and one under a key that its origin does not list.
-pub(super) fn refused_posts(feed: &Feed) -> [Record; 2] {
+/// The record with a signature that does not cover it.
+pub(super) fn forged(record: &Record) -> Record {
+    let mut forged = json!(record);
+    forged["version"] = json!(record.version - 1);
+    serde_json::from_value(forged).expect("the form is kept")
+}
+
+/// A post from the future, one under a key that its origin does not list, and a forged one.
+pub(super) fn refused_posts(feed: &Feed) -> [Record; 3] {
     let (t, tag) = (feed.t, &feed.tag);
-    [t.post(tag, t.now() + DAY), signed_with(t, &t.post(tag, t.now()), &other_key())]
+    let forged = forged(&t.post(tag, t.now()));
+    // A forwarder has to send it, so the check of every request must let it through.
+    t.with(|w| w.genuine.insert(forged.clone()));
+    [t.post(tag, t.now() + DAY), signed_with(t, &t.post(tag, t.now()), &other_key()), forged]
+}
+
+/// That of the batch's relay.
+fn key(t: &Rig, deliver: &wire::Deliver) -> SecretKey {
+    let relay = &deliver.batches[0].relay;
+    let found = t.with(|w| w.parties.values().find(|p| p.node == *relay).map(|p| p.secret.clone()));
+    found.expect("the relay is a scripted peer")
 }
 
 fn batch(deliver: &mut wire::Deliver) -> &mut Batch {

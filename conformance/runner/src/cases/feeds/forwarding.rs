@@ -104,6 +104,10 @@ fn keeping(add: &mut Add) {
         }
         group.passes_on(&whole, &whole.records)
     });
+    add("keeps/batches-from-before-its-watch", |_, group| {
+        group.feed.number.set(group.feed.number.get() - 2);
+        group.keeps(&group.feed.next_post(DAY))
+    });
     add("keeps/what-is-not-of-its-feed", |t, group| {
         group.keeps(&posts(t, &group.feed.tag, 1).into())?;
         group.keeps(&group.feed.of_another_relay().next_post(DAY))?;

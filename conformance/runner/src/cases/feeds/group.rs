@@ -38,7 +38,7 @@ impl<'a> Group<'a> {
     ) -> Check<Option<Vec<wire::Outcome>>> {
         let (t, request) = (self.feed.t, Request::from(self.feed.forward(depth, leases)));
         let http = t.send(self.feed.relay, request.clone())?;
-        if http.status == Code::Busy.status() {
+        if http.status == Code::Busy.status() && !leases.is_empty() {
             return refused(&http, &[Code::Busy]).map(|_| None);
         }
         let reply: wire::Results = t.reply(&request, &http).citing("FEED-10")?;

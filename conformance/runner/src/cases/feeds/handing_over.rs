@@ -97,6 +97,27 @@ fn groups(s: &mut Cases) {
         expect("those sent a `forward` after they answered a batch as leaves", NOBODY, asked)
     })
     .tick();
+    s.add("feed/relay/asks-no-former-follower", "FEED-3", |t| {
+        let mut audience = Audience::of_followers(t)?;
+        let Some(group) = audience.groups().into_iter().find(|group| group.depth == 1) else {
+            return Ok(());
+        };
+        t.on(&[group.forwarder], &[Op::Deliver, Op::Forward], "answers as a leaf", Act::Ideal);
+        let post = [t.post(&audience.tag, t.now())];
+        t.publish(&post)?;
+        t.round()?;
+        if !audience.served(&post[0]).contains(&group.forwarder) {
+            return Ok(());
+        }
+        t.forget();
+        t.note("a member of its group unsubscribes, which would call for a `forward`");
+        let lease = group.members.values().next().expect("a group has members");
+        audience.store(&[t.revoke(lease, t.now())])?;
+        t.throughout(2, &format!("{:?} is sent a `forward`", group.forwarder), false, || {
+            Ok(t.asked(|request| request.operation() == Op::Forward).contains(&group.forwarder))
+        })
+    })
+    .tick();
     s.add("feed/relay/takes-an-unsubscriber-out", "FEED-3 RELAY-5", |t| {
         let mut audience = Audience::of_followers(t)?;
         let mut plain = audience.handed_over();

@@ -3,7 +3,7 @@
 use super::audience::{Audience, Group};
 use crate::cases::support::*;
 
-/// FEED-6 names no bound. This is twice that of a second `deliver`.
+/// A relay has this long to replace a forwarder.
 const ROUNDS: u64 = 4;
 
 pub(super) fn cases(s: &mut Cases) {
@@ -21,6 +21,14 @@ pub(super) fn cases(s: &mut Cases) {
         let Some(&follower) = audience.handed_over().first() else { return Ok(()) };
         let Some((group, post)) = misses_a_post(&audience, follower)? else { return Ok(()) };
         is_replaced(&audience, &group, &post)
+    })
+    .tick();
+    s.add("feed/replaces/a-forwarder-that-unsubscribes", "FEED-3 FEED-2", |t| {
+        let mut audience = Audience::of_followers(t)?;
+        let Some(group) = audience.groups().pop() else { return Ok(()) };
+        audience.store(&[t.revoke(&audience.leases[&group.forwarder], t.now())])?;
+        t.rounds(2)?;
+        is_not_counted_on(&audience, &group)
     })
     .tick();
     s.add("feed/replaces/one-a-day-on-one-word", "FEED-6", |t| {
@@ -55,22 +63,30 @@ fn misses_a_post(audience: &Audience, follower: Who) -> Check<Option<(Group, Rec
 
 fn is_replaced(audience: &Audience, group: &Group, missed: &Record) -> Check {
     let (t, old) = (audience.t, group.forwarder);
-    let unreached = |from: &[Who]| {
-        let reached = audience.reached(from, Some(old));
-        group.members.keys().copied().filter(|who| !reached.contains_key(who)).collect()
-    };
     let what = format!("those in the group of {old:?} that no `deliver` brings the missed post");
     t.within(ROUNDS, &what, NOBODY, || {
         // Those outside the group have had the batch, and will not pass it on again.
         let mut served = audience.served(missed);
         served.retain(|who| group.members.contains_key(who));
-        Ok(unreached(&served))
+        Ok(unreached(audience, group, &served))
     })?;
     t.rounds(ROUNDS)?;
+    is_not_counted_on(audience, group)
+}
+
+/// Checks that a new post reaches the group's members without their forwarder.
+fn is_not_counted_on(audience: &Audience, group: &Group) -> Check {
+    let (t, old) = (audience.t, group.forwarder);
     let next = [t.post(&audience.tag, t.now())];
     t.publish(&next)?;
     let what = format!("those that the next post reaches only through {old:?}");
-    t.within(1, &what, NOBODY, || Ok(unreached(&audience.served(&next[0]))))
+    t.within(1, &what, NOBODY, || Ok(unreached(audience, group, &audience.served(&next[0]))))
+}
+
+/// The members that a batch does not reach from these subscribers on, but through their forwarder.
+fn unreached(audience: &Audience, group: &Group, from: &[Who]) -> Vec<Who> {
+    let reached = audience.reached(from, Some(group.forwarder));
+    group.members.keys().copied().filter(|who| !reached.contains_key(who)).collect()
 }
 
 /// The follower itself may be moved, but not the rest of its group.

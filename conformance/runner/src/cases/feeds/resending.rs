@@ -57,12 +57,16 @@ pub(super) fn cases(s: &mut Cases) {
         is_refused(&audience, follower, t.now() * 1000, Code::NotFound)
     })
     .tick();
-    s.add("feed/missed/needs-the-next-batch", "FEED-5", |t| {
+    s.add("feed/missed/needs-a-number-of-the-feed", "FEED-5", |t| {
         let audience = Audience::of_followers(t)?;
         let follower = audience.served(&audience.post()?)[0];
         // How many batches a relay keeps is its choice, but it has none from before its feed.
         let first = audience.batches().first().map_or(t.now() * 1000, |batch| batch.number);
-        is_refused(&audience, follower, first - 2, Code::NotFound)
+        is_refused(&audience, follower, first - 2, Code::NotFound)?;
+        let Some(last) = audience.running() else { return Ok(()) };
+        is_refused(&audience, follower, last.number + 1, Code::NotFound)?;
+        t.note("a follower may ask before the next batch is sent");
+        t.ask::<Value>(follower, audience.missed(last.number)).map(drop)
     })
     .tick();
 }

@@ -112,7 +112,7 @@ impl<'a> Feed<'a> {
         if !expected {
             return refused(&http, &[Code::NotSubscribed]).map(drop);
         }
-        if http.status != 200 && http.status != Code::Busy.status() {
+        if http.status != 200 {
             return fail("status 200 for `forward`, since the node has a watch", http.to_string());
         }
         Ok(())

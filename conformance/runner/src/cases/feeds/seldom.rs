@@ -82,6 +82,9 @@ fn says_what_it_has(changes: &wire::Changes, had: &[Record]) -> Check {
     let Some(have) = changes.have.as_deref() else {
         return fail("`have` in `changes`, after 16 records in a day", "none");
     };
+    let covered = had.iter().filter(|r| (have.since..have.until).contains(&r.version)).count();
+    let expected = format!("in `changes`, a `have` that covers most of the {} records", had.len());
+    ensure(2 * covered > had.len(), &expected, covered)?;
     let versions: Vec<_> = had.iter().map(|record| (record.id(), record.version)).collect();
     let expected = Have::of(have.since, have.until, have.digests.len(), &versions);
     for (part, (expected, came)) in expected.digests.iter().zip(&have.digests).enumerate() {

@@ -2,6 +2,7 @@
 
 use tagring_spec::limits::{MAX_AHEAD, MAX_GROUP};
 
+use super::counting::forged;
 use super::group::Group;
 use super::scripted::Feed;
 use crate::cases::blocks::{block, domains};
@@ -41,7 +42,7 @@ fn refusing(s: &mut Cases) {
             return fail(expected, "status 200");
         }
         t.note("an empty group from the second relay leaves that of the first alone");
-        second.hand_over(1, &[])?;
+        second.take(1, &[])?;
         first.is_served()?;
         first.take(1, &[])?;
         second.take(1, &leases)?;
@@ -79,15 +80,10 @@ fn judging(s: &mut Cases) {
         let mut group = Group::empty(t)?;
         let (own, tag) = (group.leases(7), &group.feed.tag);
         t.down(&[t.origin(&own[5])]);
-        let mut forged = json!(own[1]);
-        forged["version"] = json!(t.now() - 1);
         let blocked = t.sign(t.client_at("bad.example"), Statement::Subscription, tag, t.now());
         let (leases, expected): (Vec<_>, Vec<_>) = [
             (own[0].clone(), Taken),
-            (
-                serde_json::from_value(forged).expect("the form is kept"),
-                Refused(Code::BadSignature),
-            ),
+            (forged(&own[1]), Refused(Code::BadSignature)),
             (t.reissue(&own[2], t.now() - LEASE), Refused(Code::Expired)),
             (t.reissue(&own[3], t.now() + DAY), Refused(Code::FromFuture)),
             (signed_with(t, &own[4], &other_key()), Refused(Code::UnknownKey)),

@@ -23,9 +23,7 @@ pub(super) fn cases(s: &mut Cases) {
     }
     s.add("feed/follower/asks/later-once-released", "FEED-7", |t| {
         let mut group = Group::at_depth(t, 1)?;
-        if group.hand_over(1, &[])?.is_none() {
-            return Ok(());
-        }
+        group.take(1, &[])?;
         let last = group.feed.beat(WITHIN)?;
         group.feed.is_asked_at(t.now() + WITHIN + wait(NO_GROUP), last)
     })
@@ -52,10 +50,19 @@ fn asking(add: &mut Add) {
     });
     add("asks/not-for-a-batch-that-was-overtaken", |feed, wait| {
         feed.beat(DAY)?;
-        let overtaken = feed.next_post(WITHIN);
+        let overtaken = feed.next_post(DAY);
         let last = feed.beat(WITHIN)?;
+        feed.is_not_asked_before(feed.t.now() + wait / 2)?;
         feed.send(&overtaken)?;
         feed.is_asked_at(feed.t.now() + WITHIN + wait, last)
+    });
+    add("asks/for-the-second-of-two-that-are-late", |feed, wait| {
+        feed.beat(DAY)?;
+        let late = feed.next_post(DAY);
+        feed.skip(1);
+        feed.beat(DAY)?;
+        feed.send(&late)?;
+        feed.is_asked_at(feed.t.now() + wait, late.batches[0].number)
     });
     add("asks/although-old-batches-come-again", |feed, wait| {
         let batches = [feed.next_post(DAY), feed.next_post(WITHIN)];
