@@ -6,10 +6,12 @@
 mod backup;
 mod balance;
 mod front;
+mod holds;
 mod layout;
 mod local;
 mod rosters;
 mod rounds;
+mod sockets;
 mod splits;
 mod wire;
 
@@ -26,6 +28,7 @@ use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
 pub(crate) use balance::AMPLE;
+pub(crate) use holds::{Call, Point};
 pub(crate) use layout::TURN;
 pub(crate) use local::{Local, answer};
 pub(crate) use splits::{Change, HOT};

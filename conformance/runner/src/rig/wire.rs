@@ -306,7 +306,7 @@ impl Rig<'_> {
         self.exchange(&format!("{from:?}"), Who::Node, operation, body, self.http_request(signed))
     }
 
-    fn http_request(&self, signed: &Signed) -> reqwest::RequestBuilder {
+    pub(super) fn http_request(&self, signed: &Signed) -> reqwest::RequestBuilder {
         let Draft { operation, body, .. } = &signed.draft;
         let url = self.urls(Who::Node).listen_url.operation(operation);
         let mut request = self
