@@ -156,7 +156,7 @@ fn senders(s: &mut Cases) {
 }
 
 /// A request that the node takes from any sender.
-fn from_anyone(t: &Rig) -> Request {
+pub(super) fn from_anyone(t: &Rig) -> Request {
     match t.bench.claims(Profile::Ring) {
         true => wire::Lookup { ring: t.ring(), key: Id::ZERO }.into(),
         false => wire::Deliver { records: vec![t.post(&t.tag(), t.now())] }.into(),

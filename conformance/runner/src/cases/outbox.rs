@@ -1,7 +1,8 @@
 //! The origin: signing posts, and seeing them stored.
 
-use tagring_spec::local::{Kind, State};
+use tagring_spec::local::{Kind, Listing, State};
 
+use super::contents::{lacking, none};
 use super::support::*;
 
 pub(super) fn cases(s: &mut Cases) {
@@ -46,6 +47,30 @@ pub(super) fn states(t: &Rig, uri: &str) -> Check<Vec<State>> {
 
 pub(super) fn is_stored(t: &Rig, uri: &str, rounds: u64) -> Check {
     t.within(rounds, "the state", vec![State::Stored], || states(t, uri))
+}
+
+/// The records that the node must have signed for these listings of a URI.
+pub(super) fn signed(t: &Rig, uri: &str, listings: &[Listing]) -> Vec<Record> {
+    let sign = |listing: &Listing| {
+        let statement = match listing.kind {
+            Kind::Post => Statement::Post { uri: parsed(uri) },
+            Kind::Retraction => Statement::Retraction { uri_hash: Id::hash(&[uri.as_bytes()]) },
+        };
+        t.sign(Node, statement, &listing.tag, listing.version)
+    };
+    listings.iter().map(sign).collect()
+}
+
+/// Checks that these stay the node's records of a URI, and that they truly come to be stored.
+pub(super) fn are_stored(t: &Rig, uri: &str, records: &[Record], rounds: u64) -> Check {
+    t.within(rounds, "`GET /v1/posts` calls each record stored", true, || {
+        let listings = t.app().listings(uri)?;
+        let what = "the records that `GET /v1/posts` lists";
+        super::contents::same(what, records, &signed(t, uri, &listings)).citing("API-5")?;
+        Ok(listings.iter().all(|listing| listing.state == State::Stored))
+    })?;
+    none("holders without a record that the node calls stored", &lacking(t, records, &[]))
+        .citing("PUB-3")
 }
 
 pub(super) fn stays_accepted(t: &Rig, uri: &str) -> Check {

@@ -19,8 +19,8 @@ pub(super) enum Door {
 
 use Door::{Changes, Deliver, History, Publish, Store};
 
-const POSTS: &[Door] = &[Store(Ring::Storage), Publish, Deliver, History, Changes];
-const ALL: &[Door] =
+pub(super) const POSTS: &[Door] = &[Store(Ring::Storage), Publish, Deliver, History, Changes];
+pub(super) const ALL: &[Door] =
     &[Store(Ring::Relay), Store(Ring::Storage), Publish, Deliver, History, Changes];
 /// The doors at which the origin need not be the sender.
 const RELAYED: &[Door] = &[Store(Ring::Relay), Store(Ring::Storage), Deliver, History, Changes];

@@ -3,8 +3,10 @@
 use std::net::{IpAddr, Ipv6Addr};
 
 pub(super) use serde_json::{Value, json};
+use tagring_spec::Domain;
 pub(super) use tagring_spec::adapter::Capacity;
 pub(super) use tagring_spec::limits::{CLOCK_SKEW, DAY, LEASE, MAX_BODY, POST_LIFETIME};
+use tagring_spec::local::{Event, Kind};
 pub(super) use tagring_spec::message::Outcome::{Missing, Ok as Taken, Refused};
 pub(super) use tagring_spec::message::{self as wire, Operation as Op, Request};
 pub(super) use tagring_spec::{
@@ -140,17 +142,36 @@ pub(super) fn is_of_a_lookup(request: &Request) -> bool {
     matches!(request, Request::Lookup(_) | Request::Neighbours(_))
 }
 
-/// The kind, URI hash and version of each of the node's events, as [`event_of`] writes them.
+/// The node's events, each under the name of its record.
 pub(super) fn events(t: &Rig) -> Check<Vec<String>> {
-    let events = t.app().events()?.into_iter();
-    Ok(events
-        .map(|e| format!("{:?} {:.8} v{}", e.event, e.uri_hash, e.version).to_lowercase())
-        .collect())
+    t.app().events()?.iter().map(name_of).collect()
+}
+
+/// The name of an event's record. An event whose `uri` is not that record's has none.
+pub(super) fn name_of(event: &Event) -> Check<String> {
+    let kind = if event.event == Kind::Post { "post" } else { "retraction" };
+    let name = name(kind, record_id(event), &event.tag, event.version, &event.origin);
+    match &event.uri {
+        Some(uri) if Id::hash(&[uri.as_str().as_bytes()]) == event.uri_hash => Ok(name),
+        None if event.event == Kind::Retraction => Ok(name),
+        uri => {
+            let expected = format!("in the event of {name}, the `uri` that has its `uri_hash`");
+            fail(expected, json!(uri).to_string()).citing("API-7")
+        }
+    }
+}
+
+pub(super) fn record_id(event: &Event) -> Id {
+    Statement::Retraction { uri_hash: event.uri_hash }.record_id(&event.tag, &event.origin)
 }
 
 pub(super) fn event_of(record: &Record) -> String {
-    let hash = record.statement.uri_hash().unwrap_or_default();
-    format!("{} {hash:.8} v{}", record.statement.kind(), record.version)
+    name(record.statement.kind(), record.id(), &record.tag, record.version, &record.origin.domain)
+}
+
+/// As a record prints itself, so that a failure calls it and its event by one name.
+fn name(kind: &str, id: Id, tag: &Tag, version: Millis, origin: &Domain) -> String {
+    format!("{kind} {id:.8} of #{tag} v{version} by {origin}")
 }
 
 pub(super) fn events_of(records: &[Record]) -> Vec<String> {

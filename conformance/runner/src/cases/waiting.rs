@@ -16,17 +16,12 @@ pub(super) fn cases(s: &mut Cases) {
     waiting(s);
 }
 
-fn hold_document(t: &Rig, who: Who) {
-    t.note(format!("{who:?} holds back its document"));
-    t.with(|w| w.party(who).document_held = true);
-}
-
 /// A node that serves one request at a time answers the second only when the first has timed out.
 fn overlapping(s: &mut Cases) {
     s.needs(&[]);
     s.add("message/answers-while-it-reads-a-document", "MSG-7", |t| {
         let errand = Errand::new(t)?;
-        hold_document(t, errand.from);
+        t.hold_document(errand.from);
         let others = || {
             t.document()?;
             if t.bench.claims(Profile::Ring) {
@@ -50,7 +45,7 @@ fn overlapping(s: &mut Cases) {
                     Door::Deliver => wire::Deliver { records }.into(),
                     _ => t.store_request(&records, &[]).into(),
                 };
-                hold_document(t, slow);
+                t.hold_document(slow);
                 let forged = [signed_with(t, &forged, &other_key())];
                 let reply: wire::Results = t.ask_while(Visitor, request, || {
                     door.pass(t, &forged, &[Refused(Code::UnknownKey)])

@@ -1,5 +1,7 @@
 //! Calls of the local API, as the application beside a node makes them.
 
+use std::collections::HashSet;
+
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tagring_spec::local::{
@@ -7,12 +9,14 @@ use tagring_spec::local::{
 };
 use tagring_spec::{Id, Tag};
 
-use super::Rig;
+use super::{Call, Rig};
 use crate::error::{Check, Citing, excerpt, fail};
 use crate::world::{Http, Who};
 
-/// More pages than this mean that the cursor does not move on.
+/// More pages of history than this, beside two for each post, mean that `next` does not move on.
 const MAX_PAGES: usize = 700;
+/// More than any case causes.
+const MAX_EVENTS: usize = 20_000;
 
 /// The local API of one running node.
 pub(crate) struct Local<'a> {
@@ -40,6 +44,12 @@ impl Local<'_> {
         let what = describe(call, query);
         self.rig.steps.borrow_mut().push(format!("the application calls {what}"));
         self.rig.exchange("app", self.who, &what, &[], self.request(call, query, None))
+    }
+
+    /// A `GET` that has yet to be sent.
+    pub(crate) fn call(&self, call: &str, query: &[(&str, &str)]) -> Call {
+        let what = format!("the application's `{}`", describe(call, query));
+        Call { what, body: String::new(), request: self.request(call, query, None) }
     }
 
     pub(crate) fn post(&self, call: &str, body: &Value) -> Check<Http> {
@@ -98,15 +108,16 @@ impl Local<'_> {
     /// Every event that the node keeps.
     pub(crate) fn events(&self) -> Check<Vec<Event>> {
         let mut page: Events = self.observe("events", &[]).citing("API-7")?;
-        let mut events = Vec::new();
-        for _ in 0..MAX_PAGES {
-            if page.events.is_empty() {
-                return Ok(events);
-            }
+        let (mut events, mut cursors) = (Vec::new(), HashSet::new());
+        while !page.events.is_empty() {
             events.append(&mut page.events);
+            if !cursors.insert(page.cursor.clone()) || events.len() > MAX_EVENTS {
+                let came = format!("more after {} events, at {}", events.len(), page.cursor);
+                return fail("an end to the pages of `GET /v1/events`", came).citing("API-7");
+            }
             page = self.observe("events", &[("after", &page.cursor)]).citing("API-7")?;
         }
-        fail("an end to the events", format!("{MAX_PAGES} pages")).citing("API-7")
+        Ok(events)
     }
 
     pub(crate) fn history_page(&self, query: &[(&str, &str)]) -> Check<HistoryPage> {
@@ -118,10 +129,11 @@ impl Local<'_> {
         let mut query = [&[("tag", tag.as_str())], query].concat();
         let mut pages = vec![self.history_page(&query)?];
         query.retain(|(name, _)| *name != "cursor");
+        let most = self.rig.with(|w| w.parties.values().map(|p| p.store.records().count()).max());
+        let bound = MAX_PAGES + 2 * most.unwrap_or(0);
         while let Some(next) = pages.last().and_then(|page| page.next.clone()) {
-            if pages.len() == MAX_PAGES {
-                return fail("a last page of history", format!("{MAX_PAGES} pages"))
-                    .citing("HIST-5");
+            if pages.len() == bound {
+                return fail("a last page of history", format!("{bound} pages")).citing("HIST-5");
             }
             pages.push(self.observe("history", &[&query[..], &[("cursor", &next)]].concat())?);
         }

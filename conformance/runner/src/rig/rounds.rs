@@ -153,13 +153,22 @@ impl Rig<'_> {
     /// Runs up to `bound` ticked rounds. As soon as a response is held back, it runs `meanwhile`,
     /// and then releases every response. Gives whether it came to that.
     pub(crate) fn while_held(&self, bound: u64, meanwhile: impl FnOnce() -> Check) -> Check<bool> {
+        if !self.until_held(bound)? {
+            return Ok(false);
+        }
+        meanwhile()?;
+        self.release();
+        self.answer::<Ticked>(Who::Node).map(|_| true)
+    }
+
+    /// Runs up to `bound` ticked rounds, and stops in the middle of the one in which a response is
+    /// held back. Gives whether it came to that.
+    pub(super) fn until_held(&self, bound: u64) -> Check<bool> {
         for _ in 0..bound {
             self.count_round();
             self.command(Who::Node, Op::Tick { now: self.with(|w| w.node_time()), round: true });
             if self.is_held_up()? {
-                meanwhile()?;
-                self.release();
-                return self.answer::<Ticked>(Who::Node).map(|_| true);
+                return Ok(true);
             }
         }
         Ok(false)

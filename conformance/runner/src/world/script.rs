@@ -43,9 +43,9 @@ pub(crate) enum Act {
     HangUp,
     /// Sends the start of the reply, and then nothing.
     Stall,
-    /// Sends the ideal reply in chunks of several sizes.
+    /// Sends the reply of the other rules in chunks of several sizes.
     Chunked,
-    /// Sends the ideal reply with no length, and ends it by closing the connection.
+    /// Sends the reply of the other rules with no length, and ends it by closing the connection.
     UntilClosed,
     /// Redirects to the same operation at another party.
     Redirect(Who),
@@ -93,11 +93,15 @@ impl World {
 
     pub(super) fn perform(&mut self, act: &Act, who: Who, request: &Request) -> Http {
         match act {
-            Act::Ideal | Act::HangUp | Act::Stall | Act::Chunked | Act::UntilClosed => {
-                match self.answer(who, request) {
-                    Ok(reply) => Http::json(&reply),
-                    Err(code) => Http::refusal(code),
-                }
+            Act::Ideal | Act::HangUp | Act::Stall => match self.answer(who, request) {
+                Ok(reply) => Http::json(&reply),
+                Err(code) => Http::refusal(code),
+            },
+            Act::Chunked | Act::UntilClosed => {
+                let frames = |rule: &&Rule| matches!(rule.act, Act::Chunked | Act::UntilClosed);
+                let mut others = self.rules.iter().rev().filter(|rule| !frames(rule));
+                let rule = others.find(|rule| (rule.applies)(who, request));
+                self.perform(&rule.map_or(Act::Ideal, |rule| rule.act.clone()), who, request)
             }
             Act::Refuse(code) => Http::refusal(*code),
             Act::Each(outcome) => {

@@ -1,0 +1,220 @@
+//! Holding the node where it waits for a peer, and acting while it does.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::{Duration, Instant};
+
+use tagring_spec::adapter::{Op, Ticked};
+use tagring_spec::message::{Operation, Request};
+use tokio::task::JoinHandle;
+
+use super::{Draft, Rig, Signed, no_response};
+use crate::error::{Check, excerpt, fail};
+use crate::world::{Act, Http, Who};
+
+/// How long a second request gets to overtake the first. A node may let it wait for the same
+/// document or lookup, so the verdict of a case must not depend on whether it does.
+const PATIENCE: Duration = Duration::from_millis(200);
+const GLANCE: Duration = Duration::from_millis(1);
+
+/// An exchange in the node's work, named by its meaning.
+#[derive(Clone, Copy)]
+pub(crate) struct Point {
+    pub(crate) name: &'static str,
+    at: &'static [Operation],
+    /// Only what follows one of these counts.
+    after: &'static [Operation],
+    /// How many such requests are answered first.
+    skip: usize,
+}
+
+impl Point {
+    pub(crate) const LOOKUP: Self =
+        Self::first("a-lookup", &[Operation::Lookup, Operation::Neighbours]);
+    pub(crate) const PUBLISH: Self = Self::first("a-publish", &[Operation::Publish]);
+    pub(crate) const COMPARE: Self = Self::first("a-compare", &[Operation::Compare]);
+    pub(crate) const OFFER: Self = Self::first("an-offer", &[Operation::Offer]);
+    pub(crate) const STORE: Self = Self::first("a-store", &[Operation::Store]);
+    pub(crate) const LAST_STORE: Self = Self::STORE.later("the-fourth-store", 3);
+    pub(crate) const DELIVER: Self = Self::first("a-deliver", &[Operation::Deliver]);
+    pub(crate) const CHANGES: Self = Self::first("a-page", &[Operation::Changes]);
+    pub(crate) const FETCH: Self = Self::first("a-fetch", &[Operation::Fetch]);
+    pub(crate) const NOTIFY: Self = Self::first("a-notify", &[Operation::Notify]);
+    pub(crate) const SPLIT: Self = Self::first("a-split", &[Operation::Split]);
+
+    pub(crate) const fn first(name: &'static str, at: &'static [Operation]) -> Self {
+        Self { name, at, after: &[], skip: 0 }
+    }
+
+    pub(crate) const fn later(self, name: &'static str, skip: usize) -> Self {
+        Self { name, skip, ..self }
+    }
+
+    pub(crate) const fn after(self, name: &'static str, after: &'static [Operation]) -> Self {
+        Self { name, after, ..self }
+    }
+}
+
+/// A request or a call that has yet to be sent.
+pub(crate) struct Call {
+    pub(super) what: String,
+    pub(super) body: String,
+    pub(super) request: reqwest::RequestBuilder,
+}
+
+/// One that is under way.
+pub(crate) struct Pending {
+    what: String,
+    held_before: usize,
+    task: JoinHandle<Result<Http, reqwest::Error>>,
+}
+
+impl Pending {
+    pub(crate) fn is_answered(&self) -> bool {
+        self.task.is_finished()
+    }
+}
+
+/// The responses to two requests that overlapped.
+pub(crate) struct Race {
+    pub(crate) slow: Http,
+    pub(crate) fast: Http,
+    /// Whether the second was answered while the first was still held up.
+    pub(crate) overtook: bool,
+}
+
+impl Rig<'_> {
+    pub(crate) fn hold_document(&self, who: Who) {
+        self.note(format!("{who:?} holds back its document"));
+        self.with(|w| w.party(who).document_held = true);
+    }
+
+    /// Has one peer make its reply at this point, and hold it back.
+    pub(crate) fn hold(&self, point: Point, act: Act) {
+        self.hold_some(point, act, 1, "the reply");
+    }
+
+    /// The same for every such request from this point on.
+    pub(crate) fn hold_from(&self, point: Point, act: Act) {
+        self.hold_some(point, act, usize::MAX, "all replies");
+    }
+
+    fn hold_some(&self, point: Point, act: Act, count: usize, what: &str) {
+        let (armed, passed) = (AtomicBool::new(point.after.is_empty()), AtomicUsize::new(0));
+        let step = format!("at {}, the peers hold back {what}", point.name.replace('-', " "));
+        self.rule(&step, act.held(), move |_, request| {
+            let operation = request.operation();
+            if !armed.fetch_or(point.after.contains(&operation), Relaxed)
+                || !point.at.contains(&operation)
+            {
+                return false;
+            }
+            passed.fetch_add(1, Relaxed).checked_sub(point.skip).is_some_and(|past| past < count)
+        });
+    }
+
+    pub(crate) fn call(&self, from: Who, request: impl Into<Request>) -> Call {
+        self.call_signed(&self.draft(from, request).signed())
+    }
+
+    pub(crate) fn call_signed(&self, signed: &Signed) -> Call {
+        let Draft { from, operation, body, .. } = &signed.draft;
+        let what = format!("{from:?}'s `{operation}`");
+        Call { what, body: excerpt(body), request: self.http_request(signed) }
+    }
+
+    pub(crate) fn begin(&self, Call { what, body, request }: Call) -> Pending {
+        self.note(format!("{what} is sent, and not waited for {body}").trim_end());
+        let task = self.runtime.spawn(Http::fetch(request));
+        Pending { what, held_before: self.with(|w| w.held), task }
+    }
+
+    /// Waits until the node has answered, or is held up. Gives whether it is held up.
+    pub(crate) fn waits(&self, pending: &Pending) -> Check<bool> {
+        self.until(|| pending.is_answered() || self.with(|w| w.held) > pending.held_before)?;
+        Ok(!pending.is_answered())
+    }
+
+    /// Gives a request the time to pass one that is held up. Gives whether it has.
+    pub(crate) fn overtakes(&self, pending: &Pending) -> Check<bool> {
+        self.with(|w| w.parties.values_mut().for_each(|party| party.document_held = false));
+        self.briefly(|| pending.is_answered())
+    }
+
+    /// Waits a moment for something that a node may or may not do. Gives whether it has.
+    pub(crate) fn briefly(&self, is_done: impl Fn() -> bool) -> Check<bool> {
+        let deadline = Instant::now() + PATIENCE;
+        self.until(|| is_done() || Instant::now() > deadline)?;
+        Ok(is_done())
+    }
+
+    pub(crate) fn outcome(&self, Pending { what, task, .. }: Pending) -> Check<Http> {
+        match self.wait(task)?.map_err(std::io::Error::other)? {
+            Ok(http) => {
+                self.note(format!("{what} is answered with {http}"));
+                Ok(http)
+            }
+            Err(error) => fail(format!("a response to {what}"), no_response(&error)),
+        }
+    }
+
+    /// Sends `fast` once `slow` is held up or answered, and then releases every response.
+    pub(crate) fn race(&self, slow: Call, fast: Call) -> Check<Race> {
+        let slow = self.begin(slow);
+        self.waits(&slow)?;
+        let fast = self.begin(fast);
+        let overtook = self.overtakes(&fast)? && !slow.is_answered();
+        self.release();
+        Ok(Race { slow: self.outcome(slow)?, fast: self.outcome(fast)?, overtook })
+    }
+
+    /// Sends a request in the middle of the first of `bound` rounds in which the node is held up.
+    /// Gives the response, if it came to that.
+    pub(crate) fn race_a_round(
+        &self,
+        bound: u64,
+        fast: impl FnOnce() -> Call,
+    ) -> Check<Option<Http>> {
+        let mut pending = None;
+        self.while_held(bound, || self.overtakes(pending.insert(self.begin(fast()))).map(drop))?;
+        self.release();
+        pending.map(|pending| self.outcome(pending)).transpose()
+    }
+
+    /// Kills the node once it is held up, or else after `bound` rounds.
+    pub(crate) fn kill_when_held(&self, bound: u64) -> Check {
+        self.until_held(bound)?;
+        // To answer this, a node may commit whatever else it has written so far.
+        self.app().status()?;
+        self.crash(Who::Node);
+        self.release();
+        Ok(())
+    }
+
+    /// Checks that the adapter answers `tick` only once the held responses have been sent.
+    pub(crate) fn tick_waits(&self) -> Check {
+        self.note("the adapter is sent `tick`");
+        self.command(Who::Node, Op::Tick { now: self.with(|w| w.node_time()), round: false });
+        {
+            let mut nodes = self.nodes.borrow_mut();
+            let adapter = &mut nodes.get_mut(&Who::Node).expect("the node runs").adapter;
+            let answer = async { tokio::time::timeout(PATIENCE, adapter.answer::<Ticked>()).await };
+            if let Ok(answer) = self.wait(answer)? {
+                answer?;
+                let fault = "answered `tick` while its node had a request in flight, and so was \
+                             not idle";
+                return Err(adapter.broken(fault.to_owned()).into());
+            }
+        }
+        self.release();
+        self.answer::<Ticked>(Who::Node).map(drop)
+    }
+
+    fn until(&self, is_done: impl Fn() -> bool) -> Check {
+        self.wait(async {
+            while !is_done() {
+                tokio::time::sleep(GLANCE).await;
+            }
+        })
+    }
+}
