@@ -28,7 +28,7 @@ use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
 pub(crate) use balance::AMPLE;
-pub(crate) use holds::{Call, Point};
+pub(crate) use holds::{Call, Pending, Point};
 pub(crate) use layout::TURN;
 pub(crate) use local::{Local, answer};
 pub(crate) use splits::{Change, HOT};
