@@ -104,9 +104,12 @@ class Subscriber:
                 self.note_gap(record.tag)
         return reply
 
-    async def take(self, record: Record) -> str:
+    async def take(self, record: Record, asked: int | None = None) -> str:
+        """`asked` is the time of the subscription for which a page was asked for."""
         confirmed = await self.known.admit_known(record)
         require(record.tag in self.tags.rows, "not_subscribed", "the tag is not followed")
+        if asked not in (None, self.tags.rows[record.tag].since):
+            return "ok"  # The application has subscribed anew, and that reads for itself (SUB-8).
         if record.version < self.tags.rows[record.tag].since - CLOCK_SKEW:
             return "ok"  # SUB-9
         earlier = self.seen.get(record.id)
@@ -145,7 +148,7 @@ class Subscriber:
                 self.note_gap(tag)
                 break
             split = reply["split"]
-            answer = await results(reply["records"], self.take)
+            answer = await results(reply["records"], partial(self.take, asked=following.since))
             bookmark.advance(reply["cursor"], answer["results"], self.link.now())
             if not reply["more"] and not bookmark.go_back(self.link.now(), self.link.round_ms):
                 if bookmark.refused:
