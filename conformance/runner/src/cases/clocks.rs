@@ -50,6 +50,8 @@ impl Fault {
     fn round<T>(self, t: &Rig, meanwhile: impl FnOnce() -> Check<T>) -> Check<T> {
         t.wrong_round(self.clock, || {
             if self.restarts {
+                // The first start must not have put the wrong time on its disk either.
+                t.restart()?;
                 t.restart()?;
             }
             meanwhile()

@@ -23,10 +23,13 @@ impl Debug for Words {
 }
 
 fn tally<T: Debug>(items: &[T]) -> Words {
-    Words(match items {
-        [] => "none".to_owned(),
-        [only] => excerpt(format!("{only:?}").as_bytes()),
-        [first, ..] => excerpt(format!("{}, such as {first:?}", items.len()).as_bytes()),
+    // Names and URIs are shown without the quotes of a string.
+    let first = items.first().map(|item| format!("{item:?}")).unwrap_or_default();
+    let first = excerpt(first.trim_matches('"').as_bytes());
+    Words(match items.len() {
+        0 => "none".to_owned(),
+        1 => first,
+        count => format!("{count}, such as {first}"),
     })
 }
 
@@ -131,7 +134,12 @@ pub(super) fn held_history(t: &Rig, mut query: wire::History) -> Check<Vec<Recor
     }
 }
 
-/// The same for `changes`, with the last cursor.
+/// Asks for `changes` from the beginning.
+pub(super) fn all_changes(selection: wire::Selection) -> wire::Changes {
+    wire::Changes { selection, cursor: None }
+}
+
+/// The node's replies to `changes`, from this query to the last page, and the last cursor.
 pub(super) fn held_changes(t: &Rig, mut query: wire::Changes) -> Check<(Vec<Record>, String)> {
     let (mut records, mut cursors) = (Vec::new(), HashSet::new());
     loop {
@@ -155,7 +163,7 @@ pub(super) fn changes_after(
     tag: &Tag,
     cursor: Option<String>,
 ) -> Check<(Vec<Record>, String)> {
-    held_changes(t, wire::Changes { selection: selection(tag, 0, MAX_BATCH), cursor })
+    held_changes(t, wire::Changes { cursor, ..all_changes(selection(tag, 0, MAX_BATCH)) })
 }
 
 pub(super) fn fetched(t: &Rig, ids: &[Id]) -> Check<Vec<Record>> {
@@ -173,7 +181,7 @@ pub(super) fn digest_is(t: &Rig, ring: Ring, range: Range, since: Millis, all: &
     let counts = |r: &&Record| r.ring() == ring && range.contains(r.place()) && r.version >= since;
     let expected: Digest = all.iter().filter(counts).map(|r| Digest::of(r.id(), r.version)).sum();
     let came = t.observe::<Digests>(wire::Compare { ring, since, ranges: vec![range] })?.digests[0];
-    let words = |d: Digest| Words(format!("{} records with the sum {:.16}", d.count, d.sum));
+    let words = |d: Digest| Words(format!("the count {} and the sum {:.16}", d.count, d.sum));
     if came == expected {
         return Ok(());
     }

@@ -81,8 +81,7 @@ pub(super) fn cases(s: &mut Cases) {
         expect("the events' tags", sorted(vec![first.tag.clone(), second]), sorted(tags))
     });
     type Between = fn(&Rig, &Tag) -> Check;
-    let pauses: [(&str, Between); 4] = [
-        ("at-once", |_, _| Ok(())),
+    let pauses: [(&str, Between); 3] = [
         ("after-a-crash", |t, _| t.restart()),
         ("after-subscribing-anew", |t, tag| {
             t.app().follow("unsubscribe", &[tag.as_str()])?;

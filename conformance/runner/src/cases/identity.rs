@@ -122,19 +122,15 @@ fn senders(s: &mut Cases) {
             expect("requests to that URL", 0, t.with(|w| w.party(errand.from).documents_read))
         });
     }
-    for (name, wait) in [("at-once", 0), ("after-its-document-is-old", DAY + HOUR)] {
-        let case = s.add(format!("identity/domain-is-pinned/{name}"), "NET-2", move |t| {
-            let errand = Errand::new(t)?;
-            errand.is_taken(t, &errand.draft(t).signed()).citing("SIG-6")?;
-            if wait > 0 {
-                t.jump_to(t.now() + wait)?;
-            }
-            let impostor = impostor_of(t, errand.from);
-            refused(&t.send(impostor, from_anyone(t))?, &[Code::BadIdentity])?;
-            errand.is_taken(t, &errand.draft(t).signed())
-        });
-        case.needs_tick = wait > 0;
-    }
+    s.add("identity/domain-is-pinned/after-its-document-is-old", "NET-2", |t| {
+        let errand = Errand::new(t)?;
+        errand.is_taken(t, &errand.draft(t).signed()).citing("SIG-6")?;
+        t.jump_to(t.now() + DAY + HOUR)?;
+        let impostor = impostor_of(t, errand.from);
+        refused(&t.send(impostor, from_anyone(t))?, &[Code::BadIdentity])?;
+        errand.is_taken(t, &errand.draft(t).signed())
+    })
+    .tick();
     s.add("identity/own-domain-is-pinned", "NET-2", |t| {
         Errand::new(t)?;
         let request = from_anyone(t);

@@ -186,14 +186,6 @@ fn unsubscribing(s: &mut Cases) {
         expect("the subscriptions sent", Vec::new(), renewals)
     })
     .tick();
-    s.add("unsubscribe/and-subscribe-at-once", "SUB-1 REC-9 API-6", |t| {
-        let (tag, version) = leased(t)?;
-        t.app().follow("unsubscribe", &[tag.as_str()])?;
-        t.app().subscribe(&tag)?;
-        relays_get(t, 2, &tag, "subscription", version + 1)?;
-        t.rounds(2)?;
-        relays_get(t, 0, &tag, "subscription", version + 1)
-    });
     s.add("unsubscribe/from-an-unknown-tag-changes-nothing", "API-6", |t| {
         let (tag, _) = leased(t)?;
         t.forget();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::contents::{changes_after, in_order, same, whole_history};
 use super::relay::{reaches, subscribers};
 use super::repair::repairs;
 use super::splits::{deciders, holder_of};
@@ -116,11 +117,12 @@ fn answers(s: &mut Cases) {
     s.add("level/history/has-the-posts-that-wait-to-move", "HIST-1 HIST-2 SPLIT-9", move |t| {
         let tag = holder_of(t, 0)?;
         t.on(&[], ACKS, "are busy", Act::Refuse(Code::Busy));
-        t.give(&[0, 1].map(|n| t.post_in(&tag, 1, n)))?;
+        let both = [0, 1].map(|n| t.post_in(&tag, 1, n));
+        t.give(&both)?;
         t.impose(&tag, t.split(1, 1))?;
         t.rounds(2)?;
-        expect("the records in `history`", 2, page(t, &tag)?.records.len())?;
-        expect("the records in `changes`", 2, arrivals(t, &tag, 256, None)?.records.len())
+        same("the records that `history` returns", &both, &whole_history(t, &tag)?)?;
+        same("the records that `changes` returns", &both, &changes_after(t, &tag, None)?.0)
             .citing("HIST-2")
     });
     s.add("level/changes/cursor-outlives-a-split", "HIST-3 HIST-2 SPLIT-7", move |t| {
@@ -134,16 +136,11 @@ fn answers(s: &mut Cases) {
         t.rounds(4)?;
         all.push(t.post_in(&tag, 1, 0));
         t.give_at(1, &all[all.len() - 1..])?;
-        let (mut later, mut next) = (Vec::new(), Some(first.cursor));
         // Posts that have moved away may be missing.
-        let held = page(t, &tag)?.records;
+        let held = whole_history(t, &tag)?;
         all.retain(|post| held.contains(post));
-        while next.is_some() && later.len() <= all.len() {
-            let mut reply = arrivals(t, &tag, 256, next)?;
-            next = reply.more.then_some(reply.cursor);
-            later.append(&mut reply.records);
-        }
-        expect("the records after the cursor", all, later)
+        let (later, _) = changes_after(t, &tag, Some(first.cursor))?;
+        in_order("the `changes` after a cursor from before the split", &all, &later)
     });
 }
 

@@ -58,22 +58,24 @@ pub(super) fn cases(s: &mut Cases) {
     })
     .tick();
     s.add("move/relieves-a-tiny-host", "BAL-7", |t| {
-        // With one copy the walk ends at the owner, so the peers' arcs are those of BAL-13 too.
-        t.with(|w| w.network.copies = 1);
-        // A node with much room does well to take all four IDs when it joins.
-        t.lay_out_candidates(Capacity { storage: 16 * PEER_CAPACITY, ..AMPLE }, 5);
-        t.join_anywhere()?;
+        let (tiny, free) = tiny_host(t)?;
+        let what = format!("the node has taken index {free}, which relieves {tiny:?}");
+        t.within(64, &what, true, || Ok(t.kept_indices()?.contains(&free)))
+    })
+    .tick();
+    s.add("move/takes-a-new-position-after-two-crashes", "BAL-3", |t| {
+        let (_, free) = tiny_host(t)?;
+        for _ in 0..64 {
+            t.round()?;
+            if t.kept_indices()?.contains(&free) {
+                break;
+            }
+        }
+        // So it has ended a swap, and has no reason to make the move again.
+        t.with(|w| w.parties.values_mut().for_each(|party| party.capacity = AMPLE.storage));
+        t.rounds(8)?;
         let had = t.kept_indices()?;
-        let Some(free) = t.candidates().into_iter().find(|own| !had.contains(&own.index)) else {
-            return Err(Stop::Unsupported("the node has taken all of its candidate IDs".into()));
-        };
-        // Only this position would take any of the posts, so no other move relieves the host.
-        let (tiny, all) = (t.scripted_owner(free.id), too_much_for(t, &free));
-        t.plant(&[tiny], &all);
-        t.with(|w| w.party(tiny).capacity = size(&all) / 2);
-        t.note(format!("{tiny:?} is at 200%, and index {} would take all of that", free.index));
-        let what = format!("the node has taken index {}, which relieves {tiny:?}", free.index);
-        t.within(64, &what, true, || Ok(t.kept_indices()?.contains(&free.index)))
+        (0..2).try_for_each(|_| t.restart().and_then(|()| takes(t, &had)))
     })
     .tick();
     s.add("move/keeps-records-until-they-are-handed-over", "BAL-4 BAL-3 RING-4", |t| {
@@ -114,6 +116,25 @@ pub(super) fn cases(s: &mut Cases) {
         // The post stays in shard 0 at every level, so only a move would be rid of it.
         t.give(&[t.post_in(&t.held_tag(), 6, 0)])?;
         t.throughout(64, "the indices of its joined positions", vec![0], || t.indices())
+    })
+    .tick();
+    s.add("move/keeps-its-position-until-the-next-has-joined", "BAL-3", |t| {
+        let (had, _) = overloaded(t)?;
+        let is_new = move |request: &Request| {
+            matches!(request, Request::Notify(notify) if !had.contains(&notify.peer.index))
+        };
+        let refuses = is_new.clone();
+        t.rule("the peers refuse a `notify` from any new position", Act::Refuse(Code::Busy), move |_, request| refuses(request));
+        let mut since_trying = 0;
+        for _ in 0..64 {
+            t.round()?;
+            t.kept_indices()?;
+            since_trying += usize::from(!t.asked(&is_new).is_empty());
+            if since_trying == 10 {
+                break;
+            }
+        }
+        Ok(())
     })
     .tick();
     fixed(s);
@@ -159,6 +180,25 @@ fn lay_out_lures(t: &Rig, peers: usize) {
     let hot = report(PEER_CAPACITY, 2 * PEER_CAPACITY, PEER_CAPACITY);
     t.on(&[], &[Op::Load], "report 200%, and arcs of half of that", hot);
     t.on(&owners, &[Op::Load], "report vast room and arcs", report(1 << 50, 1 << 32, 1 << 30));
+}
+
+/// Starts a node beside an overloaded peer. Gives that peer, and the index that would relieve it.
+fn tiny_host(t: &Rig) -> Check<(Who, u8)> {
+    // With one copy the walk ends at the owner, so the peers' arcs are those of BAL-13 too.
+    t.with(|w| w.network.copies = 1);
+    // A node with much room does well to take all four IDs when it joins.
+    t.lay_out_candidates(Capacity { storage: 16 * PEER_CAPACITY, ..AMPLE }, 5);
+    t.join_anywhere()?;
+    let had = t.kept_indices()?;
+    let Some(free) = t.candidates().into_iter().find(|own| !had.contains(&own.index)) else {
+        return Err(Stop::Unsupported("the node has taken all of its candidate IDs".into()));
+    };
+    // Only this position would take any of the posts, so no other move relieves the host.
+    let (tiny, all) = (t.scripted_owner(free.id), too_much_for(t, &free));
+    t.plant(&[tiny], &all);
+    t.with(|w| w.party(tiny).capacity = size(&all) / 2);
+    t.note(format!("{tiny:?} is at 200%, and index {} would take all of that", free.index));
+    Ok((tiny, free.index))
 }
 
 fn takes(t: &Rig, indices: &[u8]) -> Check {

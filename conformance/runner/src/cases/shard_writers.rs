@@ -1,5 +1,6 @@
 //! The origin under a split: finding the level, and the shard's relays and holders.
 
+use super::contents::Words;
 use super::outbox::{having, is_stored};
 use super::support::*;
 
@@ -62,7 +63,7 @@ pub(super) fn cases(s: &mut Cases) {
         });
         reaches_its_shard(t, &tag, 3).map(drop)
     });
-    s.add("publish/split/endless-turns-back-off", "SPLIT-6 PUB-6", |t| {
+    s.add("publish/split/endless-turns-back-off", "PUB-6 SPLIT-6", |t| {
         t.client(4)?;
         let tag = t.tag();
         relays_turn_for_ever(t, &tag);
@@ -71,7 +72,9 @@ pub(super) fn cases(s: &mut Cases) {
         super::outbox::publish(t, &tag)?;
         t.rounds(64)?;
         let sent = super::outbox::relays_tried(t).len();
-        ensure(sent <= 32 * 3 * 4, "at most 32 attempts, each of 3 levels at 4 relays", sent)
+        let expected =
+            "in 64 rounds, at most 384 `publish` requests: 32 attempts at 3 levels and 4 relays";
+        ensure(sent <= 32 * 3 * 4, expected, Words(format!("{sent} requests")))
     })
     .tick();
     s.add("publish/split/passes-over-nobody-at-a-false-level", "SPLIT-13 SPLIT-6", |t| {

@@ -178,13 +178,6 @@ fn freshness(s: &mut Cases) {
         })
         .tick();
     }
-    s.add("signature/replay/at-once", "SIG-5", |t| {
-        let errand = Errand::new(t)?;
-        let signed = errand.draft(t).signed();
-        errand.is_taken(t, &signed)?;
-        errand.is_taken(t, &errand.draft(t).signed())?;
-        refused(&t.transmit(&signed)?, &[Code::Replayed]).map(drop)
-    });
     s.add("signature/replay/in-its-last-fresh-second", "SIG-5", |t| {
         let errand = Errand::new(t)?;
         let signed = aged(errand.draft(t), -300);

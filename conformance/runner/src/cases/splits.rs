@@ -44,7 +44,7 @@ pub(super) fn holder_of(t: &Rig, shard: u8) -> Check<Tag> {
 }
 
 /// Starts a decider on a ring of sixteen, where each host would hold one shard at level 2.
-fn decider_among_16(t: &Rig) -> Check<Tag> {
+pub(super) fn decider_among_16(t: &Rig) -> Check<Tag> {
     t.member(15)?;
     Ok(t.spread_tag(t.ring(), 2, Some(0)))
 }

@@ -15,7 +15,9 @@ use crate::world::{Act, Http, Who};
 /// How long a second request gets to overtake the first. A node may let it wait for the same
 /// document or lookup, so the verdict of a case must not depend on whether it does.
 const PATIENCE: Duration = Duration::from_millis(200);
-const GLANCE: Duration = Duration::from_millis(1);
+/// Far longer than a message that has left takes to arrive, also on a busy machine.
+const ARRIVAL: Duration = Duration::from_secs(2);
+const GLANCE: Duration = Duration::from_millis(2);
 
 /// An exchange in the node's work, named by its meaning.
 #[derive(Clone, Copy)]
@@ -79,8 +81,6 @@ impl Pending {
 pub(crate) struct Race {
     pub(crate) slow: Http,
     pub(crate) fast: Http,
-    /// Whether the second was answered while the first was still held up.
-    pub(crate) overtook: bool,
 }
 
 impl Rig<'_> {
@@ -143,7 +143,21 @@ impl Rig<'_> {
 
     /// Waits a moment for something that a node may or may not do. Gives whether it has.
     pub(crate) fn briefly(&self, is_done: impl Fn() -> bool) -> Check<bool> {
-        let deadline = Instant::now() + PATIENCE;
+        self.for_at_most(PATIENCE, is_done)
+    }
+
+    /// Gives whether a request is still unanswered once any answer on its way must have come.
+    pub(crate) fn stays_held(&self, pending: &Pending) -> Check<bool> {
+        Ok(!self.for_at_most(ARRIVAL, || pending.is_answered())?)
+    }
+
+    /// Lets the requests that the node has sent so far arrive.
+    pub(crate) fn let_arrive(&self) -> Check {
+        self.pause(ARRIVAL)
+    }
+
+    fn for_at_most(&self, time: Duration, is_done: impl Fn() -> bool) -> Check<bool> {
+        let deadline = Instant::now() + time;
         self.until(|| is_done() || Instant::now() > deadline)?;
         Ok(is_done())
     }
@@ -163,9 +177,9 @@ impl Rig<'_> {
         let slow = self.begin(slow);
         self.waits(&slow)?;
         let fast = self.begin(fast);
-        let overtook = self.overtakes(&fast)? && !slow.is_answered();
+        self.overtakes(&fast)?;
         self.release();
-        Ok(Race { slow: self.outcome(slow)?, fast: self.outcome(fast)?, overtook })
+        Ok(Race { slow: self.outcome(slow)?, fast: self.outcome(fast)? })
     }
 
     /// Sends a request in the middle of the first of `bound` rounds in which the node is held up.

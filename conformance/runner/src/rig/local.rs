@@ -67,7 +67,7 @@ impl Local<'_> {
 
     pub(crate) fn publish(&self, uri: &str, tags: &[&str]) -> Check<Vec<Listing>> {
         let http = self.post("posts", &json!({ "uri": uri, "tags": tags }))?;
-        Ok(answer::<Listings>(&http).citing("API-2")?.records)
+        Ok(answer_to::<Listings>("POST /v1/posts", &http).citing("API-2")?.records)
     }
 
     /// Retracts under these tags, or under all if there is none.
@@ -77,7 +77,8 @@ impl Local<'_> {
         } else {
             json!({ "uri": uri, "tags": tags })
         };
-        Ok(answer::<Listings>(&self.post("retract", &call)?).citing("API-4")?.records)
+        let http = self.post("retract", &call)?;
+        Ok(answer_to::<Listings>("POST /v1/retract", &http).citing("API-4")?.records)
     }
 
     pub(crate) fn listings(&self, uri: &str) -> Check<Vec<Listing>> {
@@ -86,8 +87,8 @@ impl Local<'_> {
 
     /// `subscribe` or `unsubscribe`; gives the tags that the node then follows.
     pub(crate) fn follow(&self, call: &str, tags: &[&str]) -> Check<Vec<String>> {
-        let list: Subscriptions =
-            answer(&self.post(call, &json!({ "tags": tags }))?).citing("API-6")?;
+        let http = self.post(call, &json!({ "tags": tags }))?;
+        let list: Subscriptions = answer_to(&format!("POST /v1/{call}"), &http).citing("API-6")?;
         Ok(list.subscriptions.iter().map(|entry| entry.tag.to_string()).collect())
     }
 
@@ -102,7 +103,7 @@ impl Local<'_> {
     }
 
     pub(crate) fn events_page(&self, query: &[(&str, &str)]) -> Check<Events> {
-        answer(&self.get("events", query)?)
+        answer_to("GET /v1/events", &self.get("events", query)?)
     }
 
     /// Every event that the node keeps.
@@ -121,7 +122,7 @@ impl Local<'_> {
     }
 
     pub(crate) fn history_page(&self, query: &[(&str, &str)]) -> Check<HistoryPage> {
-        answer(&self.get("history", query)?)
+        answer_to("GET /v1/history", &self.get("history", query)?)
     }
 
     /// Every page of a tag's history.
@@ -165,13 +166,14 @@ impl Local<'_> {
     }
 
     fn read_owner(&self, http: &Http) -> Check<Who> {
-        answer(http).map(|found: Owner| self.rig.who(&found.owner))
+        answer_to("GET /v1/lookup", http).map(|found: Owner| self.rig.who(&found.owner))
     }
 
     /// Makes a call that is no step of the case.
     fn observe<T: DeserializeOwned>(&self, call: &str, query: &[(&str, &str)]) -> Check<T> {
         let request = self.request(call, query, None);
-        answer(&self.rig.exchange("app", self.who, &describe(call, query), &[], request)?)
+        let http = self.rig.exchange("app", self.who, &describe(call, query), &[], request)?;
+        answer_to(&format!("GET /v1/{call}"), &http)
     }
 
     fn request(
@@ -201,6 +203,14 @@ pub(crate) fn answer<T: DeserializeOwned>(http: &Http) -> Check<T> {
     }
     serde_json::from_slice(&http.body)
         .or_else(|cause| fail("an answer of the documented form", format!("{cause}, in {http}")))
+}
+
+/// The same, for a call whose name a failure gives.
+fn answer_to<T: DeserializeOwned>(call: &str, http: &Http) -> Check<T> {
+    if http.status != 200 {
+        return fail(format!("status 200 for `{call}`"), http.to_string());
+    }
+    answer(http)
 }
 
 fn describe(call: &str, query: &[(&str, &str)]) -> String {

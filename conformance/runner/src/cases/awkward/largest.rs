@@ -32,8 +32,8 @@ pub(super) fn cases(s: &mut Cases) {
     s.add("awkward/receipts/one-for-each-of-256-nonces", "STORE-6 STORE-7 MSG-1", signs_receipts);
     s.needs(&[Profile::Relay]);
     s.add("awkward/receipts/of-four-holders-for-256-posts", "RELAY-6 MSG-1", |t| {
-        t.member(3)?;
-        let (records, nonce) = (posts(t, &t.tag(), MAX_BATCH as u64), Some(Id::MAX));
+        t.member(4)?;
+        let (records, nonce) = (posts(t, &t.held_tag(), MAX_BATCH as u64), Some(Id::MAX));
         let reply: wire::Results = t.ask(Author, wire::Publish { level: 0, records, nonce })?;
         let named: usize = reply.receipts.iter().map(|receipt| receipt.entries.len()).sum();
         expect("how many entries the receipts in the reply to `publish` have", 4 * MAX_BATCH, named)

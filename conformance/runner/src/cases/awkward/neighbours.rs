@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use tagring_spec::digest::{Entry, Place, Range};
+use tagring_spec::NodeDocument;
+use tagring_spec::digest::{Digest, Entry, Place, Range};
 use tagring_spec::limits::MAX_CURSOR;
 
 use crate::cases::contents::*;
@@ -16,6 +17,7 @@ pub(super) fn cases(s: &mut Cases) {
     for ring in Ring::ALL {
         s.needs(&[ring.into()]);
         s.add(format!("awkward/{ring}/ids-one-apart"), "STORE-2 REPAIR-1 SPLIT-1", ids_one_apart);
+        s.add(format!("awkward/{ring}/digests-one-apart"), "REPAIR-2", digests_one_apart);
     }
     for &door in ALL {
         s.needs(&[door.profile()]);
@@ -48,6 +50,7 @@ pub(super) fn cases(s: &mut Cases) {
         all.iter().try_for_each(|one| t.reply::<Value>(&request, &t.transmit(one)?).map(drop))?;
         all.iter().try_for_each(|one| refused(&t.transmit(one)?, &[Code::Replayed]).map(drop))
     });
+    s.add("awkward/document/one-character-apart", "SIG-6 SIG-3", documents_one_apart);
     s.add("awkward/token/one-character-apart", "API-1", |t| {
         Errand::new(t)?;
         let right = t.app().authorization;
@@ -107,6 +110,44 @@ fn ids_one_apart(t: &Rig) -> Check {
         expect(&what, false, reply.split.is_some() || reply.held > 0).citing("SPLIT-1")?;
     }
     Ok(())
+}
+
+/// The other holder's digests have the node's count, and a sum that differs in its last bit.
+fn digests_one_apart(t: &Rig) -> Check {
+    t.member(1)?;
+    let record = t.record(&t.tag(), t.now());
+    let (place, own) = (record.place(), Digest::of(record.id(), record.version));
+    let near = Act::invent(move |_, _, request| {
+        let ranges = if let Request::Compare(asked) = request { &asked.ranges[..] } else { &[] };
+        let digest = |range: &Range| match range.contains(place) {
+            true => Digest { sum: own.sum + Id::ONE, ..own },
+            false => Digest::default(),
+        };
+        json!({ "digests": ranges.iter().map(digest).collect::<Vec<_>>() })
+    });
+    t.on(&[], &[Op::Compare], "give a sum that is one more than the node's", near);
+    t.give(std::slice::from_ref(&record))?;
+    reach_their_holders(t, 4, &[record])
+}
+
+fn documents_one_apart(t: &Rig) -> Check {
+    type Change = fn(&mut NodeDocument);
+    let changes: [(&str, Code, Change); 4] = [
+        ("domain", Code::BadIdentity, |d| d.domain = parsed(&format!("{}x", d.domain))),
+        ("URL", Code::BadIdentity, |d| d.url = parsed(&format!("{}x", d.url))),
+        ("network", Code::BadIdentity, |d| d.network.name.push('x')),
+        ("key", Code::UnknownKey, |d| d.key.0[30] ^= 1),
+    ];
+    Errand::new(t)?;
+    for (field, code, change) in changes {
+        let sender = t.extra(None);
+        t.note(format!("in the document of {sender:?}, the {field} differs at its end"));
+        t.with(|w| change(&mut w.party(sender).document));
+        refused(&t.send(sender, from_anyone(t))?, &[code])?;
+    }
+    let mut draft = t.draft(Visitor, from_anyone(t));
+    draft.network.push('x');
+    refused(&t.transmit(&draft.signed())?, &[Code::WrongNetwork]).map(drop).citing("SIG-3")
 }
 
 /// Keys and record IDs that start or end with the lowest and the highest byte, at one version.

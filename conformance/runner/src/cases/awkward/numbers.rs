@@ -111,7 +111,7 @@ fn holder(t: &Rig) -> Check {
             let came = held_history(t, query(0, Some(Mark { version: far, id })))?;
             same(&format!("the records in `history` before version {far}"), &all, &came)?;
         }
-        let changes = wire::Changes { selection: selection(&tag, far, MAX_BATCH), cursor: None };
+        let changes = all_changes(selection(&tag, far, MAX_BATCH));
         none(&format!("records in `changes` since {far}"), &held_changes(t, changes)?.0)
             .citing("HIST-2")?;
         digest_is(t, Ring::Storage, Range::ALL, far, &all).citing("REPAIR-1")?;

@@ -152,7 +152,7 @@ fn changes_pages(t: &Rig, tags: &[Tag; 2], all: &[Record], live: &[Record]) -> C
     for (tag, since, limit) in [(0, 0, 256), (1, 0, 256), (0, all[1].version, 256), (0, 0, 2)] {
         let mut expected = under(&tags[tag], live);
         expected.retain(|record| record.version >= since);
-        let query = wire::Changes { selection: selection(&tags[tag], since, limit), cursor: None };
+        let query = all_changes(selection(&tags[tag], since, limit));
         let what = format!("the records that `changes` returns for {}", json!(query));
         let (came, cursor) = held_changes(t, query.clone())?;
         in_order(&what, &expected, &came)?;

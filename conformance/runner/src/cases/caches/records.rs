@@ -39,7 +39,7 @@ const FIELDS: [(&str, Change); 9] = [
 /// A name, requirements, doors, the code, and how to make a well signed record of a valid one.
 type Row = (&'static str, &'static str, &'static [Door], Code, fn(&Rig, &Record) -> Record);
 
-const ROWS: [Row; 10] = [
+const ROWS: [Row; 12] = [
     ("another-key", "REC-7", ALL, Code::UnknownKey, |t, r| signed_with(t, r, &other_key())),
     ("the-key-of-another-origin", "REC-7", ALL, Code::UnknownKey, |t, r| {
         let stranger = t.extra(None);
@@ -55,12 +55,16 @@ const ROWS: [Row; 10] = [
         as_the_author(t, r, t.with(|w| w.party(impostor).node.clone()))
     }),
     ("another-host", "REC-4", POSTS, Code::WrongOrigin, |t, r| at(t, r, "https://news.example/1")),
+    ("a-longer-host", "REC-4", POSTS, Code::WrongOrigin, |t, r| {
+        at(t, r, "https://author.example.example/1")
+    }),
+    ("a-shorter-host", "REC-4", POSTS, Code::WrongOrigin, |t, r| at(t, r, "https://log.example/1")),
     ("its-host-by-another-origin", "REC-4", POSTS, Code::WrongOrigin, |t, r| {
         t.sign(Visitor, r.statement.clone(), &r.tag, r.version)
     }),
     ("a-blocked-host", "SEC-2", POSTS, Code::Blocked, |t, r| at(t, r, "https://spam.example/1")),
     ("a-blocked-subdomain", "SEC-2", ALL, Code::Blocked, |t, r| {
-        by(t, t.client_at("spam.author.example"), r)
+        by(t, t.client_at(&format!("n{}.spam.author.example", t.fresh())), r)
     }),
     ("a-version-from-the-future", "REC-6", ALL, Code::FromFuture, |t, r| {
         t.reissue(r, t.now() + DAY)
@@ -171,7 +175,10 @@ fn differs(t: &Rig, door: Door) -> Check {
             continue;
         }
         t.note(format!("the next records have {}", name.replace('-', " ")));
-        let codes = if door == Door::Publish { vec![code, Code::WrongOrigin] } else { vec![code] };
+        let mut codes = vec![code];
+        // The author publishes them, so another origin is a second fault.
+        codes.extend((door == Door::Publish).then_some(Code::WrongOrigin));
+        codes.dedup();
         let tag = passage.tag(t)?;
         passage.refuses(t, &[], &make(t, &valid(&tag)[0]), &codes).citing(requirement)?;
         // A node may also remember only the record before, and a refusal as well.

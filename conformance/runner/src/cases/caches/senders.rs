@@ -113,9 +113,11 @@ fn changed_fields(t: &Rig) -> Check {
 
 /// Each request differs from one of `who` in its key, its domain or its URL.
 fn others_than(t: &Rig, who: Who) -> Check {
-    let request = match t.with(|w| w.party(Node).listed.is_empty()) {
-        true => wire::Deliver { records: Vec::new() }.into(),
-        false => from_anyone(t),
+    // Any node that has a roster is a client, also one that has joined no ring.
+    let request = if t.bench.claims(Profile::Client) {
+        Door::Deliver.request(t, 0, &[t.post(&t.tag(), t.now())]).1
+    } else {
+        from_anyone(t)
     };
     let (own, secret) = t.with(|w| (w.party(who).node.clone(), w.party(who).secret.clone()));
     let (impostor, other) = (impostor_of(t, who), t.extra(None));
@@ -137,7 +139,14 @@ fn others_than(t: &Rig, who: Who) -> Check {
         let http = t.transmit(&draft.edited(|body| body["from"] = json!(from)).signed())?;
         refused(&http, &[code]).citing(requirement)?;
     }
-    [who, other].into_iter().try_for_each(|who| t.ask::<Value>(who, request.clone()).map(drop))
+    // Two that the node has not met are first named together, so a refusal could stick to either.
+    let new = [t.extra(None), t.extra(None)];
+    let from = NodeRef { url: named(new[1]).url, ..named(new[0]) };
+    let draft = t.draft(new[1], request.clone()).edited(|body| body["from"] = json!(from));
+    refused(&t.transmit(&draft.signed())?, &[Code::BadIdentity]).citing("SIG-6")?;
+    [who, other, new[0], new[1]]
+        .into_iter()
+        .try_for_each(|who| t.ask::<Value>(who, request.clone()).map(drop))
 }
 
 /// Each `notify` differs from one of `who` in one field of its peer.

@@ -1,8 +1,11 @@
 //! Calls of the application in the middle of an origin's attempt.
 
+use tagring_spec::PostUri;
+use tagring_spec::local::State;
+
 use crate::cases::contents::none;
 use crate::cases::leases::{in_force, relays_get};
-use crate::cases::outbox::{are_stored, is_stored, publish, signed};
+use crate::cases::outbox::{are_stored, is_stored, publish, signed, states};
 use crate::cases::support::*;
 use crate::rig::Point;
 
@@ -31,6 +34,8 @@ pub(super) fn cases(s: &mut Cases) {
                 .tick();
         }
     }
+    let id = "overlap/attempt/behind-slow-holders/more-posts";
+    s.add(id, "PUB-3 PUB-5", keeps_results_apart).tick();
     let id = "overlap/attempt/at-a-fetch/retracting";
     s.add(id, "API-4 API-12 PUB-9", retracts_during_a_check).tick();
     for point in [Point::LOOKUP, Point::STORE, Point::LAST_STORE] {
@@ -66,6 +71,41 @@ fn goes_out(t: &Rig, point: Point, meanwhile: Meanwhile) -> Check {
     records.retain(|record| t.recipients(Op::Publish, record).is_empty());
     none("records that no relay was sent in a `publish`", &records).citing("PUB-1")?;
     t.within(2, "`outbox` in the status", 0, || Ok(t.app().status()?.outbox)).citing("API-11")
+}
+
+/// Posts that have waited may travel in one batch, of which one holder refuses every third.
+fn keeps_results_apart(t: &Rig) -> Check {
+    t.with(|w| w.relays_store = false);
+    t.client(4)?;
+    let (tag, domain) = (t.tag(), t.with(|w| w.party(Node).node.domain.clone()));
+    let uris: Vec<PostUri> = (0..18).map(|_| t.uri(Node)).collect();
+    let id = |uri: &PostUri| Statement::Post { uri: uri.clone() }.record_id(&tag, &domain);
+    let unwanted: Vec<Id> = uris.iter().skip(1).step_by(3).map(id).collect();
+    let choosy = Act::invent(move |_, _, request| {
+        let (ids, otherwise): (Vec<Id>, _) = match request {
+            Request::Offer(offer) => (offer.entries.iter().map(|e| e.id).collect(), "missing"),
+            _ => (request.records().iter().map(Record::id).collect(), "ok"),
+        };
+        let result = |id| if unwanted.contains(id) { "busy" } else { otherwise };
+        json!({ "results": ids.iter().map(result).collect::<Vec<_>>() })
+    });
+    t.idle()?;
+    t.on(&[P(3)], ACKS, "refuse every third post", choosy.clone());
+    t.on(&[P(3)], &[Op::Store], "hold back the reply", choosy.held());
+    let publish = |uri: &PostUri| t.app().publish(uri.as_str(), &[tag.as_str()]).map(drop);
+    publish(&uris[0])?;
+    let held = t.while_held(2, || uris[1..].iter().try_for_each(publish))?;
+    t.release();
+    if !held {
+        uris[1..].iter().try_for_each(publish)?;
+    }
+    t.rounds(NEXT_ATTEMPT)?;
+    for (n, uri) in uris.iter().enumerate() {
+        let is_stored = states(t, uri.as_str())? == [State::Stored];
+        let what = format!("`GET /v1/posts` calls {uri} stored");
+        expect(&what, n % 3 != 1, is_stored).citing(if is_stored { "PUB-3" } else { "PUB-5" })?;
+    }
+    Ok(())
 }
 
 /// The node is about to sign its post again, above a retraction that it has forgotten.

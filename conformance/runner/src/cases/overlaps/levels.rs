@@ -5,7 +5,7 @@ use tagring_spec::message::{SplitRequest, Wish};
 use super::waits::{Wait, Write, behind_an_owner, forget_lookups};
 use crate::cases::contents::{Words, results_are};
 use crate::cases::records::Door;
-use crate::cases::splits::{deciders, holder_of, is_sent};
+use crate::cases::splits::{decider_among_16, deciders, holder_of, is_sent};
 use crate::cases::support::*;
 use crate::rig::{Call, Point};
 
@@ -73,14 +73,10 @@ fn level_counts_last(t: &Rig, operation: Op, wait: Wait) -> Check {
         slow = Write { request, ..slow };
     }
     let raised = t.split(2, 2);
-    t.forget();
     let pending = t.begin(slow.call(t));
-    let is_held = t.waits(&pending)?;
-    // A relay that has taken the post waits for lookups on the other ring.
-    let has_taken =
-        !t.asked(|request| is_on(request, Ring::Storage)).is_empty() && operation == Op::Publish;
+    t.waits(&pending)?;
     let telling = t.begin(telling(t, deciders(t, &tag)[0], &tag, raised));
-    let is_first = t.overtakes(&telling)? && is_held && !has_taken;
+    let is_first = t.overtakes(&telling)? && wait.still_holds(t, &pending)?;
     let is_first = is_first && (operation != Op::Store || !t.holds(&post[0])?);
     t.decide(t.ring(), &tag, raised);
     t.release();
@@ -92,14 +88,6 @@ fn level_counts_last(t: &Rig, operation: Op, wait: Wait) -> Check {
     // The node may have written the other records of the batch before it waited.
     let own = records.iter().position(|record| *record == post[0]).unwrap_or(0);
     results_are(operation, &post, allowed, &results[own..])
-}
-
-fn is_on(request: &Request, ring: Ring) -> bool {
-    match request {
-        Request::Lookup(lookup) => lookup.ring == ring,
-        Request::Neighbours(neighbours) => neighbours.ring == ring,
-        _ => false,
-    }
 }
 
 /// Gives two deciders that have not yet sent the node anything, and holds up the first.
@@ -125,7 +113,7 @@ fn newer_one_stays(t: &Rig, wait: Wait, slow: usize) -> Check {
 
 /// The replies to its old split would let a decider lower its reach, and count the tag as shared.
 fn shares_the_newer_one(t: &Rig, point: Point) -> Check {
-    let tag = holder_of(t, 0)?;
+    let tag = decider_among_16(t)?;
     t.idle()?;
     let (older, decider) = (t.split(0, 1), deciders(t, &tag)[0]);
     t.decide(t.ring(), &tag, older);

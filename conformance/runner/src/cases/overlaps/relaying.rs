@@ -1,7 +1,5 @@
 //! A relay that is still passing one post on when more arrives.
 
-use std::time::Duration;
-
 use super::waits::{Wait, Write};
 use crate::cases::contents::*;
 use crate::cases::passage::Passage;
@@ -9,9 +7,6 @@ use crate::cases::records::{Door, by};
 use crate::cases::relay::subscribers;
 use crate::cases::support::*;
 use crate::rig::Point;
-
-/// Far longer than a `deliver` that has left takes to arrive.
-const ARRIVAL: Duration = Duration::from_secs(2);
 
 pub(super) fn cases(s: &mut Cases) {
     s.needs(&[Profile::Relay]);
@@ -81,6 +76,8 @@ fn queues(t: &Rig, point: Point, act: Act) -> Check {
             write.is_taken(t, &mut passage, &http)?;
         }
     }
+    // Or else the next round's time would make the held requests look timed out.
+    t.idle()?;
     are_delivered(t, &audience, &passage.brought)?;
     // It need not repeat a `store` that failed, or find the holders past a failed lookup.
     if is_lost && point.name != Point::DELIVER.name { Ok(()) } else { passage.shows(t) }
@@ -95,18 +92,16 @@ fn subscribers_count_last(t: &Rig, wait: Wait) -> Check {
     let post = [t.post(&tag, t.now())];
     let slow = wait.slow(t, Door::Publish, 0, &post)?;
     let fast = Write::of(t, Door::Store(Ring::Relay), 0, &change);
-    if wait == Wait::Lookup {
-        // A lookup on the other ring comes after the relay has taken the post.
-        t.rule("lookups on the storage ring are answered", Act::Ideal, |_, request| {
-            matches!(request, Request::Lookup(wire::Lookup { ring: Ring::Storage, .. }))
-                || matches!(request, Request::Neighbours(asked) if asked.ring == Ring::Storage)
-        });
-    }
-    let race = t.race(slow.call(t), fast.call(t))?;
-    slow.is_taken(t, &mut passage, &race.slow)?;
-    results_are(Op::Store, &change, &[Taken], &fast.results(t, &race.fast)?).citing("STORE-1")?;
+    let first = t.begin(slow.call(t));
+    t.waits(&first)?;
+    let second = t.begin(fast.call(t));
+    let is_bound = t.overtakes(&second)? && wait.still_holds(t, &first)?;
+    t.release();
+    slow.is_taken(t, &mut passage, &t.outcome(first)?)?;
+    let results = fast.results(t, &t.outcome(second)?)?;
+    results_are(Op::Store, &change, &[Taken], &results).citing("STORE-1")?;
     passage.shows(t)?;
-    if race.overtook {
+    if is_bound {
         are_delivered(t, &[t.origin(&change[1])], &post)?;
         t.idle()?;
         let got = t.recipients(Op::Deliver, &post[0]);
@@ -131,7 +126,7 @@ fn obeys_an_unsubscription(t: &Rig, point: Point) -> Check {
     let revoking = t.begin(Write::of(t, Door::Store(Ring::Relay), 0, &revoked).call(t));
     let is_bound = t.overtakes(&revoking)? && is_undelivered;
     if is_bound {
-        t.pause(ARRIVAL)?;
+        t.let_arrive()?;
         t.forget();
     }
     t.release();
@@ -142,29 +137,33 @@ fn obeys_an_unsubscription(t: &Rig, point: Point) -> Check {
     none("peers that get a `deliver` after their unsubscription was acknowledged", &late)
 }
 
+/// So many wait that a relay joins them in one `store`. Every third asks for no receipts.
 fn keeps_nonces_apart(t: &Rig, point: Point) -> Check {
     t.member(3)?;
     let tag = t.tag();
     t.idle()?;
-    let requests = [(Author, "first"), (Visitor, "second")].map(|(from, label)| {
-        let (records, nonce) =
-            (vec![by(t, from, &t.post(&tag, t.now()))], t.with(|w| w.draw(label)));
-        (from, wire::Publish { level: 0, records, nonce: Some(nonce) })
-    });
-    t.hold(point, Act::Ideal);
-    let [slow, fast] = requests.clone().map(|(from, request)| t.call(from, request));
-    let race = t.race(slow, fast)?;
-    for ((_, request), http) in requests.into_iter().zip([race.slow, race.fast]) {
-        let (post, nonce) = (&request.records[0], request.nonce.unwrap_or_default());
+    t.hold_from(point, Act::Ideal);
+    let mut under_way = Vec::new();
+    for n in 0..9 {
+        let nonce = (n % 3 != 1).then(|| t.with(|w| w.draw(&format!("nonce {n}"))));
+        let request = wire::Publish { level: 0, records: vec![t.post(&tag, t.now())], nonce };
+        under_way.push((request.clone(), t.begin(t.call(Author, request))));
+        if n == 0 {
+            t.waits(&under_way[0].1)?;
+        }
+    }
+    t.overtakes(&under_way[8].1)?;
+    t.release();
+    for (request, pending) in under_way {
+        let http = t.outcome(pending)?;
         let receipts = t.reply::<wire::Results>(&request.clone().into(), &http)?.receipts;
+        let (post, Some(nonce)) = (&request.records[0], request.nonce) else { continue };
         let mut holders = t.holders(Ring::Storage, &tag);
         holders.retain(|&who| {
             !receipts.contains(&t.with(|w| w.receipt(who, 0, nonce, vec![post.into()])))
         });
-        none(
-            &format!("holders whose receipt for {post:?} the reply to `publish` lacks"),
-            &holders,
-        )?;
+        let what = format!("holders whose receipt for {post:?} the reply to `publish` lacks");
+        none(&what, &holders)?;
     }
     Ok(())
 }

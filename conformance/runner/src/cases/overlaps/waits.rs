@@ -8,7 +8,7 @@ use crate::cases::contents::results_are;
 use crate::cases::passage::Passage;
 use crate::cases::records::{Door, by};
 use crate::cases::support::*;
-use crate::rig::{Call, Point};
+use crate::rig::{Call, Pending, Point};
 use crate::world::Http;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -65,6 +65,12 @@ impl Wait {
         Ok((passage, tag))
     }
 
+    /// Whether a request that was held up here cannot have had its effect yet. A node may do
+    /// without one lookup's reply, if others tell it the same.
+    pub(super) fn still_holds(self, t: &Rig, pending: &Pending) -> Check<bool> {
+        if self == Self::Lookup { t.stays_held(pending) } else { Ok(!pending.is_answered()) }
+    }
+
     /// As [`Wait::held_up`], once the node is idle, so that nothing else meets the hold.
     pub(super) fn slow(self, t: &Rig, door: Door, level: u8, records: &[Record]) -> Check<Write> {
         t.idle().map(|()| self.held_up(t, door, level, records))
@@ -90,7 +96,20 @@ impl Wait {
         }
         match self {
             Self::Origin => t.hold_document(t.origin(first)),
-            Self::Lookup => t.hold(Point::LOOKUP, Act::Ideal),
+            Self::Lookup => {
+                // A relay makes lookups on the storage ring too, but only once it has taken the post.
+                let ring = t.ring();
+                t.hold(Point::LOOKUP, Act::Ideal);
+                t.rule(
+                    "on any other ring they answer",
+                    Act::Ideal,
+                    move |_, request| match request {
+                        Request::Lookup(lookup) => lookup.ring != ring,
+                        Request::Neighbours(neighbours) => neighbours.ring != ring,
+                        _ => false,
+                    },
+                );
+            }
             _ => t.hold_document(stranger),
         }
         let write = Write::of(t, door, level, &batch);

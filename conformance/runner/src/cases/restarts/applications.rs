@@ -82,6 +82,8 @@ fn followed_tags(t: &Rig) -> Check<Kept> {
     let [kept, left, regained] = [followed(t)?, followed(t)?, followed(t)?];
     let since = t.now();
     t.rounds(3)?;
+    let seen = [&kept, &regained].map(|tag| t.post(tag, t.now()));
+    delivered(t, &seen)?;
     t.app().follow("unsubscribe", &[left.as_str(), regained.as_str()])?;
     t.app().subscribe(&regained)?;
     t.rounds(3)?;
@@ -99,6 +101,8 @@ fn followed_tags(t: &Rig) -> Check<Kept> {
         results_are(Op::Deliver, &stray, &[Refused(Code::NotSubscribed)], &t.deliver(&stray)?)
             .citing("SUB-6")?;
         let (_, end) = events_after(t, "now")?;
+        delivered(t, &seen)?;
+        none("events of versions that it had seen", &events_after(t, &end)?.0).citing("SUB-5")?;
         let both = [since - CLOCK_SKEW, since - CLOCK_SKEW - 1].map(|time| t.post(&kept, time));
         delivered(t, &both)?;
         let what = "the events of posts from either side of the time at which it subscribed";

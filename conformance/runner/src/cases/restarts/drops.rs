@@ -90,8 +90,35 @@ pub(super) fn cases(s: &mut Cases) {
         cursors_outlive_many(t, &tag, |post| delivered(t, post), read)
     });
     s.add("restart/events/after-all-have-expired", "API-7 SUB-5", events_go_on).tick();
-    s.needs(&[Profile::Balance, Profile::Storage]);
-    s.add("restart/a-full-disk/after-all-has-expired", "FAIR-3 BAL-1", has_room_again).tick();
+    s.add("restart/events/are-kept-for-30-days", "API-7", |t| {
+        let post = [t.post(&follower(t)?, t.now() - CLOCK_SKEW)];
+        delivered(t, &post)?;
+        for _ in 0..2 {
+            t.restart()?;
+            t.jump_to(t.now() + EVENT_RETENTION / 2 - HOUR)?;
+            t.rounds(CLEAN_UP)?;
+        }
+        same("the events", &events_of(&post), &events(t)?)
+    })
+    .tick();
+    s.add("restart/known-keys/a-year-after-the-first-record", "REC-10", |t| {
+        let tag = follower(t)?;
+        for _ in 0..2 {
+            delivered(t, &[t.post(&tag, t.now())])?;
+            t.jump_to(t.now() + 200 * DAY)?;
+            t.rounds(CLEAN_UP)?;
+        }
+        t.down(&[Author]);
+        t.restart()?;
+        let post = [t.post(&tag, t.now())];
+        results_are(Op::Deliver, &post, &[Taken], &t.deliver(&post)?)
+    })
+    .tick();
+    for (door, requirement) in [(Door::Store(Ring::Storage), "FAIR-3"), (Door::Deliver, "FAIR-8")] {
+        s.needs(&[Profile::Balance, door.profile()]);
+        let id = format!("restart/{}/room-after-all-has-expired", door.name());
+        s.add(id, requirement, move |t| has_room_again(t, door)).tick();
+    }
 }
 
 /// A node that takes its next number from what it has would give one out again.
@@ -188,17 +215,26 @@ fn events_go_on(t: &Rig) -> Check {
     same("the events after a cursor from before the restarts", &events_of(&new), &came)
 }
 
-fn has_room_again(t: &Rig) -> Check {
+fn has_room_again(t: &Rig, door: Door) -> Check {
     t.declare(Capacity { disk_limit: MIN_DISK_LIMIT, ..AMPLE });
     t.member(1)?;
-    let tag = t.tag();
+    let tag = Passage::new(door).tag(t)?;
     let batch = |count| (0..count).map(|_| long_post(t, Author, &tag)).collect::<Vec<_>>();
-    t.store(&batch(48))?;
+    let send = |batch: &[Record]| {
+        let (from, request) = door.request(t, 0, batch);
+        t.results(from, request.clone()).map(|results| (request.operation(), results))
+    };
+    send(&batch(48))?;
     restart(t)?;
-    t.jump_to(t.now() + POST_LIFETIME)?;
+    t.jump_to(t.now() + POST_LIFETIME + DAY)?;
     t.rounds(CLEAN_UP)?;
     restart(t)?;
-    let half = batch(MIN_DISK_LIMIT / 2 / batch(1)[0].size());
-    results_are(Op::Store, &half, &[Taken], &t.store(&half)?)?;
-    t.within(2, "its load in bytes", size(&half), || Ok(t.load(&[])?.load)).citing("BAL-1")
+    let promised = MIN_DISK_LIMIT / if door == Door::Deliver { 4 } else { 2 };
+    let new = batch(promised / batch(1)[0].size());
+    let (operation, results) = send(&new)?;
+    results_are(operation, &new, &[Taken], &results)?;
+    if door != Door::Deliver {
+        t.within(2, "its load in bytes", size(&new), || Ok(t.load(&[])?.load)).citing("BAL-1")?;
+    }
+    Ok(())
 }

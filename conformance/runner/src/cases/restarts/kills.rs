@@ -2,6 +2,7 @@
 
 use super::lives::restart;
 use crate::cases::catching_up::closes_the_gap;
+use crate::cases::clocks::at_holders;
 use crate::cases::contents::*;
 use crate::cases::entries::FIRST_READING;
 use crate::cases::gaps::at_rest;
@@ -18,7 +19,7 @@ const ROSTER: Point = Point::first("a-page", &[Op::Roster]);
 type Work = fn(&Rig, &dyn Fn()) -> Check;
 
 /// A name, requirements, a profile, the points, and the work with what must come of it.
-const WORKS: [(&str, &str, Profile, &[Point], Work); 10] = [
+const WORKS: [(&str, &str, Profile, &[Point], Work); 11] = [
     ("post", "PUB-5 PUB-3", Profile::Client, ATTEMPT, |t, hold| goes_out(t, hold, false)),
     ("retraction", "PUB-5 PUB-3", Profile::Client, ATTEMPT, |t, hold| goes_out(t, hold, true)),
     ("subscription", "SUB-1 API-6", Profile::Client, LEASING, |t, hold| {
@@ -33,6 +34,7 @@ const WORKS: [(&str, &str, Profile, &[Point], Work); 10] = [
         &[Point::CHANGES, Point::CHANGES.later("a-later-page", 5)],
         catches_up,
     ),
+    ("check", "API-12", Profile::Client, &[Point::LOOKUP, Point::FETCH], checks),
     ("hand-over/relay", "REPAIR-4 REPAIR-2", Profile::Relay, HANDING_OVER, hands_over),
     ("hand-over/storage", "REPAIR-4 REPAIR-2", Profile::Storage, HANDING_OVER, hands_over),
     ("join", "RING-8 RING-7", Profile::Ring, &[Point::LOOKUP, Point::NOTIFY], joins),
@@ -109,6 +111,26 @@ fn names(request: &Request, record: &Record) -> bool {
         Request::Offer(offer) => offer.entries.contains(&record.entry()),
         _ => request.records().contains(record),
     }
+}
+
+/// The holders have a retraction that the node has forgotten, and the application publishes again.
+fn checks(t: &Rig, hold: &dyn Fn()) -> Check {
+    t.client(4)?;
+    let tag = t.tag();
+    let uri = publish(t, &tag)?;
+    is_stored(t, &uri, 4).citing("PUB-5")?;
+    t.round()?;
+    let post = signed(t, &uri, &t.app().listings(&uri)?).remove(0);
+    t.plant(&t.holders(Ring::Storage, &tag), &[t.revoke(&post, post.version + 1)]);
+    t.restart()?;
+    t.idle()?;
+    hold();
+    t.app().publish(&uri, &[tag.as_str()])?;
+    t.kill_when_held(2)?;
+    t.restart()?;
+    is_stored(t, &uri, 64)?;
+    let what = "what the holders have, when the node says stored";
+    expect(what, vec!["post"; 4], at_holders(t, &tag, &uri))
 }
 
 /// Without a call, the work is a renewal.

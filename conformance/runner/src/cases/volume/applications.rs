@@ -6,10 +6,13 @@ use tagring_spec::limits::MAX_TAGS_PER_CALL;
 
 use super::{A_THOUSAND, HUNDREDS};
 use crate::cases::contents::*;
-use crate::cases::outbox::{are_stored, signed};
+use crate::cases::outbox::{are_stored, is_stored, publish, signed};
 use crate::cases::passage::Passage;
 use crate::cases::records::Door;
 use crate::cases::support::*;
+
+/// Past 128.
+const FAILURES: usize = 140;
 
 pub(super) fn cases(s: &mut Cases) {
     s.needs(&[Profile::Client]);
@@ -28,6 +31,19 @@ pub(super) fn cases(s: &mut Cases) {
     })
     .tick();
     s.add(format!("volume/subscribe/{A_THOUSAND}-tags"), "SUB-1 SUB-2 SUB-3 API-6", follows).tick();
+    s.add(format!("volume/outbox/{HUNDREDS}-attempts-that-fail"), "PUB-5", |t| {
+        let tags = lone_holder(t, 1)?;
+        t.on(&[], ACKS, "are busy", Act::Refuse(Code::Busy));
+        let uri = publish(t, &tags[0])?;
+        // Its count of failures, or a wait that doubles with each, must not overflow.
+        for _ in 0..HUNDREDS {
+            t.with(|w| w.clock = w.clock.map(|now| now + 63 * w.parameters.round_ms));
+            t.round()?;
+        }
+        t.behave();
+        is_stored(t, &uri, 64)
+    })
+    .tick();
     s.add("volume/changes/100-pages", "SUB-7", |t| {
         let mut passage = Passage::open(t, Door::Changes, 1)?;
         let tag = passage.tag(t)?;
@@ -37,17 +53,17 @@ pub(super) fn cases(s: &mut Cases) {
     })
     .tick();
     // Nothing of one lookup, such as its count of requests or its failures, may be left for the next.
-    s.add(format!("volume/lookup/{HUNDREDS}-that-fail"), "LOOK-5 API-10 HIST-5", |t| {
+    s.add(format!("volume/lookup/{FAILURES}-that-fail"), "LOOK-5 API-10 HIST-5", |t| {
         t.client(2)?;
         let (key, post) = (t.id(P(2)), [t.post(&t.tag(), t.now())]);
         crate::cases::repair::spread(t, &post);
         t.on(&[], &[Op::Neighbours], "are busy", Act::Refuse(Code::Busy));
-        for _ in 0..HUNDREDS {
+        for _ in 0..FAILURES {
             refused(&t.app().lookup(key)?, &[Code::Unavailable]).citing("API-10")?;
         }
         t.behave();
         t.on(&[], &[Op::History], "hang up", Act::HangUp);
-        for _ in 0..HUNDREDS / 2 {
+        for _ in 0..FAILURES / 2 {
             let http = t.app().get("history", &[("tag", post[0].tag.as_str())])?;
             refused(&http, &[Code::Unavailable]).citing("API-9")?;
         }

@@ -2,7 +2,7 @@
 
 use tagring_spec::limits::MAX_BATCH;
 
-use super::{A_THOUSAND, HUNDREDS};
+use super::{A_THOUSAND, HUNDREDS, THOUSANDS};
 use crate::cases::contents::*;
 use crate::cases::relay::{relayed, subscribers};
 use crate::cases::support::*;
@@ -36,24 +36,10 @@ pub(super) fn cases(s: &mut Cases) {
         are_delivered(t, &audience, &[relayed(t, &tag)?])
     })
     .tick();
-    let id = format!("volume/relay/{A_THOUSAND}-posts-behind-one-deliver");
-    s.add(id, "RELAY-4", |t| {
-        let (audience, all) = many_posts(t)?;
-        t.on(&audience, &[Op::Deliver], "hold back the reply", Act::Ideal.held());
-        let publish = |batch: &[Record]| {
-            t.call(Author, wire::Publish { level: 0, records: batch.to_vec(), nonce: None })
-        };
-        let mut under_way = Vec::new();
-        for batch in all.chunks(MAX_BATCH) {
-            t.overtakes(under_way.push_mut(t.begin(publish(batch))))?;
-        }
-        t.release();
-        under_way.into_iter().try_for_each(|pending| t.outcome(pending).map(drop))?;
-        are_delivered(t, &audience, &all)
-    })
-    .tick();
+    let id = format!("volume/relay/{THOUSANDS}-posts-behind-slow-deliveries");
+    s.add(id, "RELAY-4 RELAY-3", queues_again_and_again).tick();
     s.add(format!("volume/relay/{A_THOUSAND}-posts-to-deliver-again"), "RELAY-7", |t| {
-        let (audience, all) = many_posts(t)?;
+        let (audience, all) = many_posts(t, A_THOUSAND)?;
         t.on(&audience, &[Op::Deliver], "are busy", Act::Refuse(Code::Busy));
         all.chunks(MAX_BATCH).try_for_each(|batch| t.publish(batch).map(drop))?;
         are_delivered(t, &audience, &all)?;
@@ -69,6 +55,28 @@ pub(super) fn cases(s: &mut Cases) {
     .tick();
 }
 
+/// No queue is ever long, but a count of what waits in it has to come down each time.
+fn queues_again_and_again(t: &Rig) -> Check {
+    let (audience, all) = many_posts(t, THOUSANDS)?;
+    let publish = |batch: &[Record]| {
+        t.call(Author, wire::Publish { level: 0, records: batch.to_vec(), nonce: None })
+    };
+    for posts in all.chunks(THOUSANDS / 5) {
+        t.on(&audience, &[Op::Deliver], "hold back the reply", Act::Ideal.held());
+        let mut under_way = Vec::new();
+        for batch in [&posts[..1]].into_iter().chain(posts[1..].chunks(MAX_BATCH)) {
+            t.overtakes(under_way.push_mut(t.begin(publish(batch))))?;
+        }
+        t.release();
+        under_way.into_iter().try_for_each(|pending| t.outcome(pending).map(drop))?;
+        t.idle()?;
+        are_delivered(t, &audience, posts)?;
+        reach_their_holders(t, 1, posts).citing("RELAY-3")?;
+        t.forget();
+    }
+    Ok(())
+}
+
 fn many_subscribers(t: &Rig) -> Check<(Tag, Vec<Who>, Vec<Record>)> {
     t.allow_many_connections()?;
     t.member(1)?;
@@ -78,10 +86,10 @@ fn many_subscribers(t: &Rig) -> Check<(Tag, Vec<Who>, Vec<Record>)> {
 }
 
 /// Starts a relay with one subscriber, and gives posts for it.
-fn many_posts(t: &Rig) -> Check<(Vec<Who>, Vec<Record>)> {
+fn many_posts(t: &Rig, count: usize) -> Check<(Vec<Who>, Vec<Record>)> {
     t.member(1)?;
     let tag = t.tag();
     let (audience, _) = subscribers(t, &tag, 1)?;
     t.idle()?;
-    Ok((audience, posts(t, &tag, A_THOUSAND as u64)))
+    Ok((audience, posts(t, &tag, count as u64)))
 }

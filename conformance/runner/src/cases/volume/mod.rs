@@ -7,6 +7,7 @@ mod applications;
 mod audiences;
 mod records;
 mod requests;
+mod skipped;
 
 use super::Cases;
 
@@ -19,6 +20,7 @@ const THOUSANDS: usize = 5200;
 
 pub(super) fn cases(s: &mut Cases) {
     records::cases(s);
+    skipped::cases(s);
     audiences::cases(s);
     applications::cases(s);
     requests::cases(s);

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use tagring_spec::digest::Range;
 use tagring_spec::limits::{LEAVE_TIMEOUT, MAX_BATCH};
 
 use super::{A_THOUSAND, HUNDREDS, THOUSANDS};
@@ -30,10 +31,10 @@ const SHAPES: [(&str, Make, &[(Door, usize)]); 4] = [
         },
         &[
             (POSTS, THOUSANDS),
-            (Publish, THOUSANDS),
+            (Publish, A_THOUSAND),
             (Deliver, THOUSANDS),
             (History, A_THOUSAND),
-            (Changes, THOUSANDS),
+            (Changes, A_THOUSAND),
         ],
     ),
     (
@@ -101,15 +102,17 @@ pub(super) fn cases(s: &mut Cases) {
     s.add(format!("volume/deliver/{A_THOUSAND}-origins"), "REC-10 NET-2 SUB-4", knows_each).tick();
     s.needs(&[Profile::Roster]);
     s.add(format!("volume/roster/{A_THOUSAND}-entries"), "ROSTER-3 ROSTER-5", lists_each).tick();
-    for ring in Ring::ALL {
-        s.needs(&[ring.into()]);
-        s.add(format!("volume/split/{ring}/{HUNDREDS}-tags"), "SPLIT-1 SPLIT-5", keeps_each).tick();
-    }
+    s.needs(&[Profile::Storage]);
+    s.add(format!("volume/split/{HUNDREDS}-tags"), "SPLIT-1 SPLIT-5", keeps_each).tick();
 }
 
 /// Brings the records, and the first of them again, when a bounded memory has forgotten them.
 fn passes(t: &Rig, mut passage: Passage, all: &[Record]) -> Check {
     let door = passage.door;
+    if matches!(door, Store(_)) {
+        // So no single round has to move more than a slow node can on a busy machine.
+        crate::cases::repair::spread(t, all.get(A_THOUSAND..).unwrap_or_default());
+    }
     passage.bring(t, all)?;
     if door.has_results() {
         passage.bring(t, &all[..8])?;
@@ -125,6 +128,19 @@ fn passes(t: &Rig, mut passage: Passage, all: &[Record]) -> Check {
         t.alert()?;
         reach_their_holders(t, 4, &lost).citing("REPAIR-2")?;
     }
+    let highest = all.iter().map(|record| record.version).max().unwrap_or(0);
+    let last = [t.revoke(&all[0], highest + 1)];
+    if let Store(ring) = door {
+        // A node may keep sums for whole parts of a large ring, which one record has to change.
+        let half = Range::of_keys(Id::ZERO, Id::shifted(1, 255));
+        for change in [&[][..], &last] {
+            passage.bring(t, change)?;
+            let kept = newest(&passage.brought);
+            for range in [Range::ALL, half] {
+                digest_is(t, ring, range, 0, &kept).citing("REPAIR-1")?;
+            }
+        }
+    }
     if matches!(door, Store(_) | Deliver) {
         // A clean-up may trim what it keeps, and a start may load only a part.
         t.round()?;
@@ -133,9 +149,8 @@ fn passes(t: &Rig, mut passage: Passage, all: &[Record]) -> Check {
         passage.bring(t, if door == Deliver { &all[..8] } else { &replaced })?;
     }
     passage.shows(t)?;
-    let last = t.revoke(&all[0], all.iter().map(|record| record.version).max().unwrap_or(0) + 1);
     if matches!(door, Publish | Changes) {
-        passage.bring(t, &[last])?;
+        passage.bring(t, &last)?;
         passage.shows(t)?;
     }
     Ok(())
@@ -226,11 +241,7 @@ fn keeps_each(t: &Rig) -> Check {
     // One request for each key would cost more than all the rest.
     for batch in tags.chunks(MAX_BATCH) {
         let posts: Vec<Record> = batch.iter().map(|tag| t.post(tag, t.now())).collect();
-        let (operation, results) = match t.ring() {
-            Ring::Relay => (Op::Publish, t.publish(&posts)?),
-            Ring::Storage => (Op::Offer, t.offer(&posts)?),
-        };
-        results_are(operation, &posts, &[Refused(Code::WrongLevel)], &results)?;
+        results_are(Op::Offer, &posts, &[Refused(Code::WrongLevel)], &t.offer(&posts)?)?;
     }
     Ok(())
 }

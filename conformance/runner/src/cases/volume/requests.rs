@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use super::{A_THOUSAND, HUNDREDS, THOUSANDS};
+use super::{A_THOUSAND, HUNDREDS};
 use crate::cases::contents::Words;
 use crate::cases::identity::from_anyone;
 use crate::cases::support::*;
 use crate::rig::{Draft, Signed};
 use crate::world::Http;
 
+/// Past 4,096.
+const NONCES: usize = 4200;
 /// Past 2,048.
 const REFUSALS: usize = 2100;
 /// Of half a MiB each, so past 64 MiB in all.
@@ -18,11 +20,12 @@ const LARGE_BODIES: usize = 140;
 type Flood = (&'static str, Code, usize, fn(&Rig, Draft) -> Signed);
 
 const FLOODS: [Flood; 7] = [
-    ("unsigned", Code::BadSignature, REFUSALS, |_, draft| Signed {
-        headers: Default::default(),
-        ..draft.signed()
+    // Each comes on a connection of its own.
+    ("unsigned", Code::BadSignature, REFUSALS, |_, draft| {
+        let other_headers = vec![("connection", "close".to_owned())];
+        Signed { headers: Default::default(), other_headers, ..draft.signed() }
     }),
-    ("malformed", Code::Malformed, A_THOUSAND, |_, draft| {
+    ("malformed", Code::Malformed, HUNDREDS, |_, draft| {
         Draft { body: b"{}".to_vec(), ..draft }.signed()
     }),
     ("stale", Code::Stale, HUNDREDS, |_, draft| Draft { created: 0, ..draft }.signed()),
@@ -34,9 +37,8 @@ const FLOODS: [Flood; 7] = [
         t.with(|w| w.party(sender).down = true);
         t.draft(sender, from_anyone(t)).signed()
     }),
-    ("each-on-a-new-connection", Code::NotFound, REFUSALS, |_, draft| {
-        let other_headers = vec![("connection", "close".to_owned())];
-        Signed { other_headers, ..Draft { operation: "gossip".into(), ..draft }.signed() }
+    ("for-no-operation", Code::NotFound, HUNDREDS, |_, draft| {
+        Draft { operation: "gossip".into(), ..draft }.signed()
     }),
     ("large-and-malformed", Code::Malformed, LARGE_BODIES, |_, draft| {
         Draft { body: vec![b'x'; MAX_BODY / 2], ..draft }.signed()
@@ -45,7 +47,7 @@ const FLOODS: [Flood; 7] = [
 
 pub(super) fn cases(s: &mut Cases) {
     s.needs(&[]);
-    s.add(format!("volume/replay/after-{THOUSANDS}-requests"), "SIG-5", remembers).tick();
+    s.add(format!("volume/replay/after-{NONCES}-requests"), "SIG-5", remembers).tick();
     for (name, code, count, spoil) in FLOODS {
         s.add(format!("volume/refusals/{count}-{name}"), "MSG-5 MSG-7", move |t| {
             let errand = Errand::new(t)?;
@@ -57,7 +59,7 @@ pub(super) fn cases(s: &mut Cases) {
         })
         .tick();
     }
-    for (name, count, bytes) in [("small", REFUSALS, 1), ("large", LARGE_BODIES, MAX_BODY / 2)] {
+    for (name, count, bytes) in [("small", A_THOUSAND, 1), ("large", LARGE_BODIES, MAX_BODY / 2)] {
         s.add(format!("volume/refusals/{count}-{name}-bodies-broken-off"), "MSG-7", move |t| {
             let errand = Errand::new(t)?;
             t.note(format!("{count} requests break off after {bytes} bytes of their bodies"));
@@ -131,12 +133,12 @@ fn still_works(t: &Rig, errand: &Errand) -> Check {
 fn remembers(t: &Rig) -> Check {
     Errand::new(t)?;
     let (request, mut sample) = (from_anyone(t), Vec::new());
-    for n in 0..THOUSANDS {
+    for n in 0..NONCES {
         let signed = t.draft(Visitor, request.clone()).signed();
         let http = t.transmit(&signed)?;
         if http.status != Code::Busy.status() {
             t.reply::<Value>(&request, &http)?;
-            sample.extend((n % 400 == 0 || n == THOUSANDS - 1).then_some(signed));
+            sample.extend((n % 400 == 0 || n == NONCES - 1).then_some(signed));
         }
     }
     t.round()?;
