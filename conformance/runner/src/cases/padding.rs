@@ -2,6 +2,7 @@
 
 use tagring_spec::local::HistoryPage;
 
+use super::contents::{beyond, none};
 use super::holders::newest_first;
 use super::support::*;
 
@@ -55,15 +56,17 @@ pub(super) fn cases(s: &mut Cases) {
         let requirements = if valid { "HIST-10 HIST-9 HIST-11 HIST-7" } else { "HIST-9 HIST-10" };
         s.add(format!("padding/{name}"), requirements, move |t| {
             let stage = Stage::new(t)?;
-            stage.pad(filler, amount);
             let query = [("limit", limit)];
+            let unpadded = stage.page(&query)?;
+            stage.pad(filler, amount);
             let first = stage.page(&query)?;
             if !valid {
-                is_all_on(&first, &stage.honest)?;
+                is_all_on(&first, unpadded)?;
             }
             let pages = stage.read_on(first, &query)?;
             if !valid {
-                expect("the posts of later pages", Vec::new(), posts_of(&pages[1..]))?;
+                let expected = uris(&newest_first(&stage.honest));
+                expect("the posts over all pages", expected, posts_of(&pages))?;
             } else if filler == Posts && matches!(amount, One | Page) {
                 stage.deferral(&pages)?;
             }
@@ -75,14 +78,15 @@ pub(super) fn cases(s: &mut Cases) {
     {
         s.add(format!("padding/{name}-under-a-time-filter"), requirements, move |t| {
             let stage = Stage::new(t)?;
-            stage.pad(filler, One);
             let [since, until] = [3, 17].map(|n: usize| stage.honest[n].version.to_string());
             // With short pages, the reader has to get past valid padding on each of them.
             let limit = if filler == Posts { "10" } else { "100" };
             let query = [("since", &since[..]), ("until", &until), ("limit", limit)];
+            let unpadded = stage.page(&query)?;
+            stage.pad(filler, One);
             let first = stage.page(&query)?;
             if filler != Posts {
-                is_all_on(&first, &stage.honest[3..17])?;
+                is_all_on(&first, unpadded)?;
             }
             let pages = stage.read_on(first, &query)?;
             stage.has_the_honest_posts(&pages, &stage.honest[3..17])
@@ -150,10 +154,12 @@ fn deferring(s: &mut Cases) {
     });
 }
 
-/// Refused records keep no post off the page.
-fn is_all_on(first: &HistoryPage, posts: &[Record]) -> Check {
-    let came = posts_of(std::slice::from_ref(first));
-    expect("the posts of the first page", uris(&newest_first(posts)), came).citing("HIST-9")
+/// Refused records keep no post off the page. A reader may give short pages, so its own page from
+/// before the padding is the measure.
+fn is_all_on(first: &HistoryPage, unpadded: HistoryPage) -> Check {
+    let kept_off = beyond(&posts_of(&[unpadded]), &posts_of(std::slice::from_ref(first)));
+    none("posts that the first page had without the padding, and now lacks", &kept_off)
+        .citing("HIST-9")
 }
 
 fn uris(posts: &[Record]) -> Vec<String> {

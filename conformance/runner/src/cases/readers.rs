@@ -128,8 +128,11 @@ fn merging(add: &mut Add) {
     add("new-posts-and-holders-between-pages", "HIST-5", |t, tag, holders| {
         let all = posts(t, tag, 4);
         t.plant(&peers(1..=13), &all);
-        let query = [("tag", tag.as_str()), ("limit", "2")];
-        let page = t.app().history_page(&query)?;
+        // A page may be empty, and its cursor then says nothing of the new post.
+        let pages = t.app().history(tag, &[("limit", "2")])?;
+        let Some(page) = pages.into_iter().find(|page| !page.posts.is_empty()) else {
+            return fail("a page with posts", "none");
+        };
         t.gone(&holders[..1]);
         t.plant(&peers(1..=13), &[t.post(tag, t.now() + 1)]);
         let Some(next) = page.next else { return fail("a cursor of the next page", "null") };

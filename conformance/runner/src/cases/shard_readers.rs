@@ -161,12 +161,22 @@ fn moving(add: &mut Add) {
         t.decide(Ring::Storage, tag, t.split(0, 1));
         let post = [t.post_in(tag, 1, 1)];
         let (former, moving) = (holders(t, tag, 1, 1), post[0].clone());
-        t.plant(&former, &post);
         let act = Act::then(move |w, who| w.party(who).store.remove(&moving));
         t.on(&former, &[Op::History], "hand the post over after their first answer", act);
-        let page = t.app().history_page(&[("tag", tag.as_str())])?;
-        let uris = page.posts.iter().map(|post| post.uri.to_string());
-        expect("the posts of the first page", vec![uri_of(&post[0])], uris.collect())
+        let (mut uris, mut cursor) = (Vec::new(), None::<String>);
+        // A page may be empty without being the last, so the post moves during each of them.
+        for _ in 0..16 {
+            t.plant(&former, &post);
+            let query =
+                [("tag", tag.as_str())].into_iter().chain(cursor.as_deref().map(|c| ("cursor", c)));
+            let page = t.app().history_page(&query.collect::<Vec<_>>())?;
+            uris.extend(page.posts.iter().map(|post| post.uri.to_string()));
+            cursor = page.next;
+            if cursor.is_none() {
+                break;
+            }
+        }
+        expect("the posts over all pages", vec![uri_of(&post[0])], uris)
     });
 }
 
