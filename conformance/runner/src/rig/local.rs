@@ -1,5 +1,7 @@
 //! Calls of the local API, as the application beside a node makes them.
 
+use std::collections::HashSet;
+
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tagring_spec::local::{
@@ -7,12 +9,14 @@ use tagring_spec::local::{
 };
 use tagring_spec::{Id, Tag};
 
-use super::Rig;
+use super::{Call, Rig};
 use crate::error::{Check, Citing, excerpt, fail};
 use crate::world::{Http, Who};
 
-/// More pages than this mean that the cursor does not move on.
+/// More pages of history than this, beside two for each post, mean that `next` does not move on.
 const MAX_PAGES: usize = 700;
+/// More than any case causes.
+const MAX_EVENTS: usize = 20_000;
 
 /// The local API of one running node.
 pub(crate) struct Local<'a> {
@@ -42,6 +46,12 @@ impl Local<'_> {
         self.rig.exchange("app", self.who, &what, &[], self.request(call, query, None))
     }
 
+    /// A `GET` that has yet to be sent.
+    pub(crate) fn call(&self, call: &str, query: &[(&str, &str)]) -> Call {
+        let what = format!("the application's `{}`", describe(call, query));
+        Call { what, body: String::new(), request: self.request(call, query, None) }
+    }
+
     pub(crate) fn post(&self, call: &str, body: &Value) -> Check<Http> {
         self.post_bytes(call, body.to_string().as_bytes())
     }
@@ -57,7 +67,7 @@ impl Local<'_> {
 
     pub(crate) fn publish(&self, uri: &str, tags: &[&str]) -> Check<Vec<Listing>> {
         let http = self.post("posts", &json!({ "uri": uri, "tags": tags }))?;
-        Ok(answer::<Listings>(&http).citing("API-2")?.records)
+        Ok(answer_to::<Listings>("POST /v1/posts", &http).citing("API-2")?.records)
     }
 
     /// Retracts under these tags, or under all if there is none.
@@ -67,7 +77,8 @@ impl Local<'_> {
         } else {
             json!({ "uri": uri, "tags": tags })
         };
-        Ok(answer::<Listings>(&self.post("retract", &call)?).citing("API-4")?.records)
+        let http = self.post("retract", &call)?;
+        Ok(answer_to::<Listings>("POST /v1/retract", &http).citing("API-4")?.records)
     }
 
     pub(crate) fn listings(&self, uri: &str) -> Check<Vec<Listing>> {
@@ -76,8 +87,8 @@ impl Local<'_> {
 
     /// `subscribe` or `unsubscribe`; gives the tags that the node then follows.
     pub(crate) fn follow(&self, call: &str, tags: &[&str]) -> Check<Vec<String>> {
-        let list: Subscriptions =
-            answer(&self.post(call, &json!({ "tags": tags }))?).citing("API-6")?;
+        let http = self.post(call, &json!({ "tags": tags }))?;
+        let list: Subscriptions = answer_to(&format!("POST /v1/{call}"), &http).citing("API-6")?;
         Ok(list.subscriptions.iter().map(|entry| entry.tag.to_string()).collect())
     }
 
@@ -92,25 +103,26 @@ impl Local<'_> {
     }
 
     pub(crate) fn events_page(&self, query: &[(&str, &str)]) -> Check<Events> {
-        answer(&self.get("events", query)?)
+        answer_to("GET /v1/events", &self.get("events", query)?)
     }
 
     /// Every event that the node keeps.
     pub(crate) fn events(&self) -> Check<Vec<Event>> {
         let mut page: Events = self.observe("events", &[]).citing("API-7")?;
-        let mut events = Vec::new();
-        for _ in 0..MAX_PAGES {
-            if page.events.is_empty() {
-                return Ok(events);
-            }
+        let (mut events, mut cursors) = (Vec::new(), HashSet::new());
+        while !page.events.is_empty() {
             events.append(&mut page.events);
+            if !cursors.insert(page.cursor.clone()) || events.len() > MAX_EVENTS {
+                let came = format!("more after {} events, at {}", events.len(), page.cursor);
+                return fail("an end to the pages of `GET /v1/events`", came).citing("API-7");
+            }
             page = self.observe("events", &[("after", &page.cursor)]).citing("API-7")?;
         }
-        fail("an end to the events", format!("{MAX_PAGES} pages")).citing("API-7")
+        Ok(events)
     }
 
     pub(crate) fn history_page(&self, query: &[(&str, &str)]) -> Check<HistoryPage> {
-        answer(&self.get("history", query)?)
+        answer_to("GET /v1/history", &self.get("history", query)?)
     }
 
     /// Every page of a tag's history.
@@ -118,10 +130,11 @@ impl Local<'_> {
         let mut query = [&[("tag", tag.as_str())], query].concat();
         let mut pages = vec![self.history_page(&query)?];
         query.retain(|(name, _)| *name != "cursor");
+        let most = self.rig.with(|w| w.parties.values().map(|p| p.store.records().count()).max());
+        let bound = MAX_PAGES + 2 * most.unwrap_or(0);
         while let Some(next) = pages.last().and_then(|page| page.next.clone()) {
-            if pages.len() == MAX_PAGES {
-                return fail("a last page of history", format!("{MAX_PAGES} pages"))
-                    .citing("HIST-5");
+            if pages.len() == bound {
+                return fail("a last page of history", format!("{bound} pages")).citing("HIST-5");
             }
             pages.push(self.observe("history", &[&query[..], &[("cursor", &next)]].concat())?);
         }
@@ -153,13 +166,14 @@ impl Local<'_> {
     }
 
     fn read_owner(&self, http: &Http) -> Check<Who> {
-        answer(http).map(|found: Owner| self.rig.who(&found.owner))
+        answer_to("GET /v1/lookup", http).map(|found: Owner| self.rig.who(&found.owner))
     }
 
     /// Makes a call that is no step of the case.
     fn observe<T: DeserializeOwned>(&self, call: &str, query: &[(&str, &str)]) -> Check<T> {
         let request = self.request(call, query, None);
-        answer(&self.rig.exchange("app", self.who, &describe(call, query), &[], request)?)
+        let http = self.rig.exchange("app", self.who, &describe(call, query), &[], request)?;
+        answer_to(&format!("GET /v1/{call}"), &http)
     }
 
     fn request(
@@ -189,6 +203,14 @@ pub(crate) fn answer<T: DeserializeOwned>(http: &Http) -> Check<T> {
     }
     serde_json::from_slice(&http.body)
         .or_else(|cause| fail("an answer of the documented form", format!("{cause}, in {http}")))
+}
+
+/// The same, for a call whose name a failure gives.
+fn answer_to<T: DeserializeOwned>(call: &str, http: &Http) -> Check<T> {
+    if http.status != 200 {
+        return fail(format!("status 200 for `{call}`"), http.to_string());
+    }
+    answer(http)
 }
 
 fn describe(call: &str, query: &[(&str, &str)]) -> String {

@@ -6,11 +6,13 @@
 mod backup;
 mod balance;
 mod front;
+mod holds;
 mod layout;
 mod local;
 mod public;
 mod rosters;
 mod rounds;
+mod sockets;
 mod splits;
 mod wire;
 
@@ -28,6 +30,7 @@ use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
 pub(crate) use balance::AMPLE;
+pub(crate) use holds::{Call, Pending, Point};
 pub(crate) use layout::TURN;
 pub(crate) use local::{Local, answer};
 pub(crate) use splits::{Change, HOT};
