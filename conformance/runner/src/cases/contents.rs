@@ -136,7 +136,7 @@ pub(super) fn held_history(t: &Rig, mut query: wire::History) -> Check<Vec<Recor
 
 /// Asks for `changes` from the beginning.
 pub(super) fn all_changes(selection: wire::Selection) -> wire::Changes {
-    wire::Changes { selection, cursor: None }
+    wire::Changes { selection, cursor: None, have: None }
 }
 
 /// The node's replies to `changes`, from this query to the last page, and the last cursor.

@@ -52,7 +52,7 @@ impl Door {
         match self {
             Publish => (t.origin(first), wire::Publish { level, records: all, nonce: None }.into()),
             Store(_) => (Visitor, wire::Store { level, ..t.store_request(records, &[]) }.into()),
-            _ => (Visitor, wire::Deliver { records: all }.into()),
+            _ => (Visitor, wire::Deliver::from(all).into()),
         }
     }
 }

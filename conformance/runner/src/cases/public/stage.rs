@@ -130,7 +130,7 @@ pub(super) fn listing(nodes: &[&str]) -> Http {
 
 /// Sends a request that a client takes from any sender whose key it confirms.
 pub(super) fn call_from(t: &Rig, sender: Who, tag: &Tag) -> Check<Http> {
-    t.send(sender, wire::Deliver { records: vec![t.post(tag, t.now())] })
+    t.send(sender, wire::Deliver::from(vec![t.post(tag, t.now())]))
 }
 
 pub(super) fn is_accepted(http: &Http) -> Check {
