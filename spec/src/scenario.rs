@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::message::Operation;
 use crate::{Domain, Tag};
 
 /// The `schema` of a scenario file in this format.
@@ -32,6 +33,14 @@ pub struct Scenario {
 pub struct ScenarioHost {
     pub domain: Domain,
     pub address: IpAddr,
+}
+
+/// Names a request that has yet to be sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Exchange {
+    pub from: usize,
+    pub to: usize,
+    pub operation: Operation,
 }
 
 /// One act of the environment.
@@ -63,6 +72,14 @@ pub enum Step {
     },
     /// Ends the partition.
     Heal,
+    /// The next such request fails, and never arrives.
+    Drop(Exchange),
+    /// The next such request fails, and arrives at the next `release`.
+    Hold(Exchange),
+    /// The next such request arrives, and does so again at the next `release`.
+    Repeat(Exchange),
+    /// Lets the requests arrive that are held or to be repeated.
+    Release,
     /// Publishes `https://{the host's domain}/posts/{post}`.
     Publish {
         host: usize,

@@ -18,6 +18,15 @@ pub(crate) enum Command {
         /// Where to write them [default: vectors, which must exist]
         dir: Option<PathBuf>,
     },
+    /// Record walks through the model checker's transitions as scenarios, for a new spec version
+    #[command(after_help = "Example:\n  tagring vectors record")]
+    Record {
+        /// Where to write them [default: vectors, which must exist]
+        dir: Option<PathBuf>,
+        /// How many walks of each model to choose from
+        #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+        walks: u32,
+    },
     /// Write a bundle of the vectors, schemas and specification, for use without tagring
     #[command(after_help = "Example:\n  tagring vectors export tagring-vectors")]
     Export {
@@ -48,7 +57,11 @@ pub(crate) enum Command {
 
 pub(crate) fn run(command: Command) -> Result<ExitCode> {
     let outcome = match command {
-        Command::Generate { dir } => Ok((generate(dir)?, true)),
+        Command::Generate { dir } => {
+            let files = || [tagring_bundle::generate(), tagring_check::scenarios()].concat();
+            Ok((write(dir, files)?, true))
+        }
+        Command::Record { dir, walks } => Ok((write(dir, || tagring_check::walks(walks))?, true)),
         Command::Export { dir } => tagring_bundle::export(&dir)
             .map(|files| (format!("Wrote {files} files and their manifest to {dir:?}."), true)),
         Command::Verify { dir, json } => {
@@ -74,15 +87,15 @@ fn shown(report: &(impl Serialize + Display), json: bool) -> String {
     if json { serde_json::json!(report).to_string() } else { report.to_string() }
 }
 
-fn generate(dir: Option<PathBuf>) -> Result<String> {
+fn write(dir: Option<PathBuf>, files: impl FnOnce() -> Vec<(String, String)>) -> Result<String> {
     let default = Path::new("vectors");
     ensure!(
         dir.is_some() || default.is_dir(),
         "there is no folder \"vectors\" here; run this at the top of the repository, \
-         or name a folder: tagring vectors generate DIR"
+         or name a folder after the command"
     );
     let dir = dir.as_deref().unwrap_or(default);
-    let files = [tagring_bundle::generate(), tagring_check::scenarios()].concat();
+    let files = files();
     for (path, text) in &files {
         let path = dir.join(path);
         fs::create_dir_all(path.parent().unwrap_or(dir))

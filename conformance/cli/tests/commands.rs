@@ -112,8 +112,9 @@ fn a_failed_seed_prints_the_command_that_repeats_it() {
 
 #[test]
 fn the_committed_scenarios_are_the_checkers() {
-    let committed =
-        tagring_vectors::FILES.iter().filter(|(path, _)| path.starts_with("scenarios/"));
+    // Walks are recorded once for a version of the specification, and hold for any later machine.
+    let is_trace = |path: &str| path.starts_with("scenarios/") && !path.contains("/walk-");
+    let committed = tagring_vectors::FILES.iter().filter(|(path, _)| is_trace(path));
     let committed: Vec<_> =
         committed.map(|&(path, text)| (path.to_owned(), text.to_owned())).collect();
     let mut recorded = tagring_check::scenarios();

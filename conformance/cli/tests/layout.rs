@@ -29,7 +29,8 @@ fn each_crate_uses_only_what_it_may() {
             "tagring-rules" => &["spec"],
             "tagring-watch" => &["spec", "machine", "rules", "proof"],
             "tagring-check" | "tagring-sim" => &["spec", "machine", "watch"],
-            "tagring-runner" | "tagring-bundle" => &["spec", "vectors"],
+            "tagring-runner" => &["spec", "vectors", "rules"],
+            "tagring-bundle" => &["spec", "vectors"],
             other => panic!("give {other} its place in this test"),
         };
         for used in dependencies.iter().map(|dependency| dependency["name"].as_str().unwrap()) {

@@ -136,6 +136,20 @@ const fn long(model: Model) -> Model {
     deep(Model { bounds: Bounds { successors: 3, ..model.bounds }, ..model })
 }
 
+/// The models whose walks are recorded as scenarios. They are far too large to exhaust.
+pub(crate) fn walked() -> [Model; 4] {
+    let any = Faults { restarts: 1, partitions: 1, ..BAD_LINKS };
+    let leaving = Faults { crashes: 0, leaves: 1, ..any };
+    let script = Data { posts: TWO_POSTS, scripts: [EVERYTHING.scripts[0], &[Publish(1)]], ..EVERYTHING };
+    let posting = |model| Model { data: Some(script), ..everything(model) };
+    [
+        posting(ring("walk", "", 3, 0, any)),
+        posting(ring("walk", "", 2, 1, any)),
+        posting(ring("walk", "", 2, 1, leaving)),
+        ring("walk", "", 3, 1, any),
+    ]
+}
+
 /// Every model, in the order in which they run.
 pub const MODELS: &[Model] = &[
     ring("joins", "two hosts join at once, and any host crashes", 3, 2, CRASH),

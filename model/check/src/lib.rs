@@ -35,5 +35,5 @@ pub use models::{Bounds, Faults, Model, Tier};
 pub use pinned::{pinned_counts, shard};
 pub use report::{Report, Verdict, junit};
 pub use run::{Error, Options, check};
-pub use scenario::scenarios;
+pub use scenario::{scenarios, walks};
 pub use variants::{Variant, properties_for};

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tagring_spec::message::{Forward, Outcome, Reply, Request};
-use tagring_spec::{BaseUrl, Tag};
+use tagring_spec::message::{Deliver, Forward, Outcome, Reply, Request};
+use tagring_spec::{BaseUrl, NodeRef, Tag};
 
-use crate::Rule;
 use crate::step::Seen;
+use crate::{Breach, Rule};
 
 /// The subscribers of each group, by its tag and by the node at the other end of its `forward`.
 type Groups = BTreeMap<(Tag, BaseUrl), BTreeSet<BaseUrl>>;
@@ -15,9 +15,31 @@ type Groups = BTreeMap<(Tag, BaseUrl), BTreeSet<BaseUrl>>;
 pub(crate) struct Feeds {
     handed_over: Groups,
     accepted: Groups,
-    /// The relay, the number and the receiver of each batch that the node has passed on since it
-    /// last took a group.
-    passed: BTreeSet<(BaseUrl, u64, BaseUrl)>,
+    passed: Passed,
+}
+
+/// The relay, the tag, the number and the receiver of each batch that the node has passed on since
+/// it last took a group.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Passed(BTreeSet<(BaseUrl, Tag, u64, BaseUrl)>);
+
+impl Passed {
+    /// Notes a delivery by the node `own`.
+    pub(crate) fn repeated(
+        &mut self,
+        own: &NodeRef,
+        to: &BaseUrl,
+        deliver: &Deliver,
+    ) -> Option<Breach> {
+        for batch in deliver.batches.iter().filter(|batch| batch.relay != *own) {
+            let name = (batch.relay.url.clone(), batch.tag.clone(), batch.number, to.clone());
+            if !self.0.insert(name) {
+                let how = format!("sends {to} a batch again");
+                return Some(Breach { rule: Rule::ForwardedOnce, how });
+            }
+        }
+        None
+    }
 }
 
 impl Feeds {
@@ -30,7 +52,7 @@ impl Feeds {
         for served in &seen.served {
             if let (Request::Forward(group), Ok(reply)) = (&served.got.request, served.reply) {
                 set(&mut self.accepted, &served.got.from.url, group, reply);
-                self.passed.clear();
+                self.passed = Passed::default();
             }
         }
         for (to, request) in &seen.sent {
@@ -39,18 +61,8 @@ impl Feeds {
                     self.handed_over.remove(&(group.tag.clone(), to.url.clone()));
                 }
                 Request::Deliver(deliver) => {
-                    for batch in deliver.batches.iter().filter(|it| it.relay != seen.setup.node) {
-                        if !self.passed.insert((
-                            batch.relay.url.clone(),
-                            batch.number,
-                            to.url.clone(),
-                        )) {
-                            seen.breach(
-                                Rule::ForwardedOnce,
-                                format!("sends {} a batch again", to.url),
-                            );
-                        }
-                    }
+                    let breach = self.passed.repeated(&seen.setup.node, &to.url, deliver);
+                    seen.breaches.borrow_mut().extend(breach);
                 }
                 _ => {}
             }

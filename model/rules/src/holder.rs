@@ -9,7 +9,7 @@ use tagring_spec::{Code, Id, Record, Ring, Shard, Statement};
 
 use crate::step::{Seen, Served, named, results};
 use crate::walks::Walks;
-use crate::{Node, Rule};
+use crate::{Breach, Node, Rule};
 
 /// One item of a `store` or an `offer`, with its result.
 struct Item<'a> {
@@ -35,7 +35,10 @@ pub(crate) fn judge(seen: &Seen, walks: &Walks) {
             judge_refusal(seen, walks, &item);
         }
     }
-    seen.served.iter().for_each(|served| judge_receipts(seen, served));
+    for Served { got, reply, .. } in &seen.served {
+        let breach = reply.as_ref().ok().and_then(|reply| unearned_receipt(&got.request, reply));
+        seen.breaches.borrow_mut().extend(breach);
+    }
     if seen.wrote() {
         judge_held(seen, &acknowledged);
     }
@@ -174,11 +177,8 @@ fn judge_refusal(seen: &Seen, walks: &Walks, item: &Item) {
 }
 
 /// The hand-over's proof takes each receipt for an `ok` that its signer has given.
-fn judge_receipts(seen: &Seen, served: &Served) {
-    let (Request::Store(store), Ok(Reply::Results(reply))) = (&served.got.request, served.reply)
-    else {
-        return;
-    };
+pub(crate) fn unearned_receipt(request: &Request, reply: &Reply) -> Option<Breach> {
+    let (Request::Store(store), Reply::Results(reply)) = (request, reply) else { return None };
     for receipt in &reply.receipts {
         let is_earned = |mark: &&Mark| {
             let mut items = store.records.iter().zip(&store.nonces).zip(&reply.results);
@@ -190,9 +190,10 @@ fn judge_receipts(seen: &Seen, served: &Served) {
         };
         if let Some(Mark { id, .. }) = receipt.entries.iter().find(|mark| !is_earned(mark)) {
             let how = format!("gives a receipt for the record {id:.6}, and no `ok` to match");
-            seen.breach(Rule::Receipts, how);
+            return Some(Breach { rule: Rule::Receipts, how });
         }
     }
+    None
 }
 
 fn is_owner(seen: &Seen, item: &Item) -> bool {

@@ -3,7 +3,8 @@
 //! Retries and repair heal most faults, so the state in which a run ends shows few of them. A
 //! [`Judge`] follows one node from its start. For each [`Step`] it is told what came in, what went
 //! out, and how the [`Node`] looked before and after. It returns a [`Breach`] for each [`Rule`] that
-//! the step broke. Nothing here knows how a node is built.
+//! the step broke. Nothing here knows how a node is built. An [`Onlooker`] judges the rules that
+//! need only the messages.
 //!
 //! The rules take every signature for good and every key for confirmed.
 
@@ -14,6 +15,7 @@ mod holder;
 mod judge;
 mod lookup;
 mod node;
+mod onlooker;
 mod origin;
 mod reader;
 mod relay;
@@ -28,5 +30,6 @@ mod walks;
 pub use acknowledgements::receipted;
 pub use judge::Judge;
 pub use node::{Disk, Node, Position, Setup};
+pub use onlooker::Onlooker;
 pub use rule::{Breach, Rule};
 pub use step::{Cause, Effect, Step};

@@ -405,7 +405,7 @@ impl<'a> Rig<'a> {
         )
     }
 
-    fn no_violation(&self) -> Check {
+    pub(crate) fn no_violation(&self) -> Check {
         self.with(|w| w.violation.take()).map_or(Ok(()), |found| Err(Stop::Failed(Box::new(found))))
     }
 }

@@ -1,6 +1,6 @@
 //! Requests from scripted peers to the node under test.
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use tagring_spec::digest::{Digest, Range};
 use tagring_spec::message::{
@@ -19,6 +19,7 @@ use crate::{Exchange, story};
 #[derive(Clone)]
 pub(crate) struct Draft {
     pub(crate) from: Who,
+    pub(crate) to: Who,
     pub(crate) operation: String,
     pub(crate) body: Vec<u8>,
     /// The base URL that the signature names.
@@ -67,12 +68,18 @@ pub(crate) struct View {
 
 impl Rig<'_> {
     pub(crate) fn draft(&self, from: Who, request: impl Into<Request>) -> Draft {
-        let (request, number) = (request.into(), self.fresh());
+        self.draft_to(from, Who::Node, &request.into())
+    }
+
+    fn draft_to(&self, from: Who, to: Who, request: &Request) -> Draft {
+        let number = self.fresh();
+        self.with(|w| w.onlooker(to).got(request));
         self.with(|w| Draft {
             from,
+            to,
             operation: request.operation().name().to_owned(),
             body: request.to_body(&w.parties[&from].node),
-            base_url: w.parties[&Who::Node].node.url.to_string(),
+            base_url: w.parties[&to].node.url.to_string(),
             network: w.network.name.clone(),
             created: w.now() / 1000,
             nonce: format!("runner-nonce-{number:08}"),
@@ -100,6 +107,15 @@ impl Rig<'_> {
 
     pub(crate) fn send(&self, from: Who, request: impl Into<Request>) -> Check<Http> {
         self.transmit(&self.draft(from, request).signed())
+    }
+
+    /// Sends a running node a request of another's, signed anew. Nobody reads the response.
+    pub(crate) fn resend(&self, from: Who, to: Who, request: &Request) -> Check {
+        let http = self.transmit(&self.draft_to(from, to, request).signed())?;
+        if http.status == 200 {
+            self.reply_of::<IgnoredAny>(to, request, &http)?;
+        }
+        Ok(())
     }
 
     /// Sends a request that the node must answer with a valid reply.
@@ -133,6 +149,10 @@ impl Rig<'_> {
 
     /// Reads the valid reply to `request`.
     pub(crate) fn reply<T: DeserializeOwned>(&self, request: &Request, http: &Http) -> Check<T> {
+        self.reply_of(Who::Node, request, http)
+    }
+
+    fn reply_of<T: DeserializeOwned>(&self, who: Who, request: &Request, http: &Http) -> Check<T> {
         let operation = request.operation();
         if http.status != 200 {
             let expected = format!("status 200 for `{}`", operation.name());
@@ -143,7 +163,9 @@ impl Rig<'_> {
             if http.body.len() > limits::MAX_BODY {
                 return Err(Code::TooLarge.because("the body is over 1 MiB"));
             }
-            operation.parse_reply(&http.body)?.validate(request, &network)?;
+            let reply = operation.parse_reply(&http.body)?;
+            reply.validate(request, &network)?;
+            self.with(|w| w.judge_reply(who, request, &reply));
             Ok(serde_json::from_slice(&http.body)?)
         };
         let expected = format!("a valid reply to `{}`", operation.name());
@@ -305,13 +327,13 @@ impl Rig<'_> {
     }
 
     pub(super) fn transmit_quietly(&self, signed: &Signed) -> Check<Http> {
-        let Draft { from, operation, body, .. } = &signed.draft;
-        self.exchange(&format!("{from:?}"), Who::Node, operation, body, self.http_request(signed))
+        let Draft { from, to, operation, body, .. } = &signed.draft;
+        self.exchange(&format!("{from:?}"), *to, operation, body, self.http_request(signed))
     }
 
     pub(super) fn http_request(&self, signed: &Signed) -> reqwest::RequestBuilder {
-        let Draft { operation, body, .. } = &signed.draft;
-        let url = self.urls(Who::Node).listen_url.operation(operation);
+        let Draft { to, operation, body, .. } = &signed.draft;
+        let url = self.urls(*to).listen_url.operation(operation);
         let mut request = self
             .client
             .request(signed.method.clone(), url)
@@ -327,9 +349,12 @@ impl Rig<'_> {
 
     /// Asks a question that is no step of the case.
     pub(crate) fn observe<T: DeserializeOwned>(&self, request: impl Into<Request>) -> Check<T> {
-        let request = request.into();
-        let signed = self.draft(Who::Visitor, request.clone()).signed();
-        self.reply(&request, &self.transmit_quietly(&signed)?)
+        self.observe_at(Who::Node, &request.into())
+    }
+
+    pub(crate) fn observe_at<T: DeserializeOwned>(&self, who: Who, request: &Request) -> Check<T> {
+        let signed = self.draft_to(Who::Visitor, who, request).signed();
+        self.reply_of(who, request, &self.transmit_quietly(&signed)?)
     }
 
     pub(crate) fn named(&self, view: &Neighbourhood) -> View {

@@ -68,6 +68,7 @@ fn validate(scenario: &Scenario) -> Result<(), String> {
             Step::Start { seeds, .. } if seeds.len() > 16 => "has more than 16 seeds",
             Step::Start { host, .. } if !running.insert(host) => "starts a host that runs",
             Step::Start { .. } | Step::Settle | Step::Partition { .. } | Step::Heal => continue,
+            Step::Drop(_) | Step::Hold(_) | Step::Repeat(_) | Step::Release => continue,
             _ if !running.contains(&named(step)[0]) => "names a host that does not run",
             Step::Retract { host, post } if !posts.contains(&(host, post)) => {
                 "retracts a post that the host has not published"
@@ -105,6 +106,7 @@ fn hosts_mut(step: &mut Step) -> Vec<&mut usize> {
         | Step::Retract { host, .. }
         | Step::Subscribe { host, .. } => vec![host],
         Step::Partition { hosts } => hosts.iter_mut().collect(),
-        Step::Settle | Step::Heal => Vec::new(),
+        Step::Drop(it) | Step::Hold(it) | Step::Repeat(it) => vec![&mut it.from, &mut it.to],
+        Step::Settle | Step::Heal | Step::Release => Vec::new(),
     }
 }

@@ -2,16 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tagring_rules::Onlooker;
+use tagring_spec::limits::MAX_BATCH;
 use tagring_spec::local::{Kind, State};
+use tagring_spec::message::{Fetch, Found};
 use tagring_spec::placement::successor_list;
-use tagring_spec::scenario::{Scenario, Step};
-use tagring_spec::{Parameters, Peer, Profile, Ring, Tag};
+use tagring_spec::scenario::{Exchange, Scenario, Step};
+use tagring_spec::{Id, Parameters, Peer, Profile, Ring, Statement, Tag};
 
 use super::Cast;
 use crate::cases::PREREQUISITES;
 use crate::error::{Check, Citing, expect};
 use crate::rig::{Rig, View};
-use crate::world::Who;
+use crate::world::{Mishap, Who, parsed};
 
 /// Enough for a self-lookup through every contact, and for the longest back-off.
 const SETTLE_ROUNDS: u64 = 40 + 64 + 16;
@@ -34,6 +37,7 @@ pub(crate) fn play(rig: &Rig, scenario: &Scenario, cast: Cast) -> Check {
         for (n, host) in scenario.hosts.iter().enumerate() {
             w.add(Who::Host(n), Some(host.domain.clone()), Some((host.address, 0)));
         }
+        w.add(Who::Visitor, None, None);
     });
     let mut play = Play {
         rig,
@@ -45,8 +49,8 @@ pub(crate) fn play(rig: &Rig, scenario: &Scenario, cast: Cast) -> Check {
         calm: false,
     };
     scenario.steps.iter().try_for_each(|step| play.take(step))?;
-    play.take(&Step::Heal)?;
-    play.settle()?;
+    rig.with(|w| w.mishaps.awaited.clear());
+    [Step::Heal, Step::Release, Step::Settle].iter().try_for_each(|step| play.take(step))?;
     play.check_promises()
 }
 
@@ -64,6 +68,7 @@ struct Play<'a> {
 }
 
 struct Post {
+    id: Id,
     origin: Who,
     retracted: bool,
     /// Whether its origin has called its newest record stored.
@@ -114,6 +119,16 @@ impl Play<'_> {
                     rig.note("the partition ends");
                 }
             }
+            Step::Drop(exchange) => self.expect(exchange, Mishap::Drop, "be dropped"),
+            Step::Hold(exchange) => self.expect(exchange, Mishap::Hold, "fail, and arrive late"),
+            Step::Repeat(exchange) => self.expect(exchange, Mishap::Repeat, "arrive twice"),
+            Step::Release => {
+                for (from, to, request) in rig.with(|w| std::mem::take(&mut w.mishaps.kept)) {
+                    if rig.running().contains(&to) && !rig.with(|w| w.is_cut(from, to)) {
+                        rig.resend(from, to, &request)?;
+                    }
+                }
+            }
             Step::Publish { host, ref tag, post } => {
                 let (origin, uri) = (Who::Host(host), self.uri(host, post));
                 rig.app_of(origin).publish(&uri, &[tag.as_str()])?;
@@ -123,9 +138,11 @@ impl Play<'_> {
                     let following = self.followers.iter().filter(|(_, tag)| *tag == key.1);
                     let audience = following.map(|&(who, _)| who).collect();
                     let versions = before.map_or(0, |post| post.versions) + 1;
+                    let statement = Statement::Post { uri: parsed(&key.0) };
+                    let id = statement.record_id(&key.1, &self.scenario.hosts[host].domain);
                     self.posts.insert(
                         key,
-                        Post { origin, retracted: false, stored: false, audience, versions },
+                        Post { id, origin, retracted: false, stored: false, audience, versions },
                     );
                 }
             }
@@ -142,7 +159,44 @@ impl Play<'_> {
             }
         }
         self.calm = *step == Step::Settle && rig.with(|w| w.cut.is_empty());
-        if rig.ticks() { rig.idle() } else { Ok(()) }
+        if rig.ticks() && !matches!(step, Step::Drop(_) | Step::Hold(_) | Step::Repeat(_)) {
+            // A round has left the nodes idle.
+            if !matches!(step, Step::Round { .. }) {
+                rig.idle()?;
+            }
+            self.judge_records()?;
+        }
+        Ok(())
+    }
+
+    fn expect(&self, Exchange { from, to, operation }: Exchange, mishap: Mishap, fate: &str) {
+        let (from, to) = (Who::Host(from), Who::Host(to));
+        self.rig.note(format!("{from:?}'s next `{}` to {to:?} will {fate}", operation.name()));
+        self.rig.with(|w| w.mishaps.awaited.push(((from, to, operation), mishap)));
+    }
+
+    /// Holds what each idle host has, and what it calls stored, to the checker's rules.
+    fn judge_records(&self) -> Check {
+        let (rig, network) = (self.rig, self.rig.with(|w| w.network.clone()));
+        let ids: Vec<Id> = self.posts.values().map(|post| post.id).collect();
+        for who in rig.running().into_iter().filter(|_| !ids.is_empty()) {
+            let mut held = Vec::new();
+            for ids in ids.chunks(MAX_BATCH) {
+                let found = rig.observe_at::<Found>(who, &Fetch { ids: ids.to_vec() }.into());
+                held.extend(found.citing("HIST-4")?.records);
+            }
+            let mut verdict = rig.with(|w| w.onlooker(who).holds(&network, &held));
+            for ((uri, tag), post) in self.posts.iter().filter(|(_, post)| post.origin == who) {
+                for own in rig.app_of(who).listings(uri)? {
+                    if own.tag == *tag && own.state == State::Stored {
+                        let judge = |it: &Onlooker| it.calls_stored(&network, post.id, own.version);
+                        verdict = verdict.and(rig.with(|w| judge(w.onlooker(who))));
+                    }
+                }
+            }
+            rig.with(|w| w.judge(who, verdict));
+        }
+        rig.no_violation()
     }
 
     fn settle(&mut self) -> Check {

@@ -4,6 +4,8 @@ mod holding;
 mod ideal;
 mod inspect;
 pub(crate) mod internet;
+mod judging;
+mod mishaps;
 mod rosters;
 mod script;
 mod server;
@@ -15,6 +17,7 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::sync::LazyLock;
 use std::time::SystemTime;
 
+use tagring_rules::Onlooker;
 use tagring_spec::adapter::Capacity;
 use tagring_spec::message::Request;
 use tagring_spec::{
@@ -24,6 +27,7 @@ use tagring_spec::{
 use tokio::sync::watch;
 
 use internet::Internet;
+pub(crate) use mishaps::{Mishap, Mishaps};
 pub(crate) use script::{Act, Rule, gist};
 pub(crate) use server::{Http, serve};
 pub(crate) use store::Store;
@@ -144,6 +148,7 @@ pub(crate) struct World {
     pub(crate) page_size: usize,
     /// The hosts on one side of a partition.
     pub(crate) cut: BTreeSet<Who>,
+    pub(crate) mishaps: Mishaps,
     pub(crate) seen: Vec<Seen>,
     pub(crate) log: Vec<Exchange>,
     /// The first request that broke a requirement by itself.
@@ -159,6 +164,7 @@ pub(crate) struct World {
     pub(crate) port: u16,
     /// Present on a public network.
     pub(crate) internet: Option<Internet>,
+    onlookers: BTreeMap<Who, Onlooker>,
     nonces: HashSet<String>,
     /// The URL under which each party has a path.
     base: String,
@@ -187,6 +193,7 @@ impl World {
             relays_return_receipts: false,
             page_size: usize::MAX,
             cut: BTreeSet::new(),
+            mishaps: Mishaps::default(),
             seen: Vec::new(),
             log: Vec::new(),
             violation: None,
@@ -196,6 +203,7 @@ impl World {
             genuine: HashSet::new(),
             port,
             internet: None,
+            onlookers: BTreeMap::new(),
             nonces: HashSet::new(),
             // The salt keeps out stray requests meant for an earlier user of the port.
             base: format!("http://127.0.0.1:{port}/{salt:.6}"),

@@ -105,8 +105,9 @@ pub(crate) async fn serve(listener: tokio::net::TcpListener, shared: Shared) {
 enum Plan {
     Answer(Http),
     Scripted(Http, Act, watch::Receiver<()>),
-    /// Pass it to this URL, and log the response at this index.
-    Forward(String, usize),
+    /// Pass it to this URL, and log the response at this index. A signed request also has its
+    /// sender, and its index among those seen.
+    Forward(String, usize, Option<(Who, usize)>),
 }
 
 pub(super) async fn handle(
@@ -149,7 +150,7 @@ pub(super) async fn handle(
             }
             respond(http, Body::from)
         }
-        Plan::Forward(url, index) => {
+        Plan::Forward(url, index, signed) => {
             let mut headers = head.headers;
             for name in
                 ["host", "connection", "content-length", "transfer-encoding", "accept-encoding"]
@@ -159,7 +160,12 @@ pub(super) async fn handle(
             let request = client.request(head.method, url).headers(headers).body(body);
             let http =
                 Http::fetch(request).await.unwrap_or_else(|_| Http::refusal(Code::Unavailable));
-            lock(&world).log[index].answered(&http);
+            let mut world = lock(&world);
+            world.log[index].answered(&http);
+            if let Some((from, index)) = signed.filter(|_| http.status == 200) {
+                let Seen { to, request, .. } = world.seen[index].clone();
+                world.judge_exchange(from, to, &request, &http.body);
+            }
             respond(http, Body::from)
         }
     }
@@ -207,7 +213,8 @@ impl World {
             let held = self.parties[&to].document_held;
             self.held += usize::from(held);
             let act = if held { Act::Ideal.held() } else { Act::Ideal };
-            self.reach(to, name).unwrap_or(Plan::Scripted(document, act, self.release.subscribe()))
+            let scripted = Plan::Scripted(document, act, self.release.subscribe());
+            self.reach(to, name, None).unwrap_or(scripted)
         } else {
             match self.inspect(to, name, head, body) {
                 Ok((from, request)) => {
@@ -238,9 +245,10 @@ impl World {
 
     fn plan_request(&mut self, from: Who, seen: Seen) -> Plan {
         let (to, request) = (seen.to, &seen.request);
-        let plan = if self.cut.contains(&from) != self.cut.contains(&to) {
+        self.judge_request(from, to, request);
+        let plan = if self.is_cut(from, to) || self.mishaps.stops(from, to, request) {
             Plan::Answer(Http::refusal(Code::Unavailable))
-        } else if let Some(plan) = self.reach(to, request.operation().name()) {
+        } else if let Some(plan) = self.reach(to, request.operation().name(), Some(from)) {
             plan
         } else if self.node_time().abs_diff(self.now()) > limits::CLOCK_SKEW {
             Plan::Answer(Http::refusal(Code::Stale))
@@ -253,11 +261,19 @@ impl World {
         plan
     }
 
+    /// Whether a partition lies between these two.
+    pub(crate) fn is_cut(&self, from: Who, to: Who) -> bool {
+        self.cut.contains(&from) != self.cut.contains(&to)
+    }
+
     /// The plan for a party that is down or is a running node.
-    fn reach(&self, to: Who, name: &str) -> Option<Plan> {
+    fn reach(&self, to: Who, name: &str, from: Option<Who>) -> Option<Plan> {
         let party = &self.parties[&to];
         match &party.listener {
-            Some(listener) => Some(Plan::Forward(listener.operation(name), self.log.len())),
+            Some(listener) => {
+                let signed = from.map(|from| (from, self.seen.len()));
+                Some(Plan::Forward(listener.operation(name), self.log.len(), signed))
+            }
             None if name == "node" && self.documents_outlast => None,
             None if party.down || to.is_real() => {
                 Some(Plan::Answer(Http::refusal(Code::Unavailable)))
