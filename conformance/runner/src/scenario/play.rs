@@ -194,7 +194,7 @@ impl Play<'_> {
                     }
                 }
             }
-            rig.with(|w| w.judge(who, verdict));
+            rig.with(|w| w.uphold(who, verdict));
         }
         rig.no_violation()
     }

@@ -13,7 +13,7 @@ impl World {
     }
 
     /// Fails the case if a running node has broken a rule.
-    pub(crate) fn judge(&mut self, who: Who, verdict: Result<(), Breach>) {
+    pub(crate) fn uphold(&mut self, who: Who, verdict: Result<(), Breach>) {
         if let Err(Breach { rule, how }) = verdict {
             let (expected, came) = (format!("that {}", rule.text()), format!("{who:?} {how}"));
             self.violation.get_or_insert(Failure::new(rule.requirement(), expected, came));
@@ -23,7 +23,7 @@ impl World {
     pub(super) fn judge_request(&mut self, from: Who, to: Who, request: &Request) {
         let (own, url) = (self.parties[&from].node.clone(), self.parties[&to].node.url.clone());
         let verdict = self.onlooker(from).sent(&own, &url, request);
-        self.judge(from, verdict);
+        self.uphold(from, verdict);
         if to.is_real() {
             self.onlooker(to).got(request);
         }
@@ -32,7 +32,7 @@ impl World {
     /// `by` has given this reply.
     pub(crate) fn judge_reply(&mut self, by: Who, request: &Request, reply: &Reply) {
         let verdict = self.onlooker(by).served(request, reply);
-        self.judge(by, verdict);
+        self.uphold(by, verdict);
     }
 
     /// One running node has answered another.
