@@ -4,6 +4,7 @@ import asyncio
 import json
 import subprocess
 import tempfile
+import time
 import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -48,6 +49,16 @@ class Node:
         uri = f"https://{self.domain}/users/someone/statuses/{110_000_000_000_000_000 + number}"
         await self.send("/v1/posts", json.dumps({"uri": uri, "tags": tags}))
 
+    async def publish_all(self, uris: list[str], tag: str) -> None:
+        for start in range(0, len(uris), 128):
+            calls = ({"uri": uri, "tags": [tag]} for uri in uris[start : start + 128])
+            await asyncio.gather(*(self.call("posts", call) for call in calls))
+            await self.drain(left=1000)
+        await self.drain()
+
+    async def held(self) -> int:
+        return int((await self.call("status"))["held"]["storage"])
+
     async def subscribe(self, tags: list[str]) -> None:
         for start in range(0, len(tags), 64):
             await self.call("subscribe", {"tags": tags[start : start + 64]})
@@ -80,9 +91,24 @@ def number_of(uri: str) -> int:
 async def expect_copies(nodes: list[Node], copies: int) -> None:
     for node in nodes:
         await node.drain()
-    held = sum([(await node.call("status"))["held"]["storage"] for node in nodes])
+    held = sum([await node.held() for node in nodes])
     if held < copies:
         raise BenchError(f"the nodes hold {held} copies, and not {copies}")
+
+
+async def quiet(nodes: list[Node], seconds: float) -> None:
+    """Waits until the nodes have used under a fifth of a core for that long."""
+    deadline = time.monotonic() + 300
+    while time.monotonic() < deadline:
+        before = cpu_seconds(nodes)
+        await asyncio.sleep(seconds)
+        if cpu_seconds(nodes) - before < seconds / 5:
+            return
+    raise BenchError("the nodes do not come to rest")
+
+
+def cpu_seconds(nodes: list[Node]) -> float:
+    return sum(node.cpu_seconds() for node in nodes)
 
 
 def scratch() -> tempfile.TemporaryDirectory[str]:
@@ -127,3 +153,27 @@ def clients(
                 raise BenchError(f"{domain} did not start: {line!r}")
             nodes.append(Node(domain, folder, process.pid))
         yield nodes
+
+
+@contextmanager
+def running(command: list[str], folder: Path, ready: str) -> Iterator[int]:
+    """Gives the process's ID once it has logged `ready`. A pipe would fill up, and stop it."""
+    log = folder / "bench.log"
+    with ExitStack() as stack:
+        errors = stack.enter_context(log.open("wb"))
+        process = subprocess.Popen([*command, f"--dir={folder}"], stderr=errors)
+        stack.enter_context(process)
+        stack.callback(process.kill)
+        deadline = time.monotonic() + 120
+        while ready not in log.read_text("utf-8"):
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise BenchError(f"{folder.name} did not start: {log.read_text('utf-8')}")
+            time.sleep(0.001)
+        yield process.pid
+
+
+@contextmanager
+def member(tagring: str, domain: str, folder: Path) -> Iterator[Node]:
+    """A node outside `tagring cluster`. It ends as in a crash."""
+    with running([tagring, "node"], folder, "started") as pid:
+        yield Node(domain, folder, pid)

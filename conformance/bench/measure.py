@@ -10,6 +10,8 @@ MIB = 1 << 20
 # Each figure of a short benchmark is the median of this many runs, in turn with its peer's.
 RUNS = 3
 
+Costs = dict[str, float]
+
 
 class BenchError(Exception):
     """The run went wrong, so it has no figure."""
@@ -38,8 +40,22 @@ def timed(*command: str, cwd: Path | None = None) -> Run:
 
 
 class Sheet:
-    def __init__(self) -> None:
-        self.missed = 0
+    def __init__(self, scale: float = 1) -> None:
+        self.missed, self.scale = 0, scale
+
+    def scaled(self, size: int) -> int:
+        return max(1, round(size * self.scale))
+
+    def tenfold(self, size: int) -> tuple[int, int]:
+        return self.scaled(size), 10 * self.scaled(size)
+
+    def growth(self, sizes: tuple[int, int], unit: str, costs: list[Costs]) -> None:
+        """Ten times the input may cost twelve times as much."""
+        small, large = costs
+        for name in small:
+            self.note(f"{name}, {sizes[0]:,} {unit}", small[name])
+            self.note(f"{name}, {sizes[1]:,} {unit}", large[name])
+            self.at_most("  ratio", large[name] / small[name], 12)
 
     def note(self, what: str, value: float, remark: str = "") -> None:
         figure = f"{value:,.0f}" if value >= 100 or value == int(value) else f"{value:.3g}"

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from collections import Counter
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
@@ -48,17 +49,20 @@ def storage(tagring: str, sheet: Sheet) -> None:
     sheet.at_most("Peak resident MiB", costs[1][2], 100)
 
 
-async def fill(origin: Node, numbers: range, dice: random.Random) -> None:
-    """A tag's share falls as 1 / rank, so the number of tags grows with the posts."""
+async def fill(origin: Node, numbers: range, dice: random.Random) -> Counter[str]:
+    """Returns each tag's posts. Its share falls as 1 / rank, so the tags grow with the posts."""
+    posts = Counter[str]()
     for start in numbers[::16]:
         calls = []
         for number in range(start, min(start + 16, numbers.stop)):
             ranks: set[int] = set()
             while len(ranks) < TAGS_IN_A_CALL:
                 ranks.add(int(1_000_000 ** dice.random()))
-            calls.append(origin.publish(number, [f"tag{rank}" for rank in ranks]))
+            posts.update(tags := [f"tag{rank}" for rank in ranks])
+            calls.append(origin.publish(number, tags))
         await asyncio.gather(*calls)
         await origin.drain(left=1000)
+    return posts
 
 
 async def history_page(reader: Node, until: int) -> float:
