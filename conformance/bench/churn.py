@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from itertools import pairwise
 from pathlib import Path
 
-from cluster import Node, cluster, cpu_seconds, expect_copies, member, quiet, scratch
+from cluster import Node, cluster, cpu_seconds, expect_copies, init_member, member, quiet, scratch
 from measure import BenchError, Costs, Sheet, timed
 from placement import Ring
 from scale import TAGS_IN_A_CALL, fill
@@ -52,7 +52,10 @@ async def run(tagring: str, folder: Path, posts: Counter[str], sheet: Sheet) -> 
             await quiet(nodes, REST)
             costs["Restart, until at rest: s of CPU"] = first.cpu_seconds()
 
-            init_third(tagring, first)
+            place = f"--domain=node3.example --address=2001:db8:3::1 --seed={first.url}"
+            init_member(
+                tagring, folder / "node3", f"{place} --copies={COPIES} --round-ms={ROUND_MS}"
+            )
             began, before = time.monotonic(), cpu_seconds(nodes)
             with start(3) as third:
                 shares = await shares_with(third, nodes, posts)
@@ -62,20 +65,12 @@ async def run(tagring: str, folder: Path, posts: Counter[str], sheet: Sheet) -> 
                 sheet.note(f"Records that move, of {posts.total():,}", shares[third])
                 await quiet([*nodes, third], REST)
 
+            # The third has just been killed.
             began, before = time.monotonic(), cpu_seconds(nodes)
             await until_held(dict.fromkeys(nodes, posts.total()))
             costs["Crash: s"] = time.monotonic() - began
             costs["Crash: s of CPU"] = cpu_seconds(nodes) - before
     return costs
-
-
-def init_third(tagring: str, seed: Node) -> None:
-    folder = seed.folder.with_name("node3")
-    options = f"--domain=node3.example --address=2001:db8:3::1 --seed={seed.url} --copies={COPIES}"
-    timed(tagring, "init", f"--dir={folder}", "--local", f"--round-ms={ROUND_MS}", *options.split())
-    settings = folder / "tagring.toml"
-    capacity = '[capacity]\nstorage = "1TB"\nrelay = "1PB"\n'
-    settings.write_text(settings.read_text("utf-8").replace("[capacity]\n", capacity), "utf-8")
 
 
 async def shares_with(new: Node, nodes: list[Node], posts: Counter[str]) -> Counter[Node]:

@@ -145,13 +145,7 @@ def clients(
             timed(tagring, "init", f"--dir={folder}", *options.split())
             if edit:
                 edit(number, folder)
-            command = [tagring, "node", f"--dir={folder}"]
-            process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE))
-            stack.callback(process.kill)
-            assert process.stderr
-            if b"started" not in (line := process.stderr.readline()):
-                raise BenchError(f"{domain} did not start: {line!r}")
-            nodes.append(Node(domain, folder, process.pid))
+            nodes.append(stack.enter_context(member(tagring, domain, folder)))
         yield nodes
 
 
@@ -170,6 +164,14 @@ def running(command: list[str], folder: Path, ready: str) -> Iterator[int]:
                 raise BenchError(f"{folder.name} did not start: {log.read_text('utf-8')}")
             time.sleep(0.001)
         yield process.pid
+
+
+def init_member(tagring: str, folder: Path, options: str) -> None:
+    """With the capacities that `cluster` gives."""
+    timed(tagring, "init", f"--dir={folder}", "--local", *options.split())
+    settings = folder / "tagring.toml"
+    capacity = '[capacity]\nstorage = "1TB"\nrelay = "1PB"\n'
+    settings.write_text(settings.read_text("utf-8").replace("[capacity]\n", "") + capacity, "utf-8")
 
 
 @contextmanager

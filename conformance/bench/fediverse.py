@@ -14,7 +14,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from cluster import Node, member, running, scratch
+from cluster import Node, init_member, member, running, scratch
 from measure import BenchError, timed
 
 PUBLIC = "https://www.w3.org/ns/activitystreams#Public"
@@ -124,8 +124,8 @@ async def fediverse(tagring: str, servers: int) -> AsyncIterator[Fediverse]:
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(scratch()), "node")
         # With this domain the node speaks for the posts of every mock server.
-        options = "--local --domain=localhost --address=2001:db8:1::1 --copies=1 --round-ms=5000"
-        timed(tagring, "init", f"--dir={folder}", *options.split())
+        options = "--domain=localhost --address=2001:db8:1::1 --copies=1 --round-ms=5000"
+        init_member(tagring, folder, options)
         mocks = Fediverse(tagring, stack.enter_context(member(tagring, "localhost", folder)))
         for _ in range(servers):
             listener = await asyncio.start_server(mocks.answer, "127.0.0.1", 0)
