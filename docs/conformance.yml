@@ -8,7 +8,7 @@ permissions:
 
 env:
   TAGRING_REPOSITORY: OWNER/tagring
-  TAGRING_VERSION: v0.1.0
+  TAGRING_VERSION: v0.2.0
   ADAPTER: ./my-adapter
 
 jobs:
