@@ -103,16 +103,21 @@ class Book:
         return "\n\n".join(parts)
 
     def write_contents(self) -> None:
-        """In the order of the tables in the README and in the specification's first page."""
+        """In the order of the tables in the README and in the specification's first page.
+
+        Pages that neither table lists come at the end of the manual.
+        """
         chapters = [Path("spec/index.md"), *listed(Path("spec/README.md"))]
         manual = [page for page in listed(Path("README.md")) if page not in chapters]
         tests = [page for c in chapters if (page := Path("tests", c.name)) in self.titles]
         rest = sorted(set(self.titles) - {Path("index.md"), *chapters, *manual, *tests})
+        manual += [page for page in rest if page.parts[0] != "files"]
+        files = [page for page in rest if page not in manual]
         lines = ["# Contents", "[tagring](index.md)"]
         for title, pages in ("Manual", manual), ("Specification", chapters):
             lines += [f"# {title}", "\n".join(f"- [{self.titles[p]}]({p})" for p in pages)]
         lines.append("# Appendices")
-        for title, pages in ("Tests of each requirement", tests), ("Linked files", rest):
+        for title, pages in ("Tests of each requirement", tests), ("Linked files", files):
             lines.append(
                 f"- [{title}]()\n" + "\n".join(f"  - [{self.titles[p]}]({p})" for p in pages)
             )
@@ -146,7 +151,7 @@ def listed(index: Path) -> list[Path]:
 
 def summary(tests: Any) -> str:
     counts = [(len(tests[many]), one, many) for many, one in KINDS.items() if tests[many]]
-    return ", ".join(f"{n} {one if n == 1 else many}" for n, one, many in counts) or "none, and why"
+    return ", ".join(f"{n} {one if n == 1 else many}" for n, one, many in counts) or "none"
 
 
 def main() -> None:
@@ -164,7 +169,8 @@ def main() -> None:
         for name in "book.toml", "style.css":
             shutil.copy(Path(__file__).with_name(name), folder)
         book = Book(options.tagring, Path(folder, "src"))
-        book.add(ROOT / "README.md")
+        for source in ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/**/*.md"):
+            book.add(source)
         book.write_contents()
         subprocess.run(["mdbook", "build", folder, "--dest-dir", options.out.resolve()], check=True)
 
