@@ -214,6 +214,14 @@ pub const MODELS: &[Model] = &[
         ring("batches", "two posts and two tags travel in batches, over a bad link", 3, 0, TIMEOUT),
     ),
     data(
+        Data {
+            posts: &[&[0], &[1]],
+            gathers: true,
+            ..plain(&[], &[Publish(0), Publish(1), Retract(0)])
+        },
+        ring("gathering", "hosts take several inputs before they send", 2, 0, TIMEOUT),
+    ),
+    data(
         Data { posts: &[&[0, 1]], ..plain(&[Publish(0)], &[]) },
         ring("ranges", "a joiner takes over two tags that have different holders", 2, 1, NONE),
     ),

@@ -138,6 +138,9 @@ impl Model {
         if self.bounds.faults.leaves > 0 && host < self.hosts() {
             timers.push(Timer::LeaveDeadline);
         }
+        if self.data.is_some_and(|data| data.gathers) && host < self.hosts() {
+            timers.extend([Timer::Gather, Timer::Flush]);
+        }
         let hidden: Vec<Hidden> =
             Hidden::ALL.into_iter().filter(|&part| self.hides(part)).collect();
         timers.retain(|&timer| !hidden.iter().any(|part| part.covers(timer, host, self)));

@@ -22,6 +22,8 @@ pub(crate) struct Data {
     pub(crate) has_liar: bool,
     /// Whether three hosts subscribe and form a chain of forwarders, which withhold what they like.
     pub(crate) has_feed: bool,
+    /// Whether a host may gather any run of inputs before it sends.
+    pub(crate) gathers: bool,
 }
 
 /// A call of the local API.
@@ -98,6 +100,7 @@ impl Data {
         loses_disks: false,
         has_liar: false,
         has_feed: false,
+        gathers: false,
     };
 
     pub(crate) fn listings(&self) -> impl Iterator<Item = Subject> + use<> {

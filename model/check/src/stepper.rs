@@ -199,6 +199,7 @@ impl Stepper {
         let kind = match action.unlisted().0 {
             // A host has to be able to leave without it.
             Action::Fire(_, Timer::LeaveDeadline) => return None,
+            Action::Fire(_, Timer::Gather) => return None,
             Action::Fire(host, timer) => Kind::Timer(host, timer),
             Action::RingRound(host) => Kind::RingRound(host),
             Action::Rest(host) => Kind::Rest(host),

@@ -92,6 +92,8 @@ fn duty(world: &World, timer: Timer) -> String {
         Timer::Early => "acts before its next round".to_owned(),
         Timer::Round => "begins a round".to_owned(),
         Timer::LeaveDeadline => "runs out of time for leaving".to_owned(),
+        Timer::Gather => "starts to gather inputs".to_owned(),
+        Timer::Flush => "sends what it has gathered".to_owned(),
         Timer::Expire => "deletes what has expired".to_owned(),
         Timer::Renew => "renews what is due".to_owned(),
         other => format!("fires {other:?}"),

@@ -97,6 +97,10 @@ pub enum Timer {
     Early,
     /// `limits::LEAVE_TIMEOUT` after [`Input::Leave`]: leave, whatever has not been passed on.
     LeaveDeadline,
+    /// Several inputs are at hand. Until [`Timer::Flush`] the machine starts no attempt and sends
+    /// no batch, so that they share those. A driver need not use it.
+    Gather,
+    Flush,
 }
 
 impl Timer {

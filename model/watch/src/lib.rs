@@ -67,8 +67,10 @@ impl Watch {
         ];
         let mut breaches = judge.rules.step(seen);
         // The machine puts nothing off until a later round, so it is held to that.
-        breaches.extend(judge.rules.settle(setup, now, after));
-        judge.hand_over.settle(setup, &judge.rules);
+        if !machine.is_gathering() {
+            breaches.extend(judge.rules.settle(setup, now, after));
+            judge.hand_over.settle(setup, &judge.rules);
+        }
         breaches.extend(untied.into_iter().filter_map(Result::err));
         (outputs, breaches)
     }

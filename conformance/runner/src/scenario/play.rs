@@ -180,6 +180,11 @@ impl Play<'_> {
         let (rig, network) = (self.rig, self.rig.with(|w| w.network.clone()));
         let ids: Vec<Id> = self.posts.values().map(|post| post.id).collect();
         for who in rig.running().into_iter().filter(|_| !ids.is_empty()) {
+            let status = rig.app_of(who).status()?;
+            if !status.positions.iter().any(|own| own.ring == Ring::Storage && own.joined) {
+                // It would refuse a `fetch` (MSG-9).
+                continue;
+            }
             let mut held = Vec::new();
             for ids in ids.chunks(MAX_BATCH) {
                 let found = rig.observe_at::<Found>(who, &Fetch { ids: ids.to_vec() }.into());

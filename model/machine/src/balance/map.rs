@@ -63,13 +63,20 @@ impl Map {
     /// For each ID, the size of the records that its host would hold in the node's place, if it
     /// took that position. `None` unless they are all IDs of one host on the ring.
     pub(super) fn arcs(&self, ids: &[Id], cx: &Context) -> Option<Vec<u64>> {
+        if cx.disk.count(RING) == 0 {
+            return Some(vec![0; ids.len()]);
+        }
         let candidates = self.candidates(ids, cx)?;
         let mut parts = self.parts(&candidates, cx);
         parts.retain(|part| part.holders.iter().all(|holder| holder.url != candidates[0].url));
-        let arc = |candidate| {
-            let after = self.changed(|_| false, [candidate]);
+        let mut after = self.clone();
+        let arc = |candidate: &Peer| {
+            let place = after.0.partition_point(|peer| peer.id <= candidate.id);
+            after.0.insert(place, candidate.clone());
             let is_lost = |part: &&Part| !is_among(&after.holders(part.key, cx), cx);
-            parts.iter().filter(is_lost).map(|part| part.size).sum()
+            let lost = parts.iter().filter(is_lost).map(|part| part.size).sum();
+            after.0.remove(place);
+            lost
         };
         Some(candidates.iter().map(arc).collect())
     }
@@ -151,10 +158,9 @@ impl Map {
         let network = &cx.config.network;
         let at = |host: &Peer, index| Peer::derive(&host.node(), host.address, index, network).ok();
         let (hosts, first) = (self.hosts(), *ids.first()?);
-        let host = (0..network.kappa)
-            .flat_map(|index| hosts.values().filter_map(move |host| at(host, index)))
-            .find(|candidate| candidate.id == first)?;
-        let all: Vec<Peer> = (0..network.kappa).filter_map(|index| at(&host, index)).collect();
+        let has_first = |host: &Peer, index| network.id(&host.domain, host.address, index) == Ok(first);
+        let host = (0..network.kappa).find_map(|index| hosts.values().find(|host| has_first(host, index)))?;
+        let all: Vec<Peer> = (0..network.kappa).filter_map(|index| at(host, index)).collect();
         ids.iter().map(|&id| all.iter().find(|candidate| candidate.id == id).cloned()).collect()
     }
 

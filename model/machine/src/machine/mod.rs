@@ -63,6 +63,7 @@ struct Chapters {
     balancer: Box<Balancer>,
     waiting: BTreeMap<Caller, Box<Waiting>>,
     life: Life,
+    is_gathering: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -100,7 +101,9 @@ impl Machine {
         };
         chapters.on_input(input, &mut cx);
         while chapters.go_on(&mut cx) {}
-        cx.lanes.flush(now, &mut cx.outputs);
+        if !chapters.is_gathering {
+            cx.lanes.flush(now, &mut cx.outputs);
+        }
         if chapters.life == Life::Leaving && chapters.repairs.iter().all(Option::is_none) {
             chapters.life = Life::Left;
             cx.outputs.push(Output::Left);
@@ -111,6 +114,11 @@ impl Machine {
     /// When to fire [`Timer::Early`], by the node's clock. Any step may change it.
     pub fn next_wake(&self) -> Option<Millis> {
         self.agenda.next_wake().filter(|_| self.chapters.life == Life::Running)
+    }
+
+    /// Whether it is between [`Timer::Gather`] and [`Timer::Flush`].
+    pub fn is_gathering(&self) -> bool {
+        self.chapters.is_gathering
     }
 
     /// Makes all work due, as at the start. A model that does so after each step explores that work
@@ -172,6 +180,8 @@ impl Machine {
 impl Chapters {
     fn on_input(&mut self, input: Input, cx: &mut Context) {
         match input {
+            Input::Timer(Timer::Gather) => self.is_gathering = true,
+            Input::Timer(Timer::Flush) => self.is_gathering = false,
             Input::Timer(Timer::LeaveDeadline) if self.life == Life::Leaving => {
                 self.repairs = [None, None]
             }
@@ -277,7 +287,10 @@ impl Chapters {
                 }
             }
             if self.life == Life::Running {
-                self.outbox.start_due(cx);
+                self.outbox.note_signed(cx);
+                if !self.is_gathering {
+                    self.outbox.start_due(cx);
+                }
                 self.catch_up.start_next(cx);
                 self.exchanges.start_changed(cx);
             }

@@ -71,7 +71,8 @@ impl Chapters {
             }
             Timer::CatchUp { turn } => self.catch_up.on_round(turn, &self.delivery.following, cx),
             Timer::Recheck => self.recheck.start(cx),
-            Timer::Splits(_) | Timer::Repair(_) | Timer::LeaveDeadline => {}
+            Timer::Splits(_) | Timer::Repair(_) => {}
+            Timer::LeaveDeadline | Timer::Gather | Timer::Flush => {}
         }
     }
 

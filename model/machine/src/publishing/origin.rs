@@ -75,8 +75,7 @@ impl Outbox {
         }
     }
 
-    /// Starts attempts for the records that are due.
-    pub(crate) fn start_due(&mut self, cx: &mut Context) {
+    pub(crate) fn note_signed(&mut self, cx: &mut Context) {
         for tag in cx.signed.drain(..) {
             if self.attempts.contains_key(&tag) {
                 self.behind.insert(tag);
@@ -84,6 +83,10 @@ impl Outbox {
                 self.is_due = true;
             }
         }
+    }
+
+    /// Starts attempts for the records that are due.
+    pub(crate) fn start_due(&mut self, cx: &mut Context) {
         while self.is_due && self.under_way() + MAX_BATCH <= MAX_UNDER_WAY {
             let busy: Vec<Id> = self.attempts.keys().copied().collect();
             let due = cx.disk.due(cx.now, &busy, MAX_BATCH);

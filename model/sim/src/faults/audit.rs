@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tagring_machine::Disk;
 use tagring_machine::disk::{Note, Shelf};
-use tagring_spec::limits::{CLOCK_SKEW, LEASE};
+use tagring_spec::limits::{CLOCK_SKEW, LEASE, SHELTERING_CAPACITY};
 use tagring_spec::local::{Answer, Call, HistoryQuery};
 use tagring_spec::message::Mark;
 use tagring_spec::{Id, PostUri, Record, Ring, Shard, Statement, Tag};
@@ -86,8 +86,12 @@ fn on_exactly_its_holders(
         };
         let holders =
             holders.entry(keys).or_insert_with_key(|keys| holders_of(network, truth, keys));
-        // A former relay of a split tag keeps its subscriptions until they expire (SPLIT-8).
-        let counts = |host: &usize| ring == Ring::Storage || level == 0 || holders.contains(host);
+        let may_keep = |host: usize| match ring {
+            // A former relay of a split tag keeps its subscriptions until they expire (SPLIT-8).
+            Ring::Relay => true,
+            Ring::Storage => may_shelter(network, truth, host, tag),
+        };
+        let counts = |host: &usize| level == 0 || holders.contains(host) || !may_keep(*host);
         let counted = || copies.iter().filter(|(host, _)| counts(host));
         let newest = copies.iter().map(|(_, other)| *other).max_by_key(|other| other.version);
         if counted().map(|(host, _)| host).ne(holders.iter())
@@ -100,6 +104,12 @@ fn on_exactly_its_holders(
         Ok((id, record.clone()))
     };
     copies.into_iter().map(check).collect()
+}
+
+/// Whether a host is a decider that is large enough to keep the tag at any level (SPLIT-14).
+fn may_shelter(network: &Network, truth: &Truth, host: usize, tag: Id) -> bool {
+    let capacity = network.hosts[host].config.balance.and_then(|balance| balance.storage);
+    capacity >= Some(SHELTERING_CAPACITY) && holders_of(network, truth, &[tag]).contains(&host)
 }
 
 /// The level of each split tag, if all of its holders, and all who have heard of it, agree.

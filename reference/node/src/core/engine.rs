@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use tagring_machine::{Caller, Disk, Input, Machine, Output, Ticket, Vetted};
+use tagring_machine::{Caller, Disk, Input, Machine, Output, Ticket, Timer, Vetted};
 use tagring_spec::local::{Answer, Call};
 use tagring_spec::message::{Reply, Request};
 use tagring_spec::{Code, Endpoint, Millis, NodeRef, Problem};
@@ -160,13 +160,21 @@ impl Driver {
         mut inbox: mpsc::Receiver<(Message, Work)>,
     ) -> Result<(), Error> {
         let mut batch = Vec::new();
+        let knob = |name| std::env::var(name).map_or(0, |v| v.parse::<u32>().unwrap());
+        let (cork, linger, most) = (knob("CORK"), knob("LINGER"), knob("MOST"));
         while inbox.blocking_recv_many(&mut batch, BATCH) > 0 {
+            let began = std::time::Instant::now();
             let (messages, work): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
             if messages.iter().any(|message| matches!(message, Message::Halt)) {
                 break;
             }
-            let inputs: Vec<Input> =
+            let count = messages.len();
+            let mut inputs: Vec<Input> =
                 messages.into_iter().flat_map(|m| self.callers.admit(m)).collect();
+            if count > 1 && cork > 0 {
+                inputs.insert(0, Input::Timer(Timer::Gather));
+                inputs.push(Input::Timer(Timer::Flush));
+            }
             let (outputs, last_event) = database.transaction(|disk| {
                 let step = |input| self.machine.handle(input, self.clock.now(), disk);
                 (inputs.into_iter().flat_map(step).collect::<Vec<_>>(), disk.last_event())
@@ -175,6 +183,10 @@ impl Driver {
             let wake = self.machine.next_wake();
             self.wakes.send_if_modified(|last| std::mem::replace(last, wake) != wake);
             outputs.into_iter().for_each(|output| self.carry_out(output, &work[0]));
+            drop(work);
+            if count > 1 && count < BATCH {
+                std::thread::sleep((began.elapsed() * linger).min(std::time::Duration::from_millis(most.into())));
+            }
         }
         Ok(())
     }

@@ -172,7 +172,7 @@ fn prepare(path: &Path, identity: &str) -> Result<Result<(Connection, Log, u64),
     // secure_delete overwrites the URI of a retracted post.
     connection.execute_batch("PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY")?;
     // This syncs each commit (STORE-3).
-    let log = Log::start(&connection, LAYOUT.identity, LOG_PAGES)?;
+    let log = Log::start(&connection, LAYOUT.identity, std::env::var("LOGP").map_or(LOG_PAGES, |v| v.parse().unwrap()))?;
     Ok(Ok((connection, log, last_arrival as u64)))
 }
 

@@ -35,6 +35,7 @@ pub(super) fn cases(s: &mut Cases) {
         let tags = lone_holder(t, 1)?;
         t.on(&[], ACKS, "are busy", Act::Refuse(Code::Busy));
         let uri = publish(t, &tags[0])?;
+        t.idle()?;
         // Its count of failures, or a wait that doubles with each, must not overflow.
         for _ in 0..HUNDREDS {
             t.with(|w| w.clock = w.clock.map(|now| now + 63 * w.parameters.round_ms));
