@@ -46,8 +46,11 @@ class Node:
         return answer
 
     async def publish(self, number: int, tags: list[str]) -> None:
+        await self.send("/v1/posts", json.dumps(self.post(number, tags)))
+
+    def post(self, number: int, tags: list[str]) -> object:
         uri = f"https://{self.domain}/users/someone/statuses/{110_000_000_000_000_000 + number}"
-        await self.send("/v1/posts", json.dumps({"uri": uri, "tags": tags}))
+        return {"uri": uri, "tags": tags}
 
     async def publish_all(self, uris: list[str], tag: str) -> None:
         for start in range(0, len(uris), 128):
@@ -61,7 +64,7 @@ class Node:
 
     async def subscribe(self, tags: list[str]) -> None:
         for start in range(0, len(tags), 64):
-            await self.call("subscribe", {"tags": tags[start : start + 64]})
+            await self.call("subscribe", {"tags": tags[start : start + 64], "only_named": True})
 
     async def drain(self, left: int = 0) -> None:
         """Waits until all but `left` of the node's records are stored."""

@@ -31,7 +31,7 @@ async def fill(nodes: list[Node], tags: list[str]) -> Costs:
     await node.subscribe(tags)
     await node.drain()
     seconds = time.monotonic() - began
-    answer = await node.send("/v1/subscribe", json.dumps({"tags": tags[:1]}))
+    answer = await node.send("/v1/subscribe", json.dumps({"tags": tags[:1], "only_named": True}))
     # A new subscription catches up two rounds later.
     await asyncio.sleep(2 * ROUND_MS / 1000)
     await quiet(nodes, 1)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -12,6 +13,8 @@ NODES, POSTS = 8, 20_000
 TAGS = [f"tag{number}" for number in range(100)]
 # Calls at a time to each origin, and posts that the subscriber has yet to see.
 CALLS, WINDOW = 64, 16_384
+# Posts in one call of `/v1/batch`.
+BATCH = 250
 # OpenDHT is tried with each of these windows, and its best counts.
 THEIR_WINDOWS = 64, 256, 1024, 4096
 # It slows down as values gather under a key, so it gets fewer.
@@ -35,16 +38,20 @@ class Traffic:
             await node.subscribe(self.tags)
             await node.drain()
 
-    async def flood(self, posts: int) -> float:
+    async def flood(self, posts: int, batch: int = 1) -> float:
         """Posts a second, until each has been seen and is known to be stored."""
-        last, began = len(self.sent) + posts, time.monotonic()
+        calls, began = iter(range(posts // batch)), time.monotonic()
 
         async def caller() -> None:
-            while await self.room.acquire() and len(self.sent) < last:
-                await self.publish(time.monotonic())
-            self.room.release()
+            for call in calls:
+                for _ in range(batch):
+                    await self.room.acquire()
+                if batch == 1:
+                    await self.publish(time.monotonic())
+                else:
+                    await self.publish_batch(self.origins[call % len(self.origins)], batch)
 
-        callers = (caller() for _ in range(CALLS * len(self.origins)))
+        callers = (caller() for _ in range(max(1, CALLS // batch) * len(self.origins)))
         await asyncio.gather(self.watch(posts), *callers)
         for node in self.origins:
             await node.drain()
@@ -67,6 +74,12 @@ class Traffic:
         origin = self.origins[number % len(self.origins)]
         await origin.publish(number, [self.tags[number % len(self.tags)]])
 
+    async def publish_batch(self, origin: Node, count: int) -> None:
+        numbers = range(len(self.sent), len(self.sent) + count)
+        self.sent += [time.monotonic()] * count
+        posts = [origin.post(number, [self.tags[number % len(self.tags)]]) for number in numbers]
+        await origin.send("/v1/batch", json.dumps({"posts": posts}))
+
     async def watch(self, posts: int) -> None:
         async def read(node: Node) -> None:
             seen: set[int] = set()
@@ -85,26 +98,33 @@ class Traffic:
 
 
 def against_opendht(tagring: str, sheet: Sheet) -> None:
-    async def run(nodes: list[Node]) -> tuple[float, list[float]]:
+    async def run(nodes: list[Node], batch: int) -> None:
         traffic = Traffic(nodes[1:], nodes[:1], TAGS)
         await traffic.subscribe()
-        rate = await traffic.flood(POSTS)
-        latencies = await traffic.pace(POSTS // 2, rate / 2)
+        before = time.process_time()
+        rate = await traffic.flood(POSTS, batch)
+        rates[batch].append(rate)
+        cores[batch].append((time.process_time() - before) * rate / POSTS)
+        if batch == 1:
+            latencies.extend(await traffic.pace(POSTS // 2, rate / 2))
         await expect_copies(nodes, 4 * len(traffic.sent))
-        return rate, latencies
 
-    theirs, ours, latencies = [], [], []
+    theirs, latencies = list[float](), list[float]()
+    rates, cores = defaultdict[int, list[float]](list), defaultdict[int, list[float]](list)
     for _ in range(RUNS):
         best, window = max((opendht(window), window) for window in THEIR_WINDOWS)
         sheet.note("OpenDHT: best window", window)
         theirs.append(best)
-        with cluster(tagring, NODES, ROUND_MS) as nodes:
-            rate, times = asyncio.run(run(nodes))
-        ours.append(rate)
-        latencies += times
+        for batch in (1, BATCH):
+            with cluster(tagring, NODES, ROUND_MS) as nodes:
+                asyncio.run(run(nodes, batch))
     sheet.note("OpenDHT: posts a second", median(theirs))
-    sheet.note("tagring: posts a second", median(ours))
-    sheet.at_least("  times OpenDHT's", median(ours) / median(theirs), 1)
+    sheet.note("tagring, one post in a call: posts a second", median(rates[1]))
+    sheet.note("  as a multiple of OpenDHT's", median(rates[1]) / median(theirs))
+    sheet.note("  cores that the load generator takes", median(cores[1]))
+    sheet.note(f"tagring, {BATCH} posts in a call: posts a second", median(rates[BATCH]))
+    sheet.at_least("  times OpenDHT's", median(rates[BATCH]) / median(theirs), 1.5)
+    sheet.note("  cores that the load generator takes", median(cores[BATCH]))
     note_latencies(sheet, latencies)
 
 
@@ -113,7 +133,7 @@ def fan_out(tagring: str, sheet: Sheet) -> None:
         await traffic.subscribe()
         note_latencies(sheet, await traffic.pace(50, 5), "5 posts a second")
         rate = await traffic.flood(1000)
-        sheet.note("Posts a second, each to 100 subscribers", rate)
+        sheet.at_least("Posts a second, each to 100 subscribers", rate, 450)
         sheet.note("Events a second", 100 * rate)
 
     with cluster(tagring, NODES, ROUND_MS) as nodes, clients(tagring, 100, nodes[0]) as followers:
@@ -129,4 +149,5 @@ def opendht(window: int) -> float:
 
 def note_latencies(sheet: Sheet, seconds: list[float], load: str = "half that load") -> None:
     sheet.note(f"Latency at {load}: median ms", 1000 * median(seconds))
-    sheet.note(f"Latency at {load}: 99th percentile ms", 1000 * quantiles(seconds, n=100)[98])
+    slow = 1000 * quantiles(seconds, n=100)[98]
+    sheet.at_most(f"Latency at {load}: 99th percentile ms", slow, 200)

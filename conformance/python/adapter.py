@@ -15,7 +15,7 @@ from node.transport import Listener
 
 HELLO = {
     "name": "tagring-python",
-    "version": "0.1.0",
+    "version": "0.2.0",
     "contract": 1,
     "spec_versions": ["0.2"],
     "profiles": ["client", "ring", "relay", "storage", "balance", "forward", "public", "roster"],

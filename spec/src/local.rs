@@ -75,9 +75,12 @@ bodies! {
         /// As typed; the node normalises them.
         #[schemars(length(min = 1, max = MAX_TAGS_PER_CALL))]
         pub tags: Vec<String>,
+        /// Lets the answer leave out the subscriptions to other tags.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub only_named: Option<bool>,
     }
 
-    /// All of the node's subscriptions, ordered by tag.
+    /// The node's subscriptions, ordered by tag.
     pub struct Subscriptions {
         pub subscriptions: Vec<Subscription>,
     }
@@ -236,6 +239,13 @@ bodies! {
 }
 
 crate::text::json_names!(Kind, State);
+
+impl TagsCall {
+    /// A call whose answer has all of the node's subscriptions.
+    pub fn of(tags: Vec<String>) -> Self {
+        Self { tags, only_named: None }
+    }
+}
 
 /// A call of the local API.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -104,7 +104,8 @@ class Outbox:
     def repeat(self, own: Own) -> None:
         """The application says it again, so it has to hold even after a restore (API-12)."""
         if own.record in self.inherited:
-            again = Own(own.record, relayed=True, checking=True, copies=own.copies)
+            relayed = own.relayed or own.stored
+            again = Own(own.record, relayed=relayed, checking=True, copies=own.copies)
             self.table.put(own.record.id, again)
 
     def redate(self) -> None:

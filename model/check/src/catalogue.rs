@@ -140,7 +140,8 @@ const fn long(model: Model) -> Model {
 pub(crate) fn walked() -> [Model; 4] {
     let any = Faults { restarts: 1, partitions: 1, ..BAD_LINKS };
     let leaving = Faults { crashes: 0, leaves: 1, ..any };
-    let script = Data { posts: TWO_POSTS, scripts: [EVERYTHING.scripts[0], &[Publish(1)]], ..EVERYTHING };
+    let script =
+        Data { posts: TWO_POSTS, scripts: [EVERYTHING.scripts[0], &[Publish(1)]], ..EVERYTHING };
     let posting = |model| Model { data: Some(script), ..everything(model) };
     [
         posting(ring("walk", "", 3, 0, any)),
@@ -219,7 +220,7 @@ pub const MODELS: &[Model] = &[
             gathers: true,
             ..plain(&[], &[Publish(0), Publish(1), Retract(0)])
         },
-        ring("gathering", "hosts take several inputs before they send", 2, 0, TIMEOUT),
+        ring("gathering", "hosts take several inputs before they send", 2, 0, NONE),
     ),
     data(
         Data { posts: &[&[0, 1]], ..plain(&[Publish(0)], &[]) },

@@ -61,15 +61,24 @@ pub enum Timer {
     Expire,
     /// Each round: take or give up the positions that were decided on, and at the node's turn look
     /// for a move or a wish.
-    Balance { ring: Ring, turn: u64 },
+    Balance {
+        ring: Ring,
+        turn: u64,
+    },
     /// Each round: see whether the predecessor still answers.
     CheckPredecessor(Ring),
     /// Each round: join, or once joined, notify the first successor.
     Stabilise(Ring),
     /// Each round: look up our own ID through the contact whose turn it is.
-    SelfLookup { ring: Ring, turn: u64 },
+    SelfLookup {
+        ring: Ring,
+        turn: u64,
+    },
     /// Each round: refresh the finger whose turn it is.
-    Fingers { ring: Ring, turn: u64 },
+    Fingers {
+        ring: Ring,
+        turn: u64,
+    },
     /// Each round: tell the other holders if a predecessor has changed.
     Alert(Ring),
     /// Each round: exchange the splits that are due with their deciders, and as a decider with all holders.
@@ -77,7 +86,9 @@ pub enum Timer {
     /// Each round: compare the ranges that are due with the other holders.
     Repair(Ring),
     /// Each round: renew the node's entry if it needs that, and read the partner whose turn it is.
-    Roster { turn: u64 },
+    Roster {
+        turn: u64,
+    },
     /// Each round: renew subscriptions that are past half of their lease.
     Renew,
     /// Each round: make the attempts that are due, and deliver again what has failed.
@@ -87,7 +98,9 @@ pub enum Timer {
     /// Each round: ask for the batches that are overdue in others' feeds.
     Watches,
     /// Each round: read what the holders have taken, for the tags that have a gap or their turn.
-    CatchUp { turn: u64 },
+    CatchUp {
+        turn: u64,
+    },
     /// Every fourth round: try again to confirm records that we took without knowing them.
     Recheck,
     /// Every 60th round: all repair and all splits are due, although nothing is known to have changed.

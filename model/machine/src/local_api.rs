@@ -6,7 +6,7 @@ use tagring_spec::limits::{MAX_BATCH, MAX_INTEGER, MAX_TAGS_PER_CALL, MAX_WAIT};
 use tagring_spec::local::{
     self, Answer, DEFAULT_LIMIT, Events, EventsQuery, Held, HistoryQuery, Kind, Listing, Listings,
     LoadStatus, Owner, PositionStatus, PublishCall, RetractCall, SplitStatus, State, Status,
-    Subscriptions, TagsCall,
+    TagsCall,
 };
 use tagring_spec::message::{Mark, Selection};
 use tagring_spec::{Code, Id, Millis, PostUri, Problem, Record, Ring, Statement, Tag};
@@ -90,17 +90,26 @@ fn own_about(uri: &PostUri, cx: &Context) -> Vec<Record> {
 
 pub(crate) fn subscribe(call: &TagsCall, cx: &mut Context) -> Result<Answer, Problem> {
     let tags = permitted(&Statement::Subscription, &call.tags, cx)?;
-    tags.into_iter().for_each(|tag| subscriptions::subscribe(tag, cx));
-    Ok(subscriptions(cx))
+    tags.iter().for_each(|tag| subscriptions::subscribe(tag.clone(), cx));
+    Ok(subscriptions_after(call, &tags, cx))
 }
 
 pub(crate) fn unsubscribe(call: &TagsCall, cx: &mut Context) -> Result<Answer, Problem> {
-    normalise(&call.tags)?.into_iter().for_each(|tag| subscriptions::unsubscribe(tag, cx));
-    Ok(subscriptions(cx))
+    let tags = normalise(&call.tags)?;
+    tags.iter().for_each(|tag| subscriptions::unsubscribe(tag.clone(), cx));
+    Ok(subscriptions_after(call, &tags, cx))
+}
+
+fn subscriptions_after(call: &TagsCall, named: &BTreeSet<Tag>, cx: &Context) -> Answer {
+    if call.only_named != Some(true) {
+        return subscriptions(cx);
+    }
+    let follows = named.iter().filter_map(|tag| cx.disk.follow(tag)).collect();
+    Answer::Subscriptions(subscriptions::listed(follows, cx))
 }
 
 pub(crate) fn subscriptions(cx: &Context) -> Answer {
-    Answer::Subscriptions(Subscriptions { subscriptions: subscriptions::all(cx) })
+    Answer::Subscriptions(subscriptions::listed(cx.disk.follows(None, usize::MAX), cx))
 }
 
 /// Waiting for an event is the driver's work.

@@ -232,8 +232,8 @@ impl Rig {
             }
             1 => Call::Publish(PublishCall { uri, tags }),
             2 => Call::Retract(RetractCall { uri, tags: None }),
-            3 if noise[0] < 12 => Call::Subscribe(TagsCall { tags }),
-            3 => Call::Unsubscribe(TagsCall { tags }),
+            3 if noise[0] < 12 => Call::Subscribe(TagsCall::of(tags)),
+            3 => Call::Unsubscribe(TagsCall::of(tags)),
             4 => Call::History(HistoryQuery { tag: "a".to_owned(), ..HistoryQuery::default() }),
             5 => Call::Lookup(LookupQuery { ring, key: peer(noise[1]).id }),
             6 => {

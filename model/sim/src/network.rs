@@ -149,9 +149,10 @@ enum Event {
         host: usize,
         time: Millis,
     },
-    LeaveDeadline {
+    Timer {
         host: usize,
         life: u32,
+        timer: Timer,
     },
     Request {
         caller: Caller,
@@ -290,8 +291,18 @@ impl Network {
     }
 
     pub fn leave(&mut self, host: usize) {
-        self.plan(LEAVE_TIMEOUT, Event::LeaveDeadline { host, life: self.hosts[host].life });
+        self.fire_after(LEAVE_TIMEOUT, host, Timer::LeaveDeadline);
         self.input(host, Input::Leave);
+    }
+
+    /// Has a host gather its inputs for this long, as a busy node does.
+    pub fn gather(&mut self, host: usize, time: Millis) {
+        self.fire_after(time, host, Timer::Flush);
+        self.input(host, Input::Timer(Timer::Gather));
+    }
+
+    fn fire_after(&mut self, time: Millis, host: usize, timer: Timer) {
+        self.plan(time, Event::Timer { host, life: self.hosts[host].life, timer });
     }
 
     pub fn crash(&mut self, host: usize) {
@@ -418,9 +429,9 @@ impl Network {
                 self.input(host, Input::Timer(Timer::Early));
                 Some(host)
             }
-            Event::LeaveDeadline { host, life } => {
+            Event::Timer { host, life, timer } => {
                 lives(&self.hosts[host], life).then_some(())?;
-                self.input(host, Input::Timer(Timer::LeaveDeadline));
+                self.input(host, Input::Timer(timer));
                 Some(host)
             }
             Event::Request { caller, from, to, request } => {

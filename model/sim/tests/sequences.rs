@@ -77,10 +77,10 @@ impl Rig {
                 Call::Retract(RetractCall { uri: uri(post), tags: None }),
             ),
             Operation::Subscribe { tag } => {
-                ledger.call(network, host, Call::Subscribe(TagsCall { tags: tags(tag) }))
+                ledger.call(network, host, Call::Subscribe(TagsCall::of(tags(tag))))
             }
             Operation::Unsubscribe { tag } => {
-                ledger.call(network, host, Call::Unsubscribe(TagsCall { tags: tags(tag) }))
+                ledger.call(network, host, Call::Unsubscribe(TagsCall::of(tags(tag))))
             }
             Operation::Join { positions } => {
                 let joiner = network.add(population.config(network.hosts.len(), positions, &[0]));

@@ -45,7 +45,7 @@ fn one_slow_holder_does_not_hold_up_catching_up() {
     let subscriber = network.add(Population { rings: &[], ..population }.config(4, 0, &[0]));
     network.start(subscriber, 0);
     for tags in tags.chunks(64).map(<[String]>::to_vec) {
-        network.call(subscriber, Call::Subscribe(TagsCall { tags }));
+        network.call(subscriber, Call::Subscribe(TagsCall::of(tags)));
     }
     network.run_for(LONG);
     network.crash(subscriber);

@@ -35,7 +35,8 @@ pub(crate) async fn subscribe(bridge: &Bridge) -> Result<Next, Fault> {
     })?;
     for (call, tags) in [("subscribe", &(&wanted - &present)), ("unsubscribe", &unwanted)] {
         for tags in typed(tags).chunks(MAX_TAGS_PER_CALL) {
-            bridge.node.post::<Subscriptions>(call, &TagsCall { tags: tags.to_vec() }).await?;
+            let body = TagsCall { tags: tags.to_vec(), only_named: Some(true) };
+            bridge.node.post::<Subscriptions>(call, &body).await?;
         }
     }
     bridge.store.with(|db| {

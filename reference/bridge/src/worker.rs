@@ -29,12 +29,15 @@ pub(crate) async fn run(bridge: Arc<Bridge>) -> Error {
     let own = Json(own_lanes(bridge.settings()));
     loop {
         let lanes = "SELECT name, max(due, resume) AS start FROM lanes WHERE name IN (
-            SELECT name FROM (SELECT name FROM lanes ORDER BY max(due, resume) LIMIT 1000)
+            SELECT name FROM (SELECT name FROM lanes ORDER BY max(due, resume) LIMIT ?)
             UNION ALL SELECT value FROM json_each(?)) ORDER BY start";
-        let lanes: Vec<(String, Millis)> = match bridge.store.with(|db| db.all(lanes, [&own])) {
-            Ok(lanes) => lanes,
-            Err(error) => return error,
-        };
+        // The busy ones may all come first.
+        let enough = (busy.len() + MAX_WORKERS) as i64;
+        let lanes: Vec<(String, Millis)> =
+            match bridge.store.with(|db| db.all(lanes, (enough, &own))) {
+                Ok(lanes) => lanes,
+                Err(error) => return error,
+            };
         let (now, mut wait) = (bridge.store.now(), SECOND);
         for (lane, start) in lanes {
             if start > now {

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use serde_json::{Value, json};
 use tagring_node::monitor::{PAGE_KEY_LIFE, metrics_token, page_key};
 use tagring_node::{Clock, Node, Settings, Setup, folder};
 use tagring_outbound::{Method, Outbound, Request, header};
@@ -26,6 +27,39 @@ async fn send(method: &str, url: String, token: Option<&str>) -> (u16, String) {
     request.headers.extend(bearer.map(|value| (header::AUTHORIZATION, value)));
     let response = Outbound::local().send(request).await.unwrap();
     (response.status.as_u16(), String::from_utf8(response.body).unwrap())
+}
+
+async fn post(node: &Node, token: &str, call: &str, body: Value) -> Value {
+    let mut request = Request::new(Method::POST, &node.local_url.operation(call)).unwrap();
+    request.headers.insert(header::AUTHORIZATION, format!("Bearer {token}").parse().unwrap());
+    request.body = body.to_string().into_bytes();
+    serde_json::from_slice(&Outbound::local().send(request).await.unwrap().body).unwrap()
+}
+
+#[tokio::test]
+async fn each_post_of_a_batch_has_its_own_result() {
+    let dir = tempfile::tempdir().unwrap();
+    let (node, token) = start(dir.path(), "").await;
+    let one = |host: &str| json!({ "uri": format!("https://{host}/1"), "tags": ["Tea"] });
+    let posts = json!({ "posts": [one("b.example"), one("a.example")] });
+    let answer = post(&node, &token, "batch", posts.clone()).await;
+    assert_eq!(answer["results"][0]["code"], "wrong_origin");
+    assert_eq!(answer["results"][1]["records"][0]["tag"], "tea");
+    let too_many = json!({ "posts": vec![one("a.example"); 257] });
+    assert_eq!(post(&node, &token, "batch", too_many).await["code"], "too_large");
+    assert_eq!(post(&node, "wrong", "batch", posts).await["code"], "bad_token");
+}
+
+#[tokio::test]
+async fn an_answer_can_leave_out_the_other_subscriptions() {
+    let dir = tempfile::tempdir().unwrap();
+    let (node, token) = start(dir.path(), "").await;
+    post(&node, &token, "subscribe", json!({ "tags": ["apple"] })).await;
+    for (only_named, count) in [(true, 1), (false, 2)] {
+        let call = json!({ "tags": ["pear"], "only_named": only_named });
+        let answer = post(&node, &token, "subscribe", call).await;
+        assert_eq!(answer["subscriptions"].as_array().unwrap().len(), count);
+    }
 }
 
 #[tokio::test]

@@ -37,7 +37,8 @@ pub(super) async fn subscribe(args: Subscribe) -> Result<()> {
 }
 
 pub(super) async fn unsubscribe(Tags { target, tags }: Tags) -> Result<()> {
-    let left: Subscriptions = Api::of(&target.dir)?.post("unsubscribe", &TagsCall { tags }).await?;
+    let left: Subscriptions =
+        Api::of(&target.dir)?.post("unsubscribe", &TagsCall::of(tags)).await?;
     if target.json {
         return line(json!(left));
     }
@@ -51,10 +52,11 @@ async fn follow(Subscribe { tags: Tags { target, tags }, after }: Subscribe) -> 
     // Before subscribing, so that no event falls between the two.
     let mut page: Events = api.get("events", &query).await?;
 
-    let mut state: Subscriptions = api.post("subscribe", &TagsCall { tags }).await?;
+    let call = TagsCall { tags, only_named: Some(true) };
+    let mut state: Subscriptions = api.post("subscribe", &call).await?;
     while state.subscriptions.iter().any(|s| wanted.contains(&s.tag) && !s.in_force) {
         tokio::time::sleep(POLL).await;
-        state = api.get("subscriptions", &()).await?;
+        state = api.post("subscribe", &call).await?;
     }
     let names: Vec<String> = wanted.iter().map(|tag| format!("#{tag}")).collect();
     note(format_args!("subscribed to {}", names.join(" ")));

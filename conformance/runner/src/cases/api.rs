@@ -1,6 +1,6 @@
 //! The local API: its token, its refusals, and the calls on posts, tags and status.
 
-use tagring_spec::local::{Kind, Listing, State};
+use tagring_spec::local::{Kind, Listing, State, Subscriptions};
 
 use super::messages::persistently;
 use super::outbox::{is_stored, publish, sent};
@@ -366,6 +366,14 @@ fn tags(s: &mut Cases) {
             expect("the tags followed", Vec::<String>::new(), app.follow("unsubscribe", &[typed])?)
         });
     }
+    s.add("api/subscriptions/only-named", "API-6", |t| {
+        let app = cut_off(t)?;
+        app.follow("subscribe", &["apple"])?;
+        let http = app.post("subscribe", &json!({ "tags": ["PEAR"], "only_named": true }))?;
+        let list: Subscriptions = answer(&http)?;
+        let tags = list.subscriptions.iter().map(|entry| entry.tag.as_str());
+        expect("the tags besides apple", vec!["pear"], tags.filter(|&tag| tag != "apple").collect())
+    });
     s.add("api/subscriptions/whole-list-by-bytes", "API-6", |t| {
         let app = cut_off(t)?;
         app.follow("subscribe", &["zebra", "𠀀", "ZEBRA"])?;

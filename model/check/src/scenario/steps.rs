@@ -28,7 +28,8 @@ pub(super) fn steps(world: &World, path: &[State], actions: &[Action]) -> Vec<St
     let members_at =
         |state: &State| world.hosts_where(state, |facts| facts.views.iter().any(Option::is_some));
     let members = members_at(&path[0]);
-    let (founder, groups, causes) = (members.trailing_zeros() as HostId, vec![], Default::default());
+    let (founder, groups, causes) =
+        (members.trailing_zeros() as HostId, vec![], Default::default());
     let mut recorder = Recorder { world, founder, running: 0, gone: 0, groups, causes };
     members_of(members).for_each(|host| recorder.start(host));
     recorder.push(Step::Settle);

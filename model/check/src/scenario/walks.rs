@@ -105,7 +105,8 @@ mod tests {
     fn walks_follow_from_their_seeds_and_have_every_kind_of_step() {
         let files = super::walks(20);
         assert_eq!(files, super::walks(20));
-        for step in ["drop", "hold", "repeat", "release", "crash", "leave", "partition", "retract"] {
+        for step in ["drop", "hold", "repeat", "release", "crash", "leave", "partition", "retract"]
+        {
             let member = format!("\"do\": \"{step}\"");
             assert!(files.iter().any(|(_, text)| text.contains(&member)), "no walk has {step}");
         }

@@ -171,8 +171,8 @@ impl Cast {
         let uri = |post: u8| self.uris[usize::from(post)].to_string();
         let tags = |tags: &[u8]| tags.iter().map(|&tag| self.tag(tag).to_string()).collect();
         match act {
-            Act::Subscribe => Call::Subscribe(TagsCall { tags: tags(&[0]) }),
-            Act::Unsubscribe => Call::Unsubscribe(TagsCall { tags: tags(&[0]) }),
+            Act::Subscribe => Call::Subscribe(TagsCall::of(tags(&[0]))),
+            Act::Unsubscribe => Call::Unsubscribe(TagsCall::of(tags(&[0]))),
             Act::Publish(post) | Act::PublishEarlier(post) => {
                 let tags = tags(self.data.posts[usize::from(post)]);
                 Call::Publish(PublishCall { uri: uri(post), tags })

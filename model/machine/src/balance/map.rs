@@ -158,8 +158,10 @@ impl Map {
         let network = &cx.config.network;
         let at = |host: &Peer, index| Peer::derive(&host.node(), host.address, index, network).ok();
         let (hosts, first) = (self.hosts(), *ids.first()?);
-        let has_first = |host: &Peer, index| network.id(&host.domain, host.address, index) == Ok(first);
-        let host = (0..network.kappa).find_map(|index| hosts.values().find(|host| has_first(host, index)))?;
+        let has_first =
+            |host: &Peer, index| network.id(&host.domain, host.address, index) == Ok(first);
+        let host = (0..network.kappa)
+            .find_map(|index| hosts.values().find(|host| has_first(host, index)))?;
         let all: Vec<Peer> = (0..network.kappa).filter_map(|index| at(host, index)).collect();
         ids.iter().map(|&id| all.iter().find(|candidate| candidate.id == id).cloned()).collect()
     }

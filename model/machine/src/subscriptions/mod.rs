@@ -6,7 +6,7 @@ mod events;
 pub(crate) use catch_up::CatchUp;
 pub(crate) use events::on_deliver;
 use tagring_spec::limits::LEASE;
-use tagring_spec::local::Subscription;
+use tagring_spec::local::{Subscription, Subscriptions};
 use tagring_spec::{Record, Ring, Statement, Tag};
 
 use crate::context::Context;
@@ -30,12 +30,12 @@ pub(crate) fn unsubscribe(tag: Tag, cx: &mut Context) {
 }
 
 /// Each is in force from its last acknowledgement until that lease expires.
-pub(crate) fn all(cx: &Context) -> Vec<Subscription> {
-    let subscriptions = cx.disk.follows(None, usize::MAX).into_iter().map(|follow| Subscription {
+pub(crate) fn listed(follows: Vec<Follow>, cx: &Context) -> Subscriptions {
+    let subscriptions = follows.into_iter().map(|follow| Subscription {
         in_force: follow.acknowledged.is_some_and(|version| cx.now < version + LEASE),
         tag: follow.tag,
     });
-    subscriptions.collect()
+    Subscriptions { subscriptions: subscriptions.collect() }
 }
 
 /// Before a quarter of a lease is left (SUB-2). Each tag has its own time, so that many which were

@@ -121,7 +121,7 @@ pub fn run(setting: Setting, seed: u64) -> Outcome {
     let posts: Vec<(usize, usize, Tag)> =
         tags.into_iter().map(|t| (anyone(), anyone(), t)).collect();
     for (origin, reader, tag) in &posts[..sampled] {
-        run.network.call(*reader, Call::Subscribe(TagsCall { tags: vec![tag.to_string()] }));
+        run.network.call(*reader, Call::Subscribe(TagsCall::of(vec![tag.to_string()])));
         // From this one the origin learns a false level.
         if setting.strategy == Strategy::Refuse {
             run.publish(*origin, tag, "earlier");

@@ -91,11 +91,11 @@ impl<'a> Scene<'a> {
     }
 
     pub(super) fn subscribe(&mut self, host: usize) {
-        self.network.call(host, Call::Subscribe(TagsCall { tags: vec![TAG.to_owned()] }));
+        self.network.call(host, Call::Subscribe(TagsCall::of(vec![TAG.to_owned()])));
     }
 
     pub(super) fn unsubscribe(&mut self, host: usize) {
-        self.network.call(host, Call::Unsubscribe(TagsCall { tags: vec![TAG.to_owned()] }));
+        self.network.call(host, Call::Unsubscribe(TagsCall::of(vec![TAG.to_owned()])));
     }
 
     /// A page of the tag's history, as the origin reads it.

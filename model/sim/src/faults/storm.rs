@@ -112,6 +112,10 @@ impl Storm {
             self.ledger.run_for(&mut self.network, pause);
             passed += pause;
             self.act(round);
+            // A quarter of the hosts are busy, each for a link's longest delay.
+            for host in self.network.up().into_iter().skip(round as usize % 4).step_by(4) {
+                self.network.gather(host, self.network.links.delay.end);
+            }
         }
         self.ledger.run_for(&mut self.network, length - passed);
     }
@@ -158,9 +162,11 @@ impl Storm {
                     self.fill_disk(host, until);
                 }
             }
-            55..63 => self.ledger.call(&mut self.network, host, Call::Subscribe(TagsCall { tags })),
+            55..63 => {
+                self.ledger.call(&mut self.network, host, Call::Subscribe(TagsCall::of(tags)))
+            }
             63..66 => {
-                self.ledger.call(&mut self.network, host, Call::Unsubscribe(TagsCall { tags }))
+                self.ledger.call(&mut self.network, host, Call::Unsubscribe(TagsCall::of(tags)))
             }
             66..76 => {
                 self.faults.joins += 1;

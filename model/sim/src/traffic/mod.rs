@@ -116,7 +116,7 @@ fn publish(network: &mut Network, origin: usize, tag: &Tag) {
 fn subscribe(network: &mut Network, host: usize, tags: impl IntoIterator<Item = Tag>) {
     let tags: Vec<String> = tags.into_iter().map(|tag| tag.to_string()).collect();
     for tags in tags.chunks(MAX_TAGS_PER_CALL) {
-        network.call(host, Call::Subscribe(TagsCall { tags: tags.to_vec() }));
+        network.call(host, Call::Subscribe(TagsCall::of(tags.to_vec())));
     }
     network.answers.clear();
 }

@@ -2,6 +2,7 @@
 //! outputs go, which is what makes an acknowledgement mean "on disk".
 
 use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
 use tagring_machine::{Caller, Disk, Input, Machine, Output, Ticket, Timer, Vetted};
 use tagring_spec::local::{Answer, Call};
@@ -16,6 +17,12 @@ use crate::{Clock, Error};
 const QUEUE: usize = 4096;
 /// How many steps share one commit.
 const BATCH: usize = 256;
+/// From this many inputs at once, the thread pauses after a commit, so that more share the next one
+/// and its requests. Otherwise small batches would take up all of a busy node's time.
+const BUSY: usize = 3;
+/// The pause is this many times as long as the batch took.
+const PAUSE_FACTOR: u32 = 4;
+const MAX_PAUSE: Duration = Duration::from_millis(25);
 
 /// The way in to the machine's thread.
 #[derive(Clone)]
@@ -160,10 +167,8 @@ impl Driver {
         mut inbox: mpsc::Receiver<(Message, Work)>,
     ) -> Result<(), Error> {
         let mut batch = Vec::new();
-        let knob = |name| std::env::var(name).map_or(0, |v| v.parse::<u32>().unwrap());
-        let (cork, linger, most) = (knob("CORK"), knob("LINGER"), knob("MOST"));
         while inbox.blocking_recv_many(&mut batch, BATCH) > 0 {
-            let began = std::time::Instant::now();
+            let began = Instant::now();
             let (messages, work): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
             if messages.iter().any(|message| matches!(message, Message::Halt)) {
                 break;
@@ -171,7 +176,7 @@ impl Driver {
             let count = messages.len();
             let mut inputs: Vec<Input> =
                 messages.into_iter().flat_map(|m| self.callers.admit(m)).collect();
-            if count > 1 && cork > 0 {
+            if count > 1 {
                 inputs.insert(0, Input::Timer(Timer::Gather));
                 inputs.push(Input::Timer(Timer::Flush));
             }
@@ -184,8 +189,8 @@ impl Driver {
             self.wakes.send_if_modified(|last| std::mem::replace(last, wake) != wake);
             outputs.into_iter().for_each(|output| self.carry_out(output, &work[0]));
             drop(work);
-            if count > 1 && count < BATCH {
-                std::thread::sleep((began.elapsed() * linger).min(std::time::Duration::from_millis(most.into())));
+            if (BUSY..BATCH).contains(&count) {
+                std::thread::sleep(MAX_PAUSE.min(PAUSE_FACTOR * began.elapsed()));
             }
         }
         Ok(())

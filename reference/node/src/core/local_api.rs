@@ -7,8 +7,11 @@ use axum::Router;
 use axum::extract::{Query, Request};
 use axum::http::Uri;
 use axum::response::Response;
+use futures_util::future::join_all;
 use serde::de::DeserializeOwned;
-use tagring_spec::local::{Answer, Call, EventsQuery};
+use serde::{Deserialize, Serialize};
+use tagring_spec::limits::MAX_BATCH;
+use tagring_spec::local::{Answer, Call, EventsQuery, PublishCall};
 use tagring_spec::message::parse_object;
 use tagring_spec::{Code, Problem};
 
@@ -22,6 +25,24 @@ struct Api {
     token: String,
     monitor: Monitor,
     quotas: Quotas,
+}
+
+/// The body of `POST /v1/batch`, which is this node's own and not in the specification.
+#[derive(Deserialize)]
+struct Batch {
+    posts: Vec<PublishCall>,
+}
+
+#[derive(Serialize)]
+struct Results {
+    results: Vec<Either>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Either {
+    Answer(Answer),
+    Refusal(Problem),
 }
 
 pub(crate) fn router(engine: Engine, token: String, monitor: Monitor) -> Router {
@@ -41,6 +62,7 @@ impl Api {
         let body = read_body(body, &mut hold).await?;
         let call = match (head.method.as_str(), head.uri.path()) {
             ("POST", "/v1/posts") => Call::Publish(parse_object(&body)?),
+            ("POST", "/v1/batch") => return reply(&self.batch(parse_object(&body)?).await?, hold),
             ("POST", "/v1/retract") => Call::Retract(parse_object(&body)?),
             ("GET", "/v1/posts") => Call::Post(query(&head.uri)?),
             ("POST", "/v1/subscribe") => Call::Subscribe(parse_object(&body)?),
@@ -53,6 +75,17 @@ impl Api {
             _ => return Err(not_found()),
         };
         reply(&self.engine.call(call).await?, hold)
+    }
+
+    /// Each post is a call of its own to the machine. They only share the request and the commit.
+    async fn batch(&self, Batch { posts }: Batch) -> Result<Results, Problem> {
+        if posts.len() > MAX_BATCH {
+            let count = posts.len();
+            return Err(Code::TooLarge.because(format!("{count} posts; the limit is {MAX_BATCH}")));
+        }
+        let answers = join_all(posts.into_iter().map(|post| self.engine.call(Call::Publish(post))));
+        let result = |answer: Result<_, _>| answer.map_or_else(Either::Refusal, Either::Answer);
+        Ok(Results { results: answers.await.into_iter().map(result).collect() })
     }
 
     /// Holds the call while there is no event, for as long as it allows.

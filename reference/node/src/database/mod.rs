@@ -23,7 +23,7 @@ use crate::folder::LAYOUT;
 
 const FORMAT_VERSION: i32 = 2;
 const CACHE_KIB: i32 = 16 << 10;
-const LOG_PAGES: i64 = 2000;
+const LOG_PAGES: i64 = 10_000;
 const IN_USE: &str = "another node is using it";
 
 pub(crate) struct Database {
@@ -172,7 +172,7 @@ fn prepare(path: &Path, identity: &str) -> Result<Result<(Connection, Log, u64),
     // secure_delete overwrites the URI of a retracted post.
     connection.execute_batch("PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY")?;
     // This syncs each commit (STORE-3).
-    let log = Log::start(&connection, LAYOUT.identity, std::env::var("LOGP").map_or(LOG_PAGES, |v| v.parse().unwrap()))?;
+    let log = Log::start(&connection, LAYOUT.identity, LOG_PAGES)?;
     Ok(Ok((connection, log, last_arrival as u64)))
 }
 
