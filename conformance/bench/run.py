@@ -36,6 +36,7 @@ BENCHMARKS: dict[str, Callable[[str, Sheet], None]] = {
     "feeds": feeds.killed_forwarders,
     "storage": scale.storage,
     "simulator": whole.simulator,
+    "faults": whole.faults,
     "suite": whole.suite,
     "requests": costs.requests,
     "disk": costs.disk,

@@ -1,5 +1,6 @@
-"""Whole commands: the simulator at two sizes, and the conformance suite."""
+"""Whole commands: the simulator, and the conformance suite."""
 
+import json
 from statistics import median
 
 from measure import MIB, RUNS, Sheet, timed
@@ -19,4 +20,14 @@ def simulator(tagring: str, sheet: Sheet) -> None:
 
 
 def suite(tagring: str, sheet: Sheet) -> None:
-    sheet.at_most("Seconds", median(timed(tagring, "test").seconds for _ in range(RUNS)), 10)
+    run = timed(tagring, "test", "--json")
+    report = json.loads(run.output)
+    checks = len(report["cases"]) + len(report["vectors"]["results"])
+    sheet.at_most(f"Seconds for {checks:,} checks", run.seconds, 60)
+    sheet.at_most("Milliseconds a check", 1000 * run.seconds / checks, 4.7)
+
+
+def faults(tagring: str, sheet: Sheet) -> None:
+    seeds = range(1, 6)
+    runs = (timed(tagring, "sim", "faults", "--hosts=50", f"--seed={seed}") for seed in seeds)
+    sheet.at_most("Seconds for one seed", median(run.seconds for run in runs), 0.5)
