@@ -11,7 +11,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use serde::Serialize;
-use tagring_machine::disk::MemoryDisk;
+use tagring_machine::disk::{MemoryDisk, Roster};
 use tagring_machine::{Balance, Config, Input, Machine, Output, Timer, Trust};
 use tagring_spec::limits::DAY;
 use tagring_spec::local::{Call, PublishCall};
@@ -24,7 +24,7 @@ use super::{fediverse, subscribe};
 use crate::Dice;
 use crate::meter::{Kind, Meter, Watched};
 use crate::network::{Network, Tap};
-use crate::population::Truth;
+use crate::population::{Truth, listed};
 
 /// The hosts besides the subscribers. The posts are theirs.
 const ORIGINS: usize = 100;
@@ -117,6 +117,7 @@ impl Run {
     fn start(setting: Setting, seed: u64) -> Self {
         let (mut dice, hosts) = (Dice::new(seed), ORIGINS + setting.subscribers);
         let mut network = fediverse::settled(hosts, 0, &mut dice);
+        renew_entries(&mut network);
         let truths = Ring::ALL.map(|ring| Truth::configured(&network, ring));
         let leaves =
             dice.some((ORIGINS..hosts).collect(), share(setting.leaves, setting.subscribers));
@@ -233,6 +234,16 @@ impl Run {
             most_stripes_of_a_forwarder: stripes.values().map(BTreeSet::len).max().unwrap_or(0),
         }
     }
+}
+
+/// A host that renewed its entry during the run would need its own copy of the shared roster.
+fn renew_entries(network: &mut Network) {
+    let mut roster = Roster::clone(&network.hosts[0].disk.roster);
+    for (host, version) in network.hosts.iter().zip(network.now() - 100_000..) {
+        roster.set(&host.config.node.domain, Some(listed(&host.config, version)));
+    }
+    let roster = Arc::new(roster);
+    network.hosts.iter_mut().for_each(|host| host.disk.roster = roster.clone());
 }
 
 fn share(share: f64, of: usize) -> usize {
