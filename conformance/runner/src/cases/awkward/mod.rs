@@ -1,6 +1,7 @@
 //! Values at each limit, and values that differ only at their end.
 
 mod bodies;
+mod characters;
 mod largest;
 mod neighbours;
 mod numbers;
@@ -16,4 +17,5 @@ pub(super) fn cases(s: &mut Cases) {
     neighbours::cases(s);
     numbers::cases(s);
     bodies::cases(s);
+    characters::cases(s);
 }

@@ -7,6 +7,7 @@ mod decisions;
 mod pages;
 mod records;
 mod senders;
+mod texts;
 
 use super::Cases;
 
@@ -16,4 +17,5 @@ pub(super) fn cases(s: &mut Cases) {
     answers::cases(s);
     decisions::cases(s);
     pages::cases(s);
+    texts::cases(s);
 }

@@ -35,12 +35,7 @@ impl<'a> Audience<'a> {
     /// Starts the node. Nobody subscribes yet.
     pub(super) fn new(t: &'a Rig<'a>) -> Check<Self> {
         t.member(1)?;
-        let answer = Act::invent(|_, _, request| {
-            let results = vec![Taken; request.items()];
-            let forwards = matches!(request, Request::Deliver(sent) if !sent.batches.is_empty());
-            json!(wire::Results { forwards, ..results.into() })
-        });
-        t.on(&[], &[Op::Deliver, Op::Forward], "answer as followers", answer);
+        t.on(&[], &[Op::Deliver, Op::Forward], "answer as followers", as_followers());
         let (leases, began) = (BTreeMap::new(), t.now());
         Ok(Self { t, tag: t.tag(), leases, leaves: Vec::new(), declined: Vec::new(), began })
     }
@@ -204,4 +199,13 @@ impl<'a> Audience<'a> {
     pub(super) fn hash(&self, record: &Record) -> Id {
         self.t.with(|w| Batch::hash(record, &w.network.name))
     }
+}
+
+/// Takes every record and every group.
+pub(super) fn as_followers() -> Act {
+    Act::invent(|_, _, request| {
+        let results = vec![Taken; request.items()];
+        let forwards = matches!(request, Request::Deliver(sent) if !sent.batches.is_empty());
+        json!(wire::Results { forwards, ..results.into() })
+    })
 }

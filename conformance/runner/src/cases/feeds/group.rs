@@ -61,7 +61,14 @@ impl<'a> Group<'a> {
 
     /// Sends the node a batch, and checks that each member gets it once with these records.
     pub(super) fn passes_on(&mut self, deliver: &wire::Deliver, records: &[Record]) -> Check {
-        let receivers = self.receivers(deliver)?;
+        self.feed.send(deliver)?;
+        self.feed.t.round()?;
+        self.has_passed_on(deliver, records)
+    }
+
+    /// The same for a batch that the node got at least a round ago.
+    pub(super) fn has_passed_on(&mut self, deliver: &wire::Deliver, records: &[Record]) -> Check {
+        let receivers = sorted(self.copies(deliver).into_iter().map(|(to, _)| to).collect());
         let (batch, number) = (&deliver.batches[0], deliver.batches[0].number);
         let mut expected = self.members.clone();
         if expected.iter().any(|who| !receivers.contains(who)) && self.is_dropped()? {

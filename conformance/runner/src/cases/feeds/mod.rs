@@ -10,7 +10,10 @@ mod forwarding;
 mod group;
 mod handing_over;
 mod have;
+mod limits;
 mod numbering;
+mod overlapping;
+mod remembered;
 mod replacing;
 mod resending;
 mod scripted;
@@ -35,6 +38,9 @@ pub(super) fn cases(s: &mut Cases) {
     forwarding::cases(s);
     s.needs(&[Profile::Storage]);
     have::cases(s);
+    overlapping::cases(s);
+    remembered::cases(s);
+    limits::cases(s);
 }
 
 /// A `forward` of the author, whose feed of this tag the node then watches.

@@ -5,7 +5,7 @@ use super::numbering::are_in_form;
 use crate::cases::support::*;
 
 /// A relay keeps at least this many batches.
-const KEPT: u64 = 8;
+pub(super) const KEPT: u64 = 8;
 
 pub(super) fn cases(s: &mut Cases) {
     s.add("feed/missed/sends-the-last-8-batches", "FEED-5", |t| {
@@ -16,19 +16,7 @@ pub(super) fn cases(s: &mut Cases) {
         }
         // Together they have more hashes than one `deliver` may.
         (0..KEPT).try_for_each(|_| audience.publish(&posts(t, &audience.tag, 33)))?;
-        let Some(last) = audience.running() else { return Ok(()) };
-        let after = (last.number - KEPT).max(audience.batches()[0].number - 1);
-        let earlier = audience.deliveries().len();
-        t.ask::<Value>(follower, audience.missed(after))?;
-        let what = format!("the batches after {after} that no `deliver` brings {follower:?}");
-        t.within(2, &what, Vec::new(), || {
-            let mut lacking: Vec<u64> = (after + 1..=last.number).collect();
-            for (to, deliver) in &audience.deliveries()[earlier..] {
-                let has = |number: u64| deliver.batches.iter().any(|batch| batch.number == number);
-                lacking.retain(|&number| *to != follower || !has(number));
-            }
-            Ok(lacking)
-        })?;
+        is_sent_again(&audience, follower, KEPT)?;
         are_in_form(&audience)
     })
     .tick();
@@ -80,4 +68,22 @@ fn is_refused(audience: &Audience, who: Who, after: u64, code: Code) -> Check {
     t.idle()?;
     let what = format!("the number of `deliver` requests to {who:?} after its refused `missed`");
     expect(&what, 0, deliveries() - before).citing("MSG-5")
+}
+
+/// Has a follower ask for the last `count` batches, if the relay runs a feed.
+pub(super) fn is_sent_again(audience: &Audience, follower: Who, count: u64) -> Check {
+    let t = audience.t;
+    let Some(last) = audience.running() else { return Ok(()) };
+    let after = (last.number - count).max(audience.batches()[0].number - 1);
+    let earlier = audience.deliveries().len();
+    t.ask::<Value>(follower, audience.missed(after))?;
+    let what = format!("the batches after {after} that no `deliver` brings {follower:?}");
+    t.within(2, &what, Vec::new(), || {
+        let mut lacking: Vec<u64> = (after + 1..=last.number).collect();
+        for (to, deliver) in &audience.deliveries()[earlier..] {
+            let has = |number: u64| deliver.batches.iter().any(|batch| batch.number == number);
+            lacking.retain(|&number| *to != follower || !has(number));
+        }
+        Ok(lacking)
+    })
 }

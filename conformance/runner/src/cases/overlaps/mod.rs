@@ -9,6 +9,7 @@ mod levels;
 mod readers;
 mod relaying;
 mod repairs;
+mod rings;
 mod senders;
 mod waits;
 mod writes;
@@ -24,4 +25,5 @@ pub(super) fn cases(s: &mut Cases) {
     catching_up::cases(s);
     readers::cases(s);
     repairs::cases(s);
+    rings::cases(s);
 }

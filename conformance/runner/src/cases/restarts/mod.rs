@@ -5,6 +5,7 @@ mod drops;
 mod holders;
 mod kills;
 mod lives;
+mod updates;
 
 use super::Cases;
 
@@ -13,4 +14,5 @@ pub(super) fn cases(s: &mut Cases) {
     lives::cases(s, &applications::STATES);
     drops::cases(s);
     kills::cases(s);
+    updates::cases(s);
 }

@@ -5,6 +5,7 @@
 mod accounts;
 mod applications;
 mod audiences;
+mod bounds;
 mod records;
 mod requests;
 mod skipped;
@@ -25,4 +26,5 @@ pub(super) fn cases(s: &mut Cases) {
     applications::cases(s);
     requests::cases(s);
     accounts::cases(s);
+    bounds::cases(s);
 }
