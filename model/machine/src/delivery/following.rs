@@ -49,6 +49,11 @@ impl Following {
         self.watches.get(tag).into_iter().flat_map(BTreeMap::values).map(|watch| &watch.group[..])
     }
 
+    /// Whether the node no longer watches this batch's feed.
+    pub(super) fn has_ended(&self, batch: &Batch) -> bool {
+        !self.watches.get(&batch.tag).is_some_and(|of_tag| of_tag.contains_key(&batch.relay.url))
+    }
+
     pub(super) fn serves(&self, subscriber: &NodeRef, tag: &Tag, cx: &Context) -> bool {
         self.groups(tag)
             .flatten()

@@ -13,7 +13,7 @@ pub(crate) use following::Following;
 pub(crate) use sending::leases;
 use sending::{holds_lease, send, send_records};
 use tagring_spec::message::{Deliver, Missed, Operation, Reply, Request};
-use tagring_spec::{Code, Domain, Id, Millis, NodeRef, Problem, Record, Ring, Tag};
+use tagring_spec::{Batch, Code, Domain, Id, Millis, NodeRef, Problem, Record, Ring, Tag};
 
 use crate::context::Context;
 use crate::lanes::Ended;
@@ -132,7 +132,14 @@ impl Delivery {
 
     /// Leaves out the tags for which the node no longer has this subscriber's subscription.
     fn keep_wanted(&self, by: &NodeRef, request: &mut Deliver, cx: &Context) {
-        let mut known = BTreeMap::new();
+        // A group ends with its feed, but is still owed the batches that came before (FEED-11).
+        let is_owed = |batch: &Batch| {
+            batch.relay != cx.config.node
+                && self.following.has_ended(batch)
+                && cx.disk.follow(&batch.tag).is_some()
+        };
+        let owed = request.batches.iter().filter(|batch| is_owed(batch));
+        let mut known: BTreeMap<_, _> = owed.map(|batch| (batch.tag.clone(), true)).collect();
         let mut is_wanted = |tag: &Tag| {
             let ask = || self.following.serves(by, tag, cx) || holds_lease(by, tag, cx);
             *known.entry(tag.clone()).or_insert_with(ask)

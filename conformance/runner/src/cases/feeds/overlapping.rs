@@ -95,6 +95,22 @@ fn batches(s: &mut Cases) {
         })
         .tick();
     }
+    for (name, within_ms) in [("more-batches", DAY), ("the-last-batch", 0)] {
+        s.add(format!("overlap/forwarder/at-a-deliver/{name}"), "FEED-11", move |t| {
+            let mut group = Group::at_depth(t, 1)?;
+            t.hold_from(Point::DELIVER, Act::Ideal);
+            let all = [DAY, DAY, within_ms].map(|within_ms| group.feed.next_post(within_ms));
+            let mut sent = Vec::new();
+            for deliver in &all {
+                t.overtakes(sent.push_mut(t.begin(t.call(group.feed.relay, deliver.clone()))))?;
+            }
+            t.release();
+            sent.into_iter().try_for_each(|pending| t.outcome(pending).map(drop))?;
+            t.round()?;
+            all.iter().try_for_each(|deliver| group.has_passed_on(deliver, &deliver.records))
+        })
+        .tick();
+    }
     s.add(format!("{AT}/a-release"), "FEED-10 FEED-11", |t| {
         let group = Group::at_depth(t, 1)?;
         let feed = &group.feed;

@@ -34,6 +34,7 @@ pub(super) fn cases(s: &mut Cases) {
     }
     for point in [Point::LOOKUP, Point::NOTIFY] {
         s.add(format!("overlap/join/at-{}/requests", point.name), "RING-8 RING-18", move |t| {
+            t.after(crate::cases::JOINS)?;
             t.lay_out(3);
             t.hold_from(point, Act::Ideal);
             t.start(&t.rings, &[P(2)])?;
