@@ -1,6 +1,7 @@
 """From a publish to its event at a subscriber, beside OpenDHT's from a put to a listener."""
 
 import asyncio
+import json
 import time
 from collections import defaultdict
 from pathlib import Path

@@ -90,6 +90,12 @@ class Holder:
         elif not self.is_everywhere(entry.key):
             await lookups.require_holder(Shard(entry.key), request["without"])
 
+    def levels(self, request: Message, entries: list[Entry]) -> Message:
+        """The levels that differ from the request's, also of tags that it shelters (SPLIT-14)."""
+        keys = [entry.key for entry in entries if self.ring == "storage"]
+        other = {key: n for key in keys if (n := self.splits.level(key)) != request["level"]}
+        return {"levels": other} if other else {}
+
     async def store(self, request: Message) -> Message:
         lookups = self.lookups()
 
@@ -112,6 +118,7 @@ class Holder:
             return self.acknowledge(record.id)
 
         reply = await results(zip_longest(request["records"], request.get("nonces", [])), take)
+        reply |= self.levels(request, [record.entry for record in request["records"]])
         return reply | {"receipts": receipts.give(self.link, request, reply["results"])}
 
     async def offer(self, request: Message) -> Message:
@@ -128,7 +135,8 @@ class Holder:
                 return self.acknowledge(entry.id)
             return "missing"
 
-        return await results(request["entries"], answer)
+        reply = await results(request["entries"], answer)
+        return reply | self.levels(request, request["entries"])
 
     def is_doubtful(self, held: Record, version: int) -> bool:
         """Whether the record may be a forgery that hides this version (REC-12)."""

@@ -50,6 +50,9 @@ class Sending:
     results: dict[str, Result] = field(default_factory=dict)
     without: tuple[str, ...] = ()
     done: bool = False
+    # Set once it is sent to holders, which are asked for a later version if it is in doubt.
+    at_holders: bool = False
+    checking: bool = False
 
     def better_level(self) -> int | None:
         """Another level, if more hosts give it than take the record or give a third (SPLIT-6)."""
@@ -60,6 +63,15 @@ class Sending:
             if count > max(rivals):
                 return level
         return None
+
+    def next_level(self) -> int | None:
+        """The level of the next turn, if there is to be one (SPLIT-6, SPLIT-15)."""
+        if self.record.ring == "relay" or (self.done and not self.checking):
+            return None
+        named = Counter(r.level for r in self.results.values() if r.level)
+        if self.at_holders and self.shard.level == 0 and named and self.better_level() is None:
+            return named.most_common(1)[0][0]
+        return None if self.done else self.better_level()
 
     def advised_waits(self) -> list[int]:
         return [result.retry_ms for result in self.results.values() if result.code == "full"]
@@ -184,6 +196,7 @@ class Outbox:
         await self.dispatch(guessed, send)
         unsure = []
         for s in sendings:
+            s.at_holders, s.checking = True, self.table.rows[s.record.id].checking
             s.done = len(taken(s.results)) >= self.link.network.copies
             if not s.done and (is_lease or s.better_level() is None):
                 s.results = {host: r for host, r in s.results.items() if r.code in FINAL}
@@ -265,9 +278,5 @@ async def turns(
         ]
         await send(sendings)
         latest |= {sending.record: sending for sending in sendings}
-        levels = {
-            s.record: level
-            for s in sendings
-            if not s.done and s.record.ring == "storage" and (level := s.better_level()) is not None
-        }
+        levels = {s.record: level for s in sendings if (level := s.next_level()) is not None}
     return list(latest.values())

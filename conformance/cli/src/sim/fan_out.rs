@@ -57,7 +57,9 @@ fn report(outcome: &Outcome, events: usize) -> Result<()> {
         "{:.2}% came within a minute. Median {median:.1} s, 99th percentile {p99:.1} s, longest {longest:.1} s.",
         100.0 * within_a_minute
     ))?;
-    line(format_args!("Feeds that were passed on: {stripes}. The most by one follower: {most}."))?;
+    line(format_args!(
+        "Feeds that were passed on: {stripes}. The most by one follower at a time: {most}."
+    ))?;
     line("\nMB in the day, with TLS")?;
     let row = |name: &str, bytes: u64| line(format_args!("{name:24}{:8.1}", bytes as f64 / 1e6));
     row("busiest host", outcome.busiest_host_bytes)?;

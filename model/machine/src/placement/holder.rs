@@ -189,13 +189,9 @@ impl View<'_> {
     ) -> Result<(usize, Peer), Code> {
         let (key, in_force) = (shard.key(), cx.disk.level(self.ring, shard.tag));
         if shard.level != in_force {
-            if shard.level == 0
-                && let Some(owned) = shelter(self, shard.tag, cx)
-            {
-                return Ok(owned);
-            }
             reply.levels.insert(shard.tag, in_force);
-            return Err(Code::WrongLevel);
+            let sheltering = if shard.level == 0 { shelter(self, shard.tag, cx) } else { None };
+            return sheltering.ok_or(Code::WrongLevel);
         }
         let is_own = |(_, holder): &(usize, Peer)| cx.is_own(holder);
         let found = || holders.with_listed(key, self.without).into_iter().find(is_own);

@@ -260,6 +260,13 @@ impl Attempt {
             } else if turns_at_the_holders || self.turns_at_the_relays(placed) {
                 cx.disk.schedule(id, Some(retry));
                 again.push(record.clone());
+            } else if self.turns.count < MAX_TURNS
+                && (retry.is_doubted || storing.copies(record) < cx.copies())
+                && let Some(level) = storing.named_level(record)
+            {
+                splitting::learn(Ring::Storage, record.place().key, level, cx);
+                cx.disk.schedule(id, Some(retry));
+                again.push(record.clone());
             } else if retry.is_doubted && !self.doubts.has(id) {
                 // The call came after this attempt had begun, so the next one checks.
                 cx.disk.schedule(id, Some(retry));

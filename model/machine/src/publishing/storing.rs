@@ -34,6 +34,8 @@ pub(super) struct Storing {
     /// Those of them that dispute a learned level. They may be the honest ones (SPLIT-13).
     disputing: BTreeSet<IpAddr>,
     claims: Claims,
+    /// The same, with the levels that came beside an `ok`, as from a decider that shelters.
+    named: Claims,
     /// How long to wait for each record that a holder had no room for.
     waits: BTreeMap<Id, Millis>,
 }
@@ -128,6 +130,7 @@ impl Storing {
             self.misguessed.insert(address);
         }
         if let Some(Reply::Results(reply)) = ended.message() {
+            self.named.add(&ended.to.url, &reply.levels);
             // A longer one would only take the room of other holders' receipts.
             let fits = |receipt: &&Receipt| receipt.entries.len() <= ended.request.items();
             self.receipts.extend(reply.receipts.iter().find(fits).cloned());
@@ -183,6 +186,15 @@ impl Storing {
             splitting::learn(self.records[0].record.ring(), tag, level, cx);
         }
         !misplaced.is_empty()
+    }
+
+    /// The level that the most holders named for a record that was sent at level 0 (SPLIT-15).
+    pub(super) fn named_level(&self, record: &Record) -> Option<u8> {
+        let shard = self.records.iter().find(|placed| placed.record == *record)?.shard;
+        if shard.level > 0 || record.ring() == Ring::Relay {
+            return None;
+        }
+        self.named.against(shard, || 0)
     }
 
     /// Liars may have named such a level.

@@ -7,6 +7,7 @@ use tagring_machine::disk::{Note, Shelf};
 use tagring_spec::limits::{CLOCK_SKEW, LEASE, SHELTERING_CAPACITY};
 use tagring_spec::local::{Answer, Call, HistoryQuery};
 use tagring_spec::message::Mark;
+use tagring_spec::placement::replica_keys;
 use tagring_spec::{Id, PostUri, Record, Ring, Shard, Statement, Tag};
 
 use super::Ledger;
@@ -106,10 +107,13 @@ fn on_exactly_its_holders(
     copies.into_iter().map(check).collect()
 }
 
-/// Whether a host is a decider that is large enough to keep the tag at any level (SPLIT-14).
+/// Whether a host owns a key of level 0, and is large enough to keep the tag at any level (SPLIT-14).
 fn may_shelter(network: &Network, truth: &Truth, host: usize, tag: Id) -> bool {
-    let capacity = network.hosts[host].config.balance.and_then(|balance| balance.storage);
-    capacity >= Some(SHELTERING_CAPACITY) && holders_of(network, truth, &[tag]).contains(&host)
+    let config = &network.hosts[host].config;
+    let capacity = config.balance.and_then(|balance| balance.storage);
+    let mut keys = replica_keys(tag).into_iter().take(config.network.copies.into());
+    capacity >= Some(SHELTERING_CAPACITY)
+        && keys.any(|key| truth.owner(key).is_some_and(|owner| owner.url == config.node.url))
 }
 
 /// The level of each split tag, if all of its holders, and all who have heard of it, agree.

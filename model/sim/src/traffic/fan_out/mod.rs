@@ -7,6 +7,7 @@ mod tally;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -59,7 +60,7 @@ pub struct Outcome {
     /// Among the subscribers that are neither relays nor holders.
     pub busiest_subscriber_bytes: u64,
     pub median_subscriber_bytes: u64,
-    /// How many relays' batches were passed on, and the most by one follower.
+    /// How many relays' batches were passed on, and the most by one follower at a time.
     pub stripes: usize,
     pub most_stripes_of_a_forwarder: usize,
 }
@@ -71,8 +72,10 @@ enum Happening {
     Crash,
 }
 
-/// By host: the relays whose batches it has passed on.
-type Stripes = Rc<RefCell<BTreeMap<usize, BTreeSet<BaseUrl>>>>;
+/// For each relay: the first and the last of a host's requests that passed its batches on.
+type Passed = BTreeMap<BaseUrl, RangeInclusive<u64>>;
+/// By host.
+type Stripes = Rc<RefCell<BTreeMap<usize, Passed>>>;
 
 struct Run {
     network: Network,
@@ -212,7 +215,7 @@ impl Run {
         &self,
         subscribers: &[usize],
         meter: &Meter,
-        stripes: &BTreeMap<usize, BTreeSet<BaseUrl>>,
+        stripes: &BTreeMap<usize, Passed>,
     ) -> Outcome {
         let total = |host: &usize| for_the_tag(&meter.watched[host]).values().sum::<u64>();
         let busiest = (0..self.network.hosts.len()).max_by_key(total).unwrap_or(0);
@@ -230,8 +233,8 @@ impl Run {
             busiest_holder_bytes: self.holders.iter().map(total).max().unwrap_or(0),
             busiest_subscriber_bytes: others.last().copied().unwrap_or(0),
             median_subscriber_bytes: others.get(others.len() / 2).copied().unwrap_or(0),
-            stripes: BTreeSet::from_iter(stripes.values().flatten()).len(),
-            most_stripes_of_a_forwarder: stripes.values().map(BTreeSet::len).max().unwrap_or(0),
+            stripes: BTreeSet::from_iter(stripes.values().flat_map(Passed::keys)).len(),
+            most_stripes_of_a_forwarder: stripes.values().map(most_at_a_time).max().unwrap_or(0),
         }
     }
 }
@@ -287,6 +290,7 @@ fn tap(network: &Network, faulty: &[usize], stripes: Stripes) -> Tap {
     let urls: Vec<BaseUrl> =
         network.hosts.iter().map(|host| host.config.node.url.clone()).collect();
     let faults: BTreeMap<usize, usize> = faulty.iter().copied().zip(0..).collect();
+    let mut number = 0;
     Box::new(move |host, request| {
         let Request::Deliver(Deliver { records, batches }) = request else { return true };
         let mut others = batches.iter().filter(|batch| batch.relay.url != urls[host]).peekable();
@@ -294,7 +298,13 @@ fn tap(network: &Network, faulty: &[usize], stripes: Stripes) -> Tap {
             // A silent forwarder does not send records again either.
             return !batches.is_empty() || !faults.contains_key(&host);
         }
-        stripes.borrow_mut().entry(host).or_default().extend(others.map(|it| it.relay.url.clone()));
+        number += 1;
+        let mut stripes = stripes.borrow_mut();
+        let passed = stripes.entry(host).or_default();
+        for batch in others {
+            let span = passed.entry(batch.relay.url.clone()).or_insert(number..=number);
+            *span = *span.start()..=number;
+        }
         match faults.get(&host).map(|fault| fault % 4) {
             None => {}
             Some(0 | 2) => return false,
@@ -306,6 +316,12 @@ fn tap(network: &Network, faulty: &[usize], stripes: Stripes) -> Tap {
         }
         true
     })
+}
+
+/// A host that goes back to an earlier relay counts as having forwarded for it throughout.
+fn most_at_a_time(passed: &Passed) -> usize {
+    let at = |time| passed.values().filter(|span| span.contains(time)).count();
+    passed.values().map(|span| at(span.start())).max().unwrap_or(0)
 }
 
 /// A host's bytes, less the upkeep that it would have without the tag.
