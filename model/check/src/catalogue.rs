@@ -15,7 +15,7 @@ pub(crate) const TIMEOUT: Faults = Faults { timeouts: 1, ..NONE };
 pub(crate) const RESTART: Faults = Faults { restarts: 1, ..NONE };
 pub(crate) const DUPLICATE: Faults = Faults { duplicates: 1, ..NONE };
 const LOSSY_CRASH: Faults = Faults { timeouts: 1, ..CRASH };
-const LEAVE: Faults = Faults { leaves: 1, ..NONE };
+pub(crate) const LEAVE: Faults = Faults { leaves: 1, ..NONE };
 /// An origin passes a holder over only once the relay's `store` and its own have both failed.
 pub(crate) const TWO_TIMEOUTS: Faults = Faults { timeouts: 2, ..NONE };
 const BAD_LINKS: Faults = Faults { crashes: 1, duplicates: 1, ..TWO_TIMEOUTS };
@@ -122,6 +122,28 @@ const fn feeding(model: Model) -> Model {
     let script =
         Data { posts: TWO_POSTS, has_feed: true, ..plain(&[Subscribe, Publish(0)], &[Publish(1)]) };
     relaying(data(script, model))
+}
+
+/// Subscribers catch up only after a gap, and relays repeat the deliveries that fail.
+const fn losing(script: Data, model: Model) -> Model {
+    showing(&[Hidden::Losses], relaying(data(script, model)))
+}
+
+/// The first post has started the feed, and its groups are made.
+const fn fed(posts: &'static [&'static [u8]], script: &'static [Act], model: Model) -> Model {
+    losing(
+        Data {
+            posts,
+            has_feed: true,
+            stores_at_once: true,
+            ..plain(&[Subscribe, Publish(0)], script)
+        },
+        model,
+    )
+}
+
+const fn staying(script: Data, model: Model) -> Model {
+    Model { change: Some(Change::Stay), ..fusing(fusion::SPLITS, data(script, model)) }
 }
 
 const fn everything(model: Model) -> Model {
@@ -345,6 +367,256 @@ pub const MODELS: &[Model] = &[
         Data { loses_disks: true, ..STORED },
         ring("alerts", "a host loses its disk among quiet ones, and nobody sweeps", 3, 0, RESTART),
     ),
+    fusing(
+        fusion::DATA_WITH_LOOKUPS,
+        data(
+            Data { posts: &[], scripts: [&[LookUp(1)], &[]], ..Data::PLAIN },
+            ring(
+                "last-owner",
+                "a lookup on a ring so small that it may end where it began",
+                2,
+                1,
+                CRASH,
+            ),
+        ),
+    ),
+    showing(
+        &[Hidden::Owners],
+        data(
+            Data { posts: &[], ..plain(&[Page], &[LookUp(3)]) },
+            ring("warm-lookup", "a host that has found an owner looks it up again", 2, 1, NONE),
+        ),
+    ),
+    relaying(data(
+        plain(&[Subscribe], &[Publish(0), Publish(0), Retract(0), Retract(0), Publish(0)]),
+        ring(
+            "republish",
+            "each call is repeated, and a retracted post is published again",
+            2,
+            0,
+            NONE,
+        ),
+    )),
+    losing(
+        Data {
+            scripts: [&[Subscribe, Subscribe, Unsubscribe, Subscribe], &[Publish(0)]],
+            ..Data::PLAIN
+        },
+        ring(
+            "resubscribe",
+            "a host subscribes, unsubscribes and subscribes again around a publish",
+            2,
+            0,
+            NONE,
+        ),
+    ),
+    losing(
+        Data { scripts: [&[Publish(0)], &[Unsubscribe]], ..SUBSCRIBED },
+        ring(
+            "redelivery",
+            "a delivery fails, and is repeated around an unsubscribe",
+            2,
+            0,
+            TIMEOUT,
+        ),
+    ),
+    relaying(data(
+        Data { posts: &[], ..plain(&[], &[Subscribe]) },
+        ring(
+            "failing-relays",
+            "a subscription's relay fails, and so does its stand-in",
+            4,
+            0,
+            TWO_TIMEOUTS,
+        ),
+    )),
+    relaying(data(
+        Data {
+            posts: TWO_POSTS,
+            has_outage: true,
+            ..plain(&[Subscribe, Publish(0)], &[Publish(1)])
+        },
+        ring(
+            "known-key",
+            "the document of an origin that all know cannot be read for a while",
+            2,
+            0,
+            NONE,
+        ),
+    )),
+    showing(
+        &[Hidden::Cursors],
+        relaying(data(
+            Data { has_outage: true, loses_deliveries: true, ..SUBSCRIBED },
+            ring(
+                "unknown-key",
+                "a holder and subscriber cannot confirm an origin's first post for a while",
+                2,
+                0,
+                NONE,
+            ),
+        )),
+    ),
+    showing(
+        &[Hidden::Cursors],
+        relaying(data(
+            Data {
+                loses_deliveries: true,
+                ..plain(&[Subscribe, Publish(0)], &[Retract(0), Publish(0)])
+            },
+            ring(
+                "superseded-cursors",
+                "a subscriber catches up by cursors on three versions of one record",
+                2,
+                0,
+                NONE,
+            ),
+        )),
+    ),
+    fed(
+        THREE_POSTS,
+        &[Publish(1), Publish(2)],
+        ring("feed-order", "batches come out of order, and one of them twice", 2, 0, DUPLICATE),
+    ),
+    fed(
+        TWO_POSTS,
+        &[Publish(1)],
+        ring("broken-feed", "a `missed` fails, and only its gap brings the post", 2, 0, TIMEOUT),
+    ),
+    fed(
+        TWO_POSTS,
+        &[Unsubscribe, Publish(1)],
+        ring("regroup", "a forwarder unsubscribes, and another takes its seat", 2, 0, NONE),
+    ),
+    relaying(data(
+        Data { balances: true, ..EVERYTHING },
+        ring(
+            "repeats",
+            "a relay that balances is sent a post and its retraction, one of them twice",
+            2,
+            0,
+            DUPLICATE,
+        ),
+    )),
+    Model {
+        rings: &Ring::ALL,
+        ..data(
+            SUBSCRIBED,
+            ring("restart", "an origin or a subscriber restarts with its disk", 2, 0, RESTART),
+        )
+    },
+    staying(
+        STORED,
+        ring("split-restart", "a holder of a split tag restarts with its disk", 3, 0, RESTART),
+    ),
+    Model {
+        rosters: Some(Rosters::Exchanged),
+        ..data(
+            Data { posts: &[], ..Data::PLAIN },
+            ring(
+                "entries",
+                "a new entry spreads while partners still pass the old one on",
+                2,
+                0,
+                NONE,
+            ),
+        )
+    },
+    data(
+        STORED,
+        ring(
+            "lossy-leave",
+            "a holder leaves over a bad link",
+            3,
+            0,
+            Faults { timeouts: 1, ..LEAVE },
+        ),
+    ),
+    data(
+        STORED,
+        ring("lossy-hand-over", "a joiner takes a post over, and a request is lost", 2, 1, TIMEOUT),
+    ),
+    quiet(STORED, ring("quiet-crash", "a holder crashes among quiet hosts", 3, 0, CRASH)),
+    staying(
+        STORED,
+        ring(
+            "split-join",
+            "a host joins the holders of a split tag, over a bad link",
+            2,
+            1,
+            TIMEOUT,
+        ),
+    ),
+    relaying(staying(
+        SUBSCRIBED,
+        ring("split-relays", "a post goes through the relays of a split tag", 3, 0, NONE),
+    )),
+    Model {
+        change: Some(Change::Raise),
+        ..fusing(
+            fusion::SPLITS,
+            data(
+                Data { stores_at_once: true, ..STORED },
+                ring(
+                    "wish-join",
+                    "a joiner displaces a decider while a wish is on its way",
+                    2,
+                    1,
+                    NONE,
+                ),
+            ),
+        )
+    },
+    Model {
+        change: Some(Change::Lower),
+        ..fusing(
+            fusion::SPLITS,
+            data(
+                Data { stores_at_once: true, ..STORED },
+                ring("lossy-merge", "a tag's shards merge, and a request is lost", 3, 0, TIMEOUT),
+            ),
+        )
+    },
+    stale(data(
+        Data { reads: true, ..STORED },
+        ring("stale-reader", "a reader's roster lacks a joiner", 2, 1, NONE),
+    )),
+    relaying(data(SUBSCRIBED, ring("relay-join", "a relay joins around a publish", 2, 1, NONE))),
+    relaying(data(
+        Data { stores_at_once: true, ..SUBSCRIBED },
+        ring("relay-leave", "a relay leaves around a publish", 3, 0, LEAVE),
+    )),
+    fed(
+        TWO_POSTS,
+        &[Publish(1)],
+        ring("feed-restart", "a relay restarts, and refuses `missed`", 2, 0, RESTART),
+    ),
+    staying(
+        Data { loses_deliveries: true, ..SUBSCRIBED },
+        ring("split-catch-up", "a subscriber catches up on a post that no decider has", 4, 0, NONE),
+    ),
+    data(
+        Data {
+            posts: TWO_POSTS,
+            fills_disk: true,
+            reads: true,
+            ..plain(&[Publish(0)], &[Publish(1)])
+        },
+        ring("full-reader", "a reader asks a holder that is full", 2, 0, NONE),
+    ),
+    Model {
+        rings: &Ring::ALL,
+        ..losing(
+            Data { stores_at_once: true, ..SUBSCRIBED },
+            ring(
+                "start-gap",
+                "a subscriber is down for a post, and catches up as it starts",
+                2,
+                0,
+                RESTART,
+            ),
+        )
+    },
     deep(feeding(ring("lossy-feed", "feed, and the relay crashes", 2, 0, LOSSY_CRASH))),
     deep(ring("split-ring", "the hosts split in two, and heal", 4, 0, PARTITION)),
     deep(ring("three-joins", "three hosts join at once, and any host crashes", 2, 3, CRASH)),

@@ -27,6 +27,8 @@ pub(crate) enum Hidden {
     Owners,
     /// After each step all work is due, so repair, sharing and catching up may start at any time.
     Agenda,
+    /// Where the agenda is hidden: the gaps that make a subscriber catch up, and the deliveries that have failed.
+    Losses,
     /// Where the agenda is shown: how long ago a host saw a change.
     Waits,
     Rosters,
@@ -38,7 +40,7 @@ pub(crate) enum Hidden {
 }
 
 impl Hidden {
-    pub(crate) const ALL: [Self; 17] = [
+    pub(crate) const ALL: [Self; 18] = [
         Self::Records,
         Self::SteadyRings,
         Self::Fingers,
@@ -51,6 +53,7 @@ impl Hidden {
         Self::Keys,
         Self::Owners,
         Self::Agenda,
+        Self::Losses,
         Self::Waits,
         Self::Rosters,
         Self::Entries,
@@ -71,10 +74,9 @@ impl Hidden {
             Self::BackOff => "back-off",
             Self::Keys => "the keys that a host has confirmed",
             Self::Owners => "the cache of owners",
-            Self::Agenda => {
-                "being quiet, alerts and repeated deliveries; any work may start at any time"
-            }
-            Self::Waits => "sweeps, acting before the next round, and repeated deliveries",
+            Self::Agenda => "being quiet, and alerts; repair may start at any time",
+            Self::Losses => "gaps and repeated deliveries; catching up may start at any time",
+            Self::Waits => "sweeps, and acting before the next round",
             Self::Rosters => "rosters",
             Self::Entries => "the exchange of rosters' entries",
             Self::Doubts => "doubts about listed hosts",
@@ -97,7 +99,11 @@ impl Hidden {
                 CheckPredecessor(ring) | Stabilise(ring) | SelfLookup { ring, .. },
             ) => host >= model.hosts() || !model.rings.contains(&ring),
             (Self::Fingers, Fingers { .. }) | (Self::SelfLookups, SelfLookup { .. }) => true,
-            (Self::Turns, Balance { ring, .. }) => ring == Ring::Relay || !model.deciding(host),
+            // A joiner that balances takes its position at that timer.
+            (Self::Turns, Balance { ring, .. }) => {
+                ring == Ring::Relay
+                    || !(model.deciding(host) || model.change.is_some() && model.bounds.joins > 0)
+            }
             _ => false,
         }
     }
@@ -110,13 +116,14 @@ impl Model {
                 Hidden::Records => self.data.is_none(),
                 Hidden::SelfLookups => self.data.is_some() && !self.can_split(),
                 Hidden::ContactOrder => !self.hides(Hidden::Contacts),
-                Hidden::Cursors | Hidden::BackOff | Hidden::Keys | Hidden::Owners => {
+                Hidden::Cursors | Hidden::BackOff | Hidden::Owners | Hidden::Losses => {
                     self.data.is_some()
                 }
+                Hidden::Keys => self.data.is_some_and(|data| !data.has_outage),
                 Hidden::Waits => !self.hides(Hidden::Agenda),
                 Hidden::Rosters => self.rosters.is_none(),
                 Hidden::Feeds => !self.has_feed(),
-                Hidden::Entries => self.rosters.is_some(),
+                Hidden::Entries => self.rosters.is_some_and(|kind| kind != Rosters::Exchanged),
                 Hidden::Doubts => self.rosters == Some(Rosters::Any),
                 Hidden::SteadyRings
                 | Hidden::Fingers
@@ -149,7 +156,9 @@ impl Model {
 
     /// Erases what the model hides of a machine.
     pub(crate) fn forget(&self, machine: &mut Machine) {
-        if self.hides(Hidden::Agenda) {
+        if self.has_losses() {
+            machine.forget_agenda_but_losses();
+        } else if self.hides(Hidden::Agenda) {
             machine.forget_agenda();
         }
         if self.hides(Hidden::Waits) {
@@ -187,7 +196,16 @@ impl Model {
                 let Retry { due, failures, copies, is_relayed: _, is_doubted: _ } = retry;
                 (*due, *failures, *copies) = (0, 0, 0);
             }
+            for planned in disk.follows.values_mut().flat_map(|follow| follow.returns.values_mut())
+            {
+                (planned.due, planned.wait) = (planned.due.map(|_| 0), 0);
+            }
         }
+    }
+
+    /// Whether hosts keep their gaps, and the deliveries that have failed.
+    pub(crate) fn has_losses(&self) -> bool {
+        self.shows.contains(&Hidden::Losses)
     }
 
     /// Whether a host gets turns to move or wish.
@@ -222,8 +240,7 @@ mod tests {
         for timer in Timer::round(0) {
             let is_explored = explored.iter().any(|t| discriminant(t) == discriminant(&timer));
             // A sweep only makes all work due, which most models do after each step.
-            let is_left =
-                matches!(timer, Timer::Fingers { .. } | Timer::Roster { .. } | Timer::Sweep);
+            let is_left = matches!(timer, Timer::Fingers { .. } | Timer::Sweep);
             assert_eq!(is_explored, !is_left, "{timer:?}");
         }
     }

@@ -6,7 +6,7 @@
 use tagring_machine::Position;
 use tagring_spec::{Id, Peer, Ring, Shard};
 
-use crate::models::{COPIES, Change};
+use crate::models::{COPIES, Change, Rosters};
 use crate::script::{Act, Subject, Word};
 use crate::words;
 use crate::world::cast::name;
@@ -53,6 +53,7 @@ impl World {
         }
         let Some(data) = self.tables.model.data else { return Ok(()) };
         self.check_answered(state)?;
+        self.check_rosters(state)?;
         let level = self.agreed_level(state)?;
         for subject in data.subjects() {
             self.check_placed(state, subject, level)?;
@@ -129,6 +130,16 @@ impl World {
         })
     }
 
+    fn check_rosters(&self, state: &State) -> Outcome {
+        let (up, members) = (self.up(state), self.members(state, Ring::Storage));
+        let lists_all = |host| self.facts(state, host).listed & members == members;
+        expect(
+            self.tables.model.rosters != Some(Rosters::Exchanged) || members_of(up).all(lists_all),
+            "a roster lacks a member's position",
+            || format!("every roster lists {}", words::names(members)),
+        )
+    }
+
     /// With nothing else in flight, a request or call that waits does so for ever.
     fn check_answered(&self, state: &State) -> Outcome {
         let is_served = |&id| matches!(self.tables.message(id).stage, Stage::Serving(_));
@@ -145,9 +156,7 @@ impl World {
         let informed = self.hosts_where(state, |facts| facts.up && facts.split.is_some());
         let level_at = |host| self.facts(state, host).split.map_or(0, |split| split.level);
         let level = members_of(informed).next().map_or(0, level_at);
-        let shards = Shard::all(Ring::Storage.key(self.tables.cast.tag(0)), level);
-        let bound = shards
-            .fold(informed, |set, shard| set | self.holders(state, Ring::Storage, shard.key()));
+        let bound = informed | self.holders_of_shards(state, self.split_ring(), level);
         expect(
             members_of(bound).all(|host| level_at(host) == level),
             "the holders do not agree on the level",
@@ -156,17 +165,28 @@ impl World {
         Ok(level)
     }
 
+    /// The ring on which the first tag may be split.
+    fn split_ring(&self) -> Ring {
+        if self.tables.model.change.is_some() { self.tables.model.rings[0] } else { Ring::Storage }
+    }
+
+    fn holders_of_shards(&self, state: &State, ring: Ring, level: u8) -> HostSet {
+        let shards = Shard::all(ring.key(self.tables.cast.tag(0)), level);
+        shards.fold(0, |set, shard| set | self.holders(state, ring, shard.key()))
+    }
+
     fn check_placed(&self, state: &State, subject: Subject, level: u8) -> Outcome {
+        let level_on = |ring| if ring == self.split_ring() { level } else { 0 };
         let (word, cast) = (self.settled(state, subject), &self.tables.cast);
         let mut holders = match subject {
             _ if word == Word::None => return Ok(()),
-            Subject::Lease => self.holders(state, Ring::Relay, Ring::Relay.key(cast.tag(0))),
+            Subject::Lease => self.holders_of_shards(state, Ring::Relay, level_on(Ring::Relay)),
             Subject::Listing { post, tag } => {
                 let uri = cast.uris[usize::from(post)].uri_hash();
                 self.holders(
                     state,
                     Ring::Storage,
-                    Ring::Storage.shard_key(cast.tag(tag), level, uri),
+                    Ring::Storage.shard_key(cast.tag(tag), level_on(Ring::Storage), uri),
                 )
             }
         };
@@ -188,7 +208,8 @@ impl World {
 
     fn check_subscriber(&self, state: &State, host: HostId) -> Outcome {
         let facts = self.facts(state, host);
-        if !facts.up || self.wanted(state, Subject::Lease) != Word::Said {
+        let has_script = host == self.tables.cast.subscriber;
+        if !facts.up || has_script && !self.wanted(state, Subject::Lease).is_said() {
             return Ok(());
         }
         expect(facts.in_force, "the subscription is not in force", || {
@@ -218,7 +239,7 @@ impl World {
     fn check_history(&mut self, state: &State, tag: u8) -> Outcome {
         let Some(reader) = members_of(self.up(state)).next() else { return Ok(()) };
         let is_listed = |listing| self.subjects().any(|subject| subject == listing);
-        let due = posts_where(tag, |of| is_listed(of) && self.settled(state, of) == Word::Said);
+        let due = posts_where(tag, |of| is_listed(of) && self.settled(state, of).is_said());
         let (pass, _) = self.read(state, reader, tag);
         let is_right = pass.shown == due && pass.is_complete == self.has_enough_hosts(state);
         expect(is_right, "history does not show what is stored", || {

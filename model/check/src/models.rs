@@ -36,6 +36,8 @@ pub(crate) enum Rosters {
     Any,
     /// Each lacks another host, or none, and never changes.
     Stale,
+    /// Each starts with an outdated entry of the first host, and hosts read one another's.
+    Exchanged,
 }
 
 /// What makes the walk for the second holder go on.
@@ -58,6 +60,8 @@ pub(crate) enum Change {
     Shelter,
     /// The tag starts at level 1, for a load that has gone.
     Lower,
+    /// The tag starts at level 1 on the model's ring, and no host balances.
+    Stay,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -246,6 +250,16 @@ impl Model {
                 "a batch is overdue only once nothing is in flight and its event is missing; a follower catches up only while it watches no feed",
             ),
             (data.loses_disks, "a host restarts with an empty disk"),
+            (data.stores_at_once, "each `publish`, `store` and `offer` arrives at once"),
+            (
+                self.rosters == Some(Rosters::Exchanged),
+                "each roster starts with an outdated entry of the first host",
+            ),
+            (data.has_outage, "the origin still answers while its document cannot be read"),
+            (
+                self.has_losses(),
+                "a subscriber catches up, and a relay delivers again, only once nothing is in flight",
+            ),
             (
                 data.has_liar,
                 "the relay has receipts of an earlier attempt, from hosts that have lost their disks since",
@@ -282,7 +296,7 @@ impl Model {
         if !self.moves() {
             hidden.push("virtual nodes");
         }
-        if self.change.is_some() {
+        if self.change.is_some_and(|change| change != Change::Stay) {
             hidden.push("the rests between moves, so a host may move at any time");
         }
         if !self.data.is_some_and(|data| data.fills_disk) {

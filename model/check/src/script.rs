@@ -24,6 +24,12 @@ pub(crate) struct Data {
     pub(crate) has_feed: bool,
     /// Whether a host may gather any run of inputs before it sends.
     pub(crate) gathers: bool,
+    /// Whether the origin's document cannot be read for a while.
+    pub(crate) has_outage: bool,
+    /// Whether the hosts run the `balance` profile, with room for everything.
+    pub(crate) balances: bool,
+    /// Whether each `publish`, `store` and `offer` arrives at once, so that only the rest interleaves.
+    pub(crate) stores_at_once: bool,
 }
 
 /// A call of the local API.
@@ -49,7 +55,7 @@ pub(crate) enum Subject {
     Lease,
 }
 
-/// What a record says. It is told by the statement, never by the version that the machine gave it.
+/// What a record says. It is told by the statement. Only what is said twice is told by its version.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Word {
     #[default]
@@ -58,6 +64,14 @@ pub(crate) enum Word {
     Said,
     /// A retraction or an unsubscription.
     Withdrawn,
+    /// A post or a subscription that follows one of those.
+    SaidAgain,
+}
+
+impl Word {
+    pub(crate) fn is_said(self) -> bool {
+        matches!(self, Self::Said | Self::SaidAgain)
+    }
 }
 
 /// One value for each [`Subject`].
@@ -101,6 +115,9 @@ impl Data {
         has_liar: false,
         has_feed: false,
         gathers: false,
+        has_outage: false,
+        balances: false,
+        stores_at_once: false,
     };
 
     pub(crate) fn listings(&self) -> impl Iterator<Item = Subject> + use<> {
@@ -136,6 +153,15 @@ impl Data {
             (Act::Retract(n), Subject::Listing { post, .. }) if n == post => Word::Withdrawn,
             _ => Word::None,
         };
-        scripts.chain([self.prelude]).flatten().map(word).max().unwrap_or_default()
+        let after = |last: Word, next: Word| match (last, next) {
+            (Word::Withdrawn, Word::Said) => Word::SaidAgain,
+            _ => last.max(next),
+        };
+        [self.prelude].into_iter().chain(scripts).flatten().map(word).fold(Word::None, after)
+    }
+
+    /// Whether a script takes back its withdrawal of this subject.
+    pub(crate) fn says_again(&self, subject: Subject) -> bool {
+        self.wanted(subject, self.scripts.map(|script| script.len() as u8)) == Word::SaidAgain
     }
 }

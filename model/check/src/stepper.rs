@@ -209,7 +209,7 @@ impl Stepper {
                 Kind::Exchange { asker: message.asker, asked: message.asked, purpose }
             }
             Action::Restart(_) => Kind::Restart,
-            Action::Heal => Kind::Heal,
+            Action::Heal | Action::EndOutage => Kind::Heal,
             _ => return None,
         };
         Some(self.duties.intern(kind).try_into().expect("seven hosts have fewer duties"))

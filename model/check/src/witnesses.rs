@@ -1,16 +1,17 @@
 //! What a model must show at least once. Otherwise a guard could empty it unnoticed.
 
 use tagring_machine::Timer;
-use tagring_spec::Code;
+
 use tagring_spec::message::{Operation, Outcome, Reply, Request};
+use tagring_spec::{Code, Ring};
 
 use crate::Model;
 use crate::hidden::Hidden;
 use crate::models::{COPIES, Change, Rosters};
-use crate::script::{Act, Word};
+use crate::script::{Act, Data, Subject, Word};
 use crate::world::facts::Facts;
 use crate::world::tables::{LocalId, MessageId, Stage};
-use crate::world::{MAX_HOSTS, State, World, contains, members_of};
+use crate::world::{MAX_HOSTS, Outage, State, World, contains, members_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Witness {
@@ -39,6 +40,13 @@ pub(crate) enum Witness {
     Alert,
     Missed,
     Cycle,
+    SaidAgain,
+    Unconfirmed,
+    StandIn,
+    Redelivery,
+    EarlyBatch,
+    Regrouped,
+    EntryTaken,
 }
 
 /// What the model must show, each with its name.
@@ -47,8 +55,12 @@ pub(crate) fn witnesses(model: &Model) -> Vec<(Witness, &'static str)> {
     let (posts, tags) = model.data.map_or((0, 0), |data| (data.posts.len(), data.tags().len()));
     let displaces = model.hosts() > COPIES
         && (model.bounds.joins + faults.partitions > 0
-            || model.change.is_some_and(|change| change != Change::Shelter));
-    let (moves, splits) = (model.moves(), model.change.is_some() && !model.moves());
+            || model
+                .change
+                .is_some_and(|change| !matches!(change, Change::Shelter | Change::Stay)));
+    let (moves, stays) = (model.moves(), model.change == Some(Change::Stay));
+    let splits = model.change.is_some() && !moves && !stays;
+    let data = model.data.unwrap_or(Data::PLAIN);
     let wanted = [
         (faults.crashes > 0, Witness::Crash, "a host crashes"),
         (faults.crashes > 0 && model.remembers(), Witness::SeedLost, "the seed crashes"),
@@ -60,7 +72,11 @@ pub(crate) fn witnesses(model: &Model) -> Vec<(Witness, &'static str)> {
         (model.looks_up(), Witness::Found, "a lookup finds an owner"),
         (posts > 0, Witness::Stored, "a post is stored"),
         (posts > 0 && displaces, Witness::Dropped, "a host hands a record over and drops it"),
-        (model.performs(Act::Subscribe), Witness::Event, "the subscriber has an event"),
+        (
+            posts > 0 && model.performs(Act::Subscribe),
+            Witness::Event,
+            "the subscriber has an event",
+        ),
         (tags > 1 && posts > 1, Witness::Batch, "one `store` has two tags' records"),
         (model.data.is_some_and(|data| data.fills_disk), Witness::Full, "a holder is full"),
         (posts > 0 && !model.hides(Hidden::Cursors), Witness::Cursor, "a cursor is sent back"),
@@ -83,12 +99,48 @@ pub(crate) fn witnesses(model: &Model) -> Vec<(Witness, &'static str)> {
             Witness::Misguessed,
             "a `store` goes to a listed host that is no member",
         ),
+        (
+            data.subjects().any(|of| data.says_again(of)),
+            Witness::SaidAgain,
+            "a host takes what is said again after its withdrawal",
+        ),
+        (
+            data.has_outage,
+            Witness::Unconfirmed,
+            "a record arrives while its origin's document cannot be read",
+        ),
+        (
+            posts == 0 && model.performs(Act::Subscribe) && faults.timeouts > 0,
+            Witness::StandIn,
+            "a host is asked to stand in for a relay",
+        ),
+        (
+            model.has_losses() && !model.has_feed() && faults.timeouts > 0,
+            Witness::Redelivery,
+            "a relay delivers again",
+        ),
+        (
+            model.has_feed() && posts > 2,
+            Witness::EarlyBatch,
+            "a follower has a batch, and lacks the one before",
+        ),
+        (stays && model.bounds.joins > 0, Witness::LevelChanged, "a joiner takes the split"),
+        (
+            model.has_feed() && model.performs(Act::Unsubscribe),
+            Witness::Regrouped,
+            "a forwarder gets another group",
+        ),
+        (
+            model.rosters == Some(Rosters::Exchanged),
+            Witness::EntryTaken,
+            "a roster takes a new entry",
+        ),
         (model.liar().is_some(), Witness::Withheld, "the relay withholds a `store`"),
         (!model.hides(Hidden::Agenda), Witness::Alert, "a host sends an `alert`"),
         (model.has_feed(), Witness::Withheld, "a forwarder withholds a batch"),
         (model.has_feed(), Witness::Missed, "a follower sends `missed`"),
         (
-            model.has_feed() && faults.timeouts > 0,
+            model.has_feed() && faults.timeouts > 0 && !model.has_losses(),
             Witness::Cycle,
             "a batch enters a cycle of forwarders",
         ),
@@ -106,6 +158,7 @@ impl World {
         let (before, after) = (self.tables.facts(before), self.tables.facts(after));
         let level = |facts: &Facts| facts.split.map_or(0, |split| split.level);
         let is_dropped = |of| before.held[of] != Word::None && after.held[of] == Word::None;
+        let has_event = |post| after.events_of(Subject::Listing { post, tag: 0 }).next().is_some();
         let seen = [
             (
                 after.up && before.held != after.held && self.subjects().any(is_dropped),
@@ -116,6 +169,13 @@ impl World {
             (after.up && after.positions.len() < before.positions.len(), Witness::PositionGivenUp),
             (after.up && level(before) != level(after), Witness::LevelChanged),
             (!after.events.is_empty(), Witness::Event),
+            (
+                before.group > Some(0) && after.group > Some(0) && before.group != after.group,
+                Witness::Regrouped,
+            ),
+            (before.listed != after.listed, Witness::EntryTaken),
+            (self.subjects().any(|of| after.held[of] == Word::SaidAgain), Witness::SaidAgain),
+            (has_event(2) && !has_event(1), Witness::EarlyBatch),
         ];
         seen.into_iter().filter(|&(seen, _)| seen).for_each(|(_, witness)| self.witness(witness));
     }
@@ -126,10 +186,20 @@ impl World {
         if matches!(timer, Timer::SelfLookup { .. }) && sent.iter().any(is_notify) {
             self.witness(Witness::ListedNotified);
         }
+        let is_delivery = |&id: &MessageId| self.tables.message(id).operation == Operation::Deliver;
+        if timer == Timer::Outbox && sent.iter().any(is_delivery) {
+            self.witness(Witness::Redelivery);
+        }
     }
 
     /// Notes what a message shows by the state of its receiver.
     pub(crate) fn witness_arrival(&mut self, state: &State, id: MessageId) {
+        if state.past.outage == Outage::Now
+            && let Stage::Request(request) = &self.tables.message(id).stage
+            && request.records().iter().any(|record| record.ring() == Ring::Storage)
+        {
+            self.witness(Witness::Unconfirmed);
+        }
         let message = self.tables.message(id);
         if matches!(message.stage, Stage::Request(Request::Deliver(_)))
             && self.tables.model.has_feed()
@@ -157,6 +227,9 @@ impl World {
                 if store.records.iter().any(|record| record.tag != store.records[0].tag) =>
             {
                 self.witness(Witness::Batch);
+            }
+            Stage::Request(Request::Store(store)) if !store.without.is_empty() => {
+                self.witness(Witness::StandIn)
             }
             Stage::Request(Request::Missed(_)) => self.witness(Witness::Missed),
             Stage::Request(Request::Alert(_)) => self.witness(Witness::Alert),

@@ -48,6 +48,8 @@ pub(crate) fn action(world: &World, action: Action) -> String {
         Action::Leave(host) => format!("{} starts to leave", name(host)),
         Action::Split(side) => format!("a partition cuts off {}", names(side)),
         Action::Heal => "the partition heals".to_owned(),
+        Action::BeginOutage => "the origin's document can no longer be read".to_owned(),
+        Action::EndOutage => "the origin's document can be read again".to_owned(),
         Action::Act(script) => format!("script {script} makes its next call"),
     }
 }
@@ -233,10 +235,18 @@ fn records(world: &World, records: &[Record]) -> String {
 pub(crate) fn record(world: &World, subject: Subject, word: Word) -> String {
     let data = world.tables.model.data.unwrap_or(Data::PLAIN);
     let Subject::Listing { post, tag } = subject else {
-        return if word == Word::Withdrawn { "the unsubscription" } else { "the subscription" }
-            .to_owned();
+        return match word {
+            Word::Withdrawn => "the unsubscription",
+            Word::SaidAgain => "the new subscription",
+            _ => "the subscription",
+        }
+        .to_owned();
     };
-    let kind = if word == Word::Withdrawn { "retraction" } else { "post" };
+    let kind = match word {
+        Word::Withdrawn => "retraction",
+        Word::SaidAgain => "new post",
+        _ => "post",
+    };
     match (data.posts.len(), data.tags().len()) {
         (1, 1) => format!("the {kind}"),
         (_, 1) => format!("{kind} {}", post + 1),

@@ -90,6 +90,13 @@ impl Agenda {
         *self = Self { rings, ..Self::default() };
     }
 
+    /// Keeps only the gaps and the deliveries that have failed, and not how often those have.
+    pub(crate) fn forget_all_but_losses(&mut self) {
+        let Self { gaps, mut undelivered, .. } = std::mem::take(self);
+        undelivered.values_mut().for_each(|(_, retries)| *retries = 0);
+        *self = Self { gaps, undelivered, ..Self::default() };
+    }
+
     /// The holders of any of the node's records may have changed.
     pub(crate) fn on_change(&mut self, ring: Ring, now: Millis) {
         self.on(ring).stir();

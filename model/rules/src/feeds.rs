@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tagring_spec::message::{Deliver, Forward, Outcome, Reply, Request};
-use tagring_spec::{BaseUrl, NodeRef, Tag};
+use tagring_spec::message::{Deliver, Forward, Operation, Outcome, Reply, Request};
+use tagring_spec::{BaseUrl, NodeRef, Statement, Tag};
 
+use crate::relay::subscribers;
 use crate::step::Seen;
-use crate::{Breach, Rule};
+use crate::walks::Awaits;
+use crate::{Breach, Duty, Rule};
 
 /// The subscribers of each group, by its tag and by the node at the other end of its `forward`.
 type Groups = BTreeMap<(Tag, BaseUrl), BTreeSet<BaseUrl>>;
@@ -16,6 +18,11 @@ pub(crate) struct Feeds {
     handed_over: Groups,
     accepted: Groups,
     passed: Passed,
+    /// By tag: the highest number of a batch that the node has sent as a relay.
+    sent: BTreeMap<Tag, u64>,
+    /// The batches that followers have asked for, each with its tag and receiver.
+    owed: BTreeSet<(Tag, u64, BaseUrl)>,
+    is_regrouping: bool,
 }
 
 /// The relay, the tag, the number and the receiver of each batch that the node has passed on since
@@ -54,6 +61,15 @@ impl Feeds {
                 set(&mut self.accepted, &served.got.from.url, group, reply);
                 self.passed = Passed::default();
             }
+            if let (Request::Missed(missed), Ok(_)) = (&served.got.request, served.reply)
+                && self.sent.get(&missed.tag).is_some_and(|&last| missed.after < last)
+            {
+                self.owed.insert((
+                    missed.tag.clone(),
+                    missed.after + 1,
+                    served.got.from.url.clone(),
+                ));
+            }
         }
         for (to, request) in &seen.sent {
             match request {
@@ -63,8 +79,63 @@ impl Feeds {
                 Request::Deliver(deliver) => {
                     let breach = self.passed.repeated(&seen.setup.node, &to.url, deliver);
                     seen.breaches.borrow_mut().extend(breach);
+                    self.note_own_batches(seen, &to.url, deliver);
                 }
                 _ => {}
+            }
+        }
+        self.owed.retain(|(tag, _, to)| {
+            !matches!(&seen.heard, Some((asked, None)) if asked.to.url == *to)
+                && subscribers(seen, seen.after, tag).contains(to)
+        });
+        self.is_regrouping |= seen.duty == Some(Duty::Regrouping);
+    }
+
+    pub(crate) fn settle(&mut self, seen: &Seen, awaits: Awaits) {
+        for (.., to) in
+            self.owed.extract_if(.., |(.., to)| !awaits(&[Operation::Deliver], Some(to)))
+        {
+            seen.breach(
+                Rule::Resending,
+                format!("does not send {to} the batch that it has missed"),
+            );
+        }
+        // Groups that are changing already get their turn when that has ended.
+        if !std::mem::take(&mut self.is_regrouping) || awaits(&[Operation::Forward], None) {
+            return;
+        }
+        for ((tag, forwarder), group) in &self.handed_over {
+            let gone = seen.after.disk.held.values().find(|record| {
+                record.statement == Statement::Unsubscription
+                    && record.tag == *tag
+                    && group.contains(&record.origin.url)
+            });
+            if let Some(gone) = gone.filter(|_| {
+                self.sent.contains_key(tag)
+                    && subscribers(seen, seen.after, tag).contains(forwarder)
+            }) {
+                let how = format!(
+                    "leaves {} in the group of {forwarder}, although it has unsubscribed",
+                    gone.origin.url
+                );
+                seen.breach(Rule::Regrouping, how);
+            }
+        }
+    }
+
+    /// Those that the node has agreed to serve in the feed of this tag and relay.
+    pub(crate) fn group(&self, feed: &(Tag, BaseUrl)) -> impl Iterator<Item = &BaseUrl> + use<'_> {
+        self.accepted.get(feed).into_iter().flatten()
+    }
+
+    fn note_own_batches(&mut self, seen: &Seen, to: &BaseUrl, deliver: &Deliver) {
+        for batch in deliver.batches.iter().filter(|batch| batch.relay == seen.setup.node) {
+            self.owed.remove(&(batch.tag.clone(), batch.number, to.clone()));
+            let last = self.sent.entry(batch.tag.clone()).or_default();
+            *last = batch.number.max(*last);
+            if batch.within_ms == 0 {
+                self.sent.remove(&batch.tag);
+                self.handed_over.retain(|(tag, _), _| *tag != batch.tag);
             }
         }
     }

@@ -119,6 +119,14 @@ fn judge_acknowledgement(seen: &Seen, walks: &Walks, item: &Item) {
         let how = format!("acknowledges the record {:.6}, which is not on its disk", item.entry.id);
         seen.breach(Rule::OnDisk, how);
     }
+    let is_unknown = |node: &Node| node.disk.unknown.contains(&item.entry.id);
+    if item.record.is_none() && is_unknown(seen.before) && is_unknown(seen.after) {
+        let how = format!(
+            "acknowledges an offer of the record {:.6}, which it does not know",
+            item.entry.id
+        );
+        seen.breach(Rule::UnknownIsMissing, how);
+    }
     // Every node holds the subscriptions of a split tag (SPLIT-8).
     if item.ring == Ring::Relay && seen.after.level(item.ring, item.entry.key) > 0 {
         return;
@@ -139,6 +147,11 @@ fn judge_refusal(seen: &Seen, walks: &Walks, item: &Item) {
     let held = seen.before.disk.held.get(&item.entry.id).filter(|held| seen.may_show(held));
     let has_it = item.is_among(held).is_some();
     match (item.outcome, item.record) {
+        // It may be a forgery (REC-12).
+        (Outcome::Missing, None) if seen.before.disk.unknown.contains(&item.entry.id) => {}
+        // Only a post or a retraction has to be taken from an origin that does not answer (REC-7).
+        (Outcome::Refused(Code::Unconfirmed), Some(record))
+            if item.ring == Ring::Relay && seen.unconfirmed.contains(record) => {}
         (Outcome::Missing, None) if has_it && seen.after.disk.held.contains_key(&item.entry.id) => {
             let how = format!("says that the record {:.6} is missing, and has it", item.entry.id);
             seen.breach(Rule::Offers, how);

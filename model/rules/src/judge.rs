@@ -6,16 +6,23 @@ use tagring_spec::message::{Operation, Request};
 use tagring_spec::{BaseUrl, Endpoint, Millis};
 
 use crate::acknowledgements::Acknowledgements;
+use crate::alerts::Alerts;
 use crate::feeds::Feeds;
+use crate::follower::Follower;
+use crate::fullness::Fullness;
+use crate::leases::Leases;
+use crate::leaving::Leaving;
 use crate::lookup::{self, Lookups};
+use crate::lowering::Polls;
 use crate::origin::{self, Attempts};
 use crate::reader::Reader;
 use crate::relay::Relay;
 use crate::repair::{self, Differences};
+use crate::splitting::Retired;
 use crate::step::{Asked, Got, Seen, Served};
 use crate::walks::Walks;
 use crate::{Breach, Cause, Effect, Node, Setup, Step};
-use crate::{history, holder, ring, splitting, subscriber};
+use crate::{history, holder, ring, roster, splitting, subscriber};
 
 /// What the rules remember of one node since it started. A restart takes a new one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -30,6 +37,13 @@ pub struct Judge<K> {
     feeds: Feeds,
     reader: Reader,
     differences: Differences,
+    follower: Follower,
+    leases: Leases,
+    leaving: Leaving,
+    alerts: Alerts,
+    retired: Retired,
+    polls: Polls,
+    fullness: Fullness,
 }
 
 impl<K> Default for Judge<K> {
@@ -45,6 +59,13 @@ impl<K> Default for Judge<K> {
             feeds: Feeds::default(),
             reader: Reader::default(),
             differences: Differences::default(),
+            follower: Follower::default(),
+            leases: Leases::default(),
+            leaving: Leaving::default(),
+            alerts: Alerts::default(),
+            retired: Retired::default(),
+            polls: Polls::default(),
+            fullness: Fullness::default(),
         }
     }
 }
@@ -55,6 +76,9 @@ impl<K: Clone + Ord> Judge<K> {
         if matches!(step.cause, Cause::Round) && !self.relies_on_lookups(step.before) {
             self.walks = Walks::default();
         }
+        let is_finding =
+            |asked: &Asked| asked.in_lookup || matches!(asked.request, Request::Neighbours(_));
+        let was_finding = step.duty.is_some() && self.asked.values().any(|asked| is_finding(asked));
         let seen = self.pair(step);
         self.walks.note(&seen, seen.moved() && self.relies_on_lookups(seen.before));
         self.acknowledgements.note(&seen, self.asked.values_mut().map(Box::as_mut));
@@ -68,14 +92,22 @@ impl<K: Clone + Ord> Judge<K> {
         let publishes =
             self.asked.values().any(|asked| asked.request.operation() == Operation::Publish);
         self.attempts.note_holders(&seen, &self.walks, publishes);
+        self.leases.judge(&seen, &self.walks, &self.acknowledgements);
         self.feeds.judge(&seen);
+        self.follower.judge(&seen, &self.feeds);
         self.relay.judge(&seen, &self.walks, &self.feeds);
         subscriber::judge(&seen);
         history::judge(&seen);
-        self.reader.judge(&seen);
+        self.reader.judge(&seen, &self.walks);
         repair::judge(&seen, &self.acknowledgements);
         self.differences.note(&seen);
+        self.leaving.judge(&seen);
+        self.alerts.note(&seen, was_finding);
         splitting::judge(&seen, &self.walks);
+        self.retired.judge(&seen, &self.walks);
+        self.polls.judge(&seen);
+        self.fullness.judge(&seen);
+        roster::judge(&seen);
         seen.breaches.into_inner()
     }
 
@@ -94,6 +126,13 @@ impl<K: Clone + Ord> Judge<K> {
         self.attempts.settle(&seen, &awaits);
         self.relay.settle(&seen, &awaits);
         self.differences.settle(&seen, &awaits);
+        self.feeds.settle(&seen, &awaits);
+        self.follower.settle(&seen, &awaits);
+        self.leases.settle(&awaits);
+        self.leaving.settle(&seen, self.asked.is_empty());
+        self.alerts.settle(&seen, &awaits);
+        self.retired.settle(&awaits);
+        self.polls.settle(&awaits);
         if !self.acknowledgements.is_empty() && !self.may_count(setup) {
             self.acknowledgements = Acknowledgements::default();
         }
@@ -132,8 +171,10 @@ impl<K: Clone + Ord> Judge<K> {
 
     fn pair<'a>(&mut self, step: Step<'a, K>) -> Seen<'a> {
         let mut seen = Seen::new(step.setup, step.now, step.before, step.after);
+        (seen.duty, seen.unconfirmed) = (step.duty, step.unconfirmed);
         match step.cause {
-            Cause::Round | Cause::Timer => {}
+            Cause::Round => {}
+            Cause::Timer => seen.is_timer = true,
             Cause::Request { caller, from, request } => {
                 seen.got = Some((caller, Got { from, request }));
             }

@@ -6,14 +6,20 @@
 //! the step broke. Nothing here knows how a node is built. An [`Onlooker`] judges the rules that
 //! need only the messages.
 //!
-//! The rules take every signature for good and every key for confirmed.
+//! The rules take every signature for good, and every key for confirmed unless the step says otherwise.
 
 mod acknowledgements;
+mod alerts;
 mod feeds;
+mod follower;
+mod fullness;
 mod history;
 mod holder;
 mod judge;
+mod leases;
+mod leaving;
 mod lookup;
+mod lowering;
 mod node;
 mod onlooker;
 mod origin;
@@ -21,6 +27,7 @@ mod reader;
 mod relay;
 mod repair;
 mod ring;
+mod roster;
 mod rule;
 mod splitting;
 mod step;
@@ -32,4 +39,4 @@ pub use judge::Judge;
 pub use node::{Disk, Node, Position, Setup};
 pub use onlooker::Onlooker;
 pub use rule::{Breach, Rule};
-pub use step::{Cause, Effect, Step};
+pub use step::{Cause, Duty, Effect, Step};

@@ -11,6 +11,9 @@ use crate::step::Seen;
 use crate::walks::LONG_LOOKUP;
 use crate::{Position, Rule};
 
+/// With this many failures, a route may have used up its share of a lookup's requests.
+const MANY_FAILURES: usize = 4;
+
 pub(crate) fn judge_referrals(seen: &Seen) {
     for served in &seen.served {
         let Request::Lookup(Lookup { ring, key }) = served.got.request else { continue };
@@ -59,6 +62,8 @@ struct Looking {
     query: LookupQuery,
     /// The nearest position that a referral has had first in `beyond`.
     named: Option<Id>,
+    /// The positions that a referral has had in `beyond` or as `at`.
+    candidates: BTreeSet<Id>,
     /// The positions that gave their neighbours, each with the predecessor that it gave.
     answered: BTreeSet<(Id, Option<Id>)>,
     silent: BTreeSet<Id>,
@@ -69,9 +74,11 @@ impl Lookups {
     pub(crate) fn judge(&mut self, seen: &Seen) {
         if let Some((caller, Call::Lookup(query))) = &seen.called {
             let (query, answered, silent) = (query.clone(), BTreeSet::new(), BTreeSet::new());
+            let own = seen.before.joined(query.ring).min_by_key(|p| shortfall(&p.own, query.key));
+            let candidates = own.map(|position| position.own.id).into_iter().collect();
             self.0.insert(
                 *caller,
-                Looking { query, named: None, answered, silent, has_failed: false },
+                Looking { query, named: None, candidates, answered, silent, has_failed: false },
             );
         }
         self.0.values_mut().for_each(|looking| looking.note(seen));
@@ -96,6 +103,7 @@ impl Looking {
             {
                 let named = self.named.into_iter().chain(referral.beyond.first().map(|p| p.id));
                 self.named = named.min_by_key(|&id| key.distance_to(id));
+                self.candidates.extend(referral.beyond.iter().chain([&referral.at]).map(|p| p.id));
             }
             (Request::Neighbours(ask), Some(Reply::Neighbourhood(view))) if ask.ring == ring => {
                 self.answered.insert((ask.to, view.predecessor.as_ref().map(|peer| peer.id)));
@@ -112,6 +120,14 @@ impl Looking {
         let Ok(Answer::Owner(found)) = answer else {
             if !self.has_failed && self.answered.len() < LONG_LOOKUP && seen.after.is_member(ring) {
                 seen.breach(Rule::OwnerAnswers, "finds no owner, although no request failed");
+            } else if self.answered.len() < LONG_LOOKUP
+                && self.silent.len() < MANY_FAILURES
+                && !self.candidates.is_subset(&self.silent)
+            {
+                seen.breach(
+                    Rule::OwnerAnswers,
+                    "finds no owner, although a candidate has not failed",
+                );
             }
             return;
         };

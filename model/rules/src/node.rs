@@ -1,13 +1,14 @@
 //! What can be seen of a node between two steps.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tagring_spec::limits::{MAX_SHELTERED, SHELTERING_CAPACITY};
 use tagring_spec::local::State;
 use tagring_spec::placement::replica_keys;
 use tagring_spec::{
-    BaseUrl, Blocks, Id, Millis, Network, NodeRef, Peer, PostUri, Record, Ring, Split, Tag,
+    BaseUrl, Blocks, Id, Millis, Network, NodeRef, Peer, PostUri, Record, Ring, RosterEntry, Split,
+    Tag,
 };
 
 /// What a node was started with.
@@ -17,12 +18,15 @@ pub struct Setup {
     pub network: Network,
     /// `r`.
     pub successors: u8,
+    pub round_ms: Millis,
     pub seeds: Vec<BaseUrl>,
     pub blocks: Blocks,
     pub balances: bool,
     /// On the storage ring, if the node was told one.
     pub capacity: Option<u64>,
     pub has_roster: bool,
+    /// Whether it runs the `forward` profile.
+    pub forwards: bool,
     pub disk_limit: Option<u64>,
 }
 
@@ -47,6 +51,10 @@ pub struct Position {
 pub struct Disk {
     /// The records that it keeps for either ring, by ID.
     pub held: BTreeMap<Id, Record>,
+    /// The IDs of those that it took without knowing them.
+    pub unknown: BTreeSet<Id>,
+    /// Whether it remembers any key that it has confirmed.
+    pub knows_keys: bool,
     /// The records that it has signed, by ID.
     pub own: BTreeMap<Id, (Record, State)>,
     /// The tags that it follows, each with the time at which it subscribed.
@@ -57,6 +65,8 @@ pub struct Disk {
     pub splits: BTreeMap<(Ring, Id), Split>,
     /// The peers that it remembers.
     pub contacts: Vec<(Ring, BaseUrl)>,
+    /// Its roster, by arrival.
+    pub entries: BTreeMap<Millis, Arc<RosterEntry>>,
     /// How many zones its roster's entries come from.
     pub listed_zones: usize,
 }

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tagring_spec::digest::Entry;
-use tagring_spec::local::{Call, State};
+use tagring_spec::local::{
+    Answer, Call, Kind, Listing, PostQuery, PublishCall, RetractCall, State,
+};
 use tagring_spec::message::{Operation, Outcome, Publish, Request};
 use tagring_spec::{PostUri, Record, Ring, Shard, Statement, Tag};
 
@@ -14,9 +16,10 @@ use crate::{Node, Rule};
 
 pub(crate) fn judge(seen: &Seen, acknowledgements: &Acknowledgements) {
     if let Some((caller, call)) = &seen.called
-        && seen.answered.iter().any(|(to, answer)| to == caller && answer.is_ok())
+        && let Some((_, Ok(answer))) = seen.answered.iter().find(|(to, _)| to == caller)
     {
         judge_call(seen, call);
+        judge_answer(seen, call, answer);
     }
     if !seen.wrote() {
         return;
@@ -74,6 +77,43 @@ fn judge_call(seen: &Seen, call: &Call) {
     }
 }
 
+fn judge_answer(seen: &Seen, call: &Call, answer: &Answer) {
+    match (call, answer) {
+        (
+            Call::Publish(PublishCall { uri, .. })
+            | Call::Retract(RetractCall { uri, .. })
+            | Call::Post(PostQuery { uri }),
+            Answer::Listings(given),
+        ) => {
+            let Ok(uri) = uri.parse::<PostUri>() else { return };
+            let own = seen.after.disk.own.values();
+            let about = own.filter(|(r, _)| {
+                r.statement.uri_hash() == Some(uri.uri_hash()) && !r.expired(seen.now)
+            });
+            let is_post = |record: &Record| matches!(record.statement, Statement::Post { .. });
+            let mut due: Vec<_> =
+                about.map(|(r, state)| (r.tag.clone(), r.version, is_post(r), *state)).collect();
+            due.sort_by(|a, b| a.0.cmp(&b.0));
+            let gist = |it: &Listing| (it.tag.clone(), it.version, it.kind == Kind::Post, it.state);
+            if given.records.iter().map(gist).ne(due) {
+                seen.breach(
+                    Rule::Listings,
+                    format!("answers with other records of {uri} than it has"),
+                );
+            }
+        }
+        (_, Answer::Subscriptions(given)) => {
+            for listed in &given.subscriptions {
+                let follows = |node: &Node| node.disk.follows.contains_key(&listed.tag);
+                if !follows(seen.after) || listed.in_force && !follows(seen.before) {
+                    seen.breach(Rule::Following, format!("answers wrongly about #{}", listed.tag));
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
 fn judge_following(seen: &Seen, statement: &Statement, mut tags: Vec<Tag>) {
     let follows = *statement == Statement::Subscription;
     for tag in &tags {
@@ -84,14 +124,30 @@ fn judge_following(seen: &Seen, statement: &Statement, mut tags: Vec<Tag>) {
             seen.breach(Rule::Following, format!("follows #{tag} since {since:?}, not {due:?}"));
         }
     }
-    tags.retain(|tag| seen.before.disk.follows.contains_key(tag) != follows);
+    for tag in tags.extract_if(.., |tag| seen.before.disk.follows.contains_key(tag) == follows) {
+        let id = statement.record_id(&tag, &seen.setup.node.domain);
+        if seen.before.disk.own.get(&id).map(|own| &own.0)
+            != seen.after.disk.own.get(&id).map(|own| &own.0)
+        {
+            seen.breach(Rule::Following, format!("signs for #{tag}, which is as the call asks"));
+        }
+    }
     expect(seen, Rule::Following, statement, tags);
 }
 
 /// The node's last word under each tag has to be this statement.
 fn expect(seen: &Seen, rule: Rule, statement: &Statement, tags: Vec<Tag>) {
     for tag in tags {
-        let own = seen.after.disk.own.get(&statement.record_id(&tag, &seen.setup.node.domain));
+        let id = statement.record_id(&tag, &seen.setup.node.domain);
+        let own = seen.after.disk.own.get(&id);
+        if let Some((last, _)) = seen.before.disk.own.get(&id)
+            && last.statement == *statement
+            && last.ring() == Ring::Storage
+            && !last.expired(seen.now)
+            && own.is_some_and(|(record, _)| record != last)
+        {
+            seen.breach(rule, format!("signs {} again", named(last)));
+        }
         if own.is_none_or(|(record, _)| record.statement != *statement) {
             seen.breach(
                 rule,

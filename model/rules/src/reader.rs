@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tagring_spec::local::{Answer, Call, HistoryPage, HistoryQuery, Post};
+use tagring_spec::local::{Answer, Call, DEFAULT_LIMIT, HistoryPage, HistoryQuery, Post};
 use tagring_spec::message::{Mark, Reply, Request};
-use tagring_spec::{BaseUrl, Id, Net, Record, Statement};
+use tagring_spec::{BaseUrl, Id, Net, Record, Ring, Statement, Tag};
 
 use crate::Rule;
 use crate::step::{Seen, named};
+use crate::walks::Walks;
 
 /// Requests do not say which call they serve, so calls that overlap are not judged.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -52,7 +53,7 @@ struct Sequel {
 }
 
 impl Reader {
-    pub(crate) fn judge(&mut self, seen: &Seen) {
+    pub(crate) fn judge(&mut self, seen: &Seen, walks: &Walks) {
         if let Some((caller, Call::History(query))) = &seen.called {
             self.reading = None;
             if self.callers.is_empty() {
@@ -62,6 +63,9 @@ impl Reader {
         }
         if let Some(reading) = &mut self.reading {
             reading.note(seen);
+            if seen.setup.has_roster && matches!(seen.called, Some((_, Call::History(_)))) {
+                judge_choice(seen, walks, &reading.query);
+            }
             for (_, request) in &seen.sent {
                 if let Request::History(history) = request
                     && let Some(sequel) = self.sequel.take_if(|s| s.query == reading.query)
@@ -120,6 +124,9 @@ impl Reading {
 
     fn judge(&self, seen: &Seen, page: &HistoryPage) -> Option<Sequel> {
         self.judge_complete(seen, page);
+        if page.posts.len() > self.query.limit.unwrap_or(DEFAULT_LIMIT) {
+            seen.breach(Rule::PageLimit, format!("shows {} posts", page.posts.len()));
+        }
         let mut shown = Vec::new();
         for post in &page.posts {
             match self.paged.iter().find(|(_, record)| is_record_of(post, record)) {
@@ -211,6 +218,17 @@ impl Sequel {
         } else if self.highest.is_some_and(|highest| before.is_none_or(|before| before > highest)) {
             seen.breach(Rule::NoPostSkipped, "goes on above a post that it has shown");
         }
+    }
+}
+
+/// A reader that asks in the very step of the call has to have made its lookups before.
+fn judge_choice(seen: &Seen, walks: &Walks, query: &HistoryQuery) {
+    let Ok(tag) = Tag::normalise(&query.tag) else { return };
+    let asks = seen.sent.iter().any(
+        |(_, request)| matches!(request, Request::History(history) if history.selection.tag == tag),
+    );
+    if asks && walks.looked_up(seen, Ring::Storage, Ring::Storage.key(&tag)) == 0 {
+        seen.breach(Rule::ReadersLookUp, "asks for `history`, and has not looked the holders up");
     }
 }
 

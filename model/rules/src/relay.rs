@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tagring_spec::digest::Entry;
-use tagring_spec::message::{Operation, Outcome, Request};
+use tagring_spec::message::{Lookup, Neighbours, Operation, Outcome, Request};
 use tagring_spec::{BaseUrl, Code, Id, Record, Ring, Shard, Statement, Tag};
 
 use crate::feeds::Feeds;
@@ -30,6 +30,14 @@ struct Passing {
     /// Those whose subscriptions the node has held ever since, and that it has not sent it to.
     subscribers: BTreeSet<BaseUrl>,
     holders: Holders,
+    guess: Option<Guess>,
+}
+
+/// The node has chosen the holders with no lookup, and has made none since.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Guess {
+    Open,
+    Wrong,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -52,6 +60,7 @@ impl Relay {
                     doubted: Some(relay_key(record, publish.level)),
                     subscribers: subscribers(seen, seen.before, &record.tag),
                     holders: Holders::Unsent(BTreeSet::new()),
+                    guess: None,
                 };
                 if is_repeat {
                     (passing.subscribers, passing.holders) = (BTreeSet::new(), Holders::Judged);
@@ -112,6 +121,12 @@ impl Relay {
                             format!("takes {record}, and is none of its relays"),
                         );
                     }
+                    if passing.guess.take() == Some(Guess::Wrong) {
+                        seen.breach(
+                            Rule::WrongGuess,
+                            format!("leaves {record} with the holders that it has guessed wrongly"),
+                        );
+                    }
                     // Lookups that find no holder end in a failure, or at their limit.
                     // In a batch, the reply may then still wait for the holders of another record.
                     let found_none = matches!(seen.heard, Some((_, None)))
@@ -162,13 +177,19 @@ impl Passing {
                 _ => {}
             }
         }
+        self.note_guess(seen, walks);
         let record = self.record.clone();
         for (to, request) in seen.sent.iter().filter(|(_, r)| r.records().contains(&record)) {
             match request {
                 Request::Deliver(_) => drop(self.subscribers.remove(&to.url)),
                 Request::Store(store) => {
+                    self.guess.take_if(|guess| *guess == Guess::Wrong);
                     if let Holders::Unsent(failed) = &self.holders {
                         let key = Shard::of(record.place().key, store.level, record.id()).key();
+                        let is_guess = seen.setup.has_roster
+                            && !seen.has_broad_roster()
+                            && walks.found(seen, Ring::Storage, key) == 0;
+                        self.guess = is_guess.then_some(Guess::Open);
                         let mut unasked = walks.unasked(seen, Ring::Storage, key);
                         failed.iter().for_each(|url| unasked.remove(url));
                         self.holders = Holders::Sent(unasked);
@@ -177,6 +198,28 @@ impl Passing {
                 }
                 _ => {}
             }
+        }
+    }
+
+    fn note_guess(&mut self, seen: &Seen, walks: &Walks) {
+        let Some((asked, reply)) = seen.heard.as_ref().filter(|_| self.guess.is_some()) else {
+            return;
+        };
+        let refusal = (self.record.entry(), Outcome::Refused(Code::NotHolder));
+        if let Request::Store(store) = &asked.request
+            && results(&asked.request, reply.as_ref()).contains(&refusal)
+        {
+            let key = Shard::of(self.record.place().key, store.level, self.record.id()).key();
+            let knows_better = walks.looked_up(seen, Ring::Storage, key) > 0;
+            self.guess = (!knows_better).then_some(Guess::Wrong);
+        } else if asked.in_lookup
+            && matches!(
+                asked.request,
+                Request::Lookup(Lookup { ring: Ring::Storage, .. })
+                    | Request::Neighbours(Neighbours { ring: Ring::Storage, .. })
+            )
+        {
+            self.guess = None;
         }
     }
 }
@@ -211,7 +254,7 @@ fn judge_deliveries(seen: &Seen, feeds: &Feeds) {
 }
 
 /// The origins of the live subscriptions that the node holds for a tag.
-fn subscribers(seen: &Seen, node: &Node, tag: &Tag) -> BTreeSet<BaseUrl> {
+pub(crate) fn subscribers(seen: &Seen, node: &Node, tag: &Tag) -> BTreeSet<BaseUrl> {
     let leases = node.disk.held.values().filter(|record| {
         record.statement == Statement::Subscription && record.tag == *tag && seen.may_show(record)
     });

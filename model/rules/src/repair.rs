@@ -27,12 +27,31 @@ pub(crate) fn judge(seen: &Seen, acknowledgements: &Acknowledgements) {
             }
         }
     }
+    judge_offers(seen);
     if seen.wrote() {
         let held = seen.before.disk.held.values();
         for record in held.filter(|record| !seen.after.disk.held.contains_key(&record.id())) {
             if !record.expired(seen.now) {
                 judge_drop(seen, acknowledgements, record);
             }
+        }
+    }
+}
+
+fn judge_offers(seen: &Seen) {
+    let Some((asked, Some(Reply::Digests(reply)))) = &seen.heard else { return };
+    let Request::Compare(compare) = &asked.request else { return };
+    for (to, request) in &seen.sent {
+        let Request::Offer(offer) = request else { continue };
+        let is_needless = |(&range, theirs): (&Range, &Digest)| {
+            offer.entries.iter().any(|entry| range.contains(entry.place()))
+                && digest(held(seen.before, compare, range)) == *theirs
+        };
+        if to.url == asked.to.url && compare.ranges.iter().zip(&reply.digests).all(is_needless) {
+            seen.breach(
+                Rule::NoNeedlessOffers,
+                format!("offers {} a range whose digest is the same", to.url),
+            );
         }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tagring_spec::digest::Entry;
 use tagring_spec::local::{Answer, Call};
 use tagring_spec::message::{Outcome, Reply, Request};
-use tagring_spec::{Endpoint, Id, Millis, Net, NodeRef, Problem, Record};
+use tagring_spec::{Endpoint, Id, Millis, Net, NodeRef, Problem, Record, Ring};
 
 use crate::{Breach, Node, Rule, Setup};
 
@@ -20,7 +20,21 @@ pub struct Step<'a, K> {
     pub before: &'a Node,
     pub after: &'a Node,
     pub cause: Cause<K>,
+    /// What the step is the node's turn to do, if the driver knows.
+    pub duty: Option<Duty>,
+    /// The records of the cause whose origins did not answer when asked for their keys.
+    pub unconfirmed: &'a [Record],
     pub effects: &'a [Effect<'a, K>],
+}
+
+/// Work for which the specification allows some rounds, and for which a node has a timer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Duty {
+    Alerting(Ring),
+    /// Bringing the groups of its feeds up to date.
+    Regrouping,
+    /// The node may do any such work, and need not.
+    Optional,
 }
 
 pub enum Cause<K> {
@@ -95,6 +109,9 @@ pub(crate) struct Seen<'a> {
     pub(crate) before: &'a Node,
     pub(crate) after: &'a Node,
     pub(crate) leaves: bool,
+    pub(crate) is_timer: bool,
+    pub(crate) duty: Option<Duty>,
+    pub(crate) unconfirmed: &'a [Record],
     pub(crate) got: Option<(u64, Got)>,
     pub(crate) called: Option<(u64, Call)>,
     pub(crate) heard: Option<(Asked, Option<Reply>)>,
@@ -113,6 +130,9 @@ impl<'a> Seen<'a> {
             before,
             after,
             leaves: false,
+            is_timer: false,
+            duty: None,
+            unconfirmed: &[],
             got: None,
             called: None,
             heard: None,
@@ -142,6 +162,11 @@ impl<'a> Seen<'a> {
     /// The host behind an endpoint, if it claims an address.
     pub(crate) fn net(&self, host: &Endpoint) -> Option<Net> {
         host.address.map(|address| self.setup.network.net(address))
+    }
+
+    /// Whether the node's roster may be broad, so that it goes by more than its lookups (ROSTER-13).
+    pub(crate) fn has_broad_roster(&self) -> bool {
+        self.setup.has_roster && self.after.disk.listed_zones >= 2 * usize::from(self.copies())
     }
 
     /// Whether the node has to take this record, and may pass it on.

@@ -13,7 +13,11 @@ pub(crate) fn judge(seen: &Seen) {
         let results = results(&served.got.request, served.reply.as_ref().ok());
         for (record, (_, outcome)) in deliver.records.iter().zip(results) {
             let since = seen.after.disk.follows.get(&record.tag);
+            if since.is_none() && outcome == Outcome::Ok {
+                seen.breach(Rule::OnlyFollowed, format!("says `ok` to {}", named(record)));
+            }
             let is_due = seen.is_valid(record)
+                && must_know(seen, record)
                 && since.is_some_and(|&since| record.version + CLOCK_SKEW >= since)
                 && has_room(seen, record);
             if is_due && !(outcome == Outcome::Ok && has_event(seen, record)) {
@@ -24,6 +28,7 @@ pub(crate) fn judge(seen: &Seen) {
     if let Some((_, Some(Reply::Arrivals(page)))) = &seen.heard {
         for record in page.records.iter().filter(|record| seen.is_valid(record)) {
             if is_since_subscribing(seen, record)
+                && must_know(seen, record)
                 && has_room(seen, record)
                 && !has_event(seen, record)
             {
@@ -51,6 +56,9 @@ fn judge_events(seen: &Seen) {
         if uri.as_ref() != uri_of(record).or(superseded.and_then(uri_of)) && !is_forgotten {
             seen.breach(Rule::EventUri, how(&format!("with the URI {uri:?}")));
         }
+        if seen.unconfirmed.contains(record) && !seen.after.disk.knows_keys {
+            seen.breach(Rule::OnlyKnown, how("whose key it has never confirmed"));
+        }
         if earlier.any(|earlier| covers(earlier, record)) {
             seen.breach(Rule::EventOnce, how("after one of that version or a higher one"));
         }
@@ -64,6 +72,13 @@ fn judge_events(seen: &Seen) {
 
 fn is_since_subscribing(seen: &Seen, record: &Record) -> bool {
     seen.before.disk.follows.get(&record.tag).is_some_and(|&since| record.version >= since)
+}
+
+/// An earlier event shows that the node has confirmed a key (REC-10).
+fn must_know(seen: &Seen, record: &Record) -> bool {
+    let mut events = seen.before.disk.events.values();
+    !seen.unconfirmed.contains(record)
+        || events.any(|(event, _)| event.origin == record.origin && event.key == record.key)
 }
 
 /// FAIR-8.

@@ -104,8 +104,7 @@ impl Walks {
         let walks = self.by_key(seen, ring, first, without);
         // A walk by zones may go on through further lookups, and that for listed holders through a
         // broad roster (ROSTER-13). So only their start is judged.
-        let is_broad = seen.after.disk.listed_zones >= 2 * usize::from(seen.copies());
-        if seen.setup.has_zones() || seen.setup.has_roster && is_broad {
+        if seen.setup.has_zones() || seen.has_broad_roster() {
             return walks.iter().any(|choices| !choices.is_empty());
         }
         let is_named = walks.iter().flatten().flatten().any(|(_, host)| host == url);
@@ -129,6 +128,52 @@ impl Walks {
                 || self.choose(&walks, &mut Vec::new(), &mut |list| {
                     list.iter().all(|(_, host)| host != own)
                 }))
+    }
+
+    /// Whether PLACE-2 takes the node at this URL on every choice among the walks heard.
+    pub(crate) fn must_hold(
+        &self,
+        seen: &Seen,
+        ring: Ring,
+        first: Id,
+        without: &[IpAddr],
+        url: &BaseUrl,
+    ) -> bool {
+        let walks = self.by_key(seen, ring, first, without);
+        !(seen.setup.has_zones() || seen.has_broad_roster() || self.has_failed || self.are_many())
+            && walks.iter().all(|choices| !choices.is_empty())
+            && !self.choose(&walks, &mut Vec::new(), &mut |list| {
+                list.iter().all(|(_, host)| host != url)
+            })
+    }
+
+    /// For how many of the keys from `key(0)` on a lookup may have ended.
+    pub(crate) fn looked_up(&self, seen: &Seen, ring: Ring, first: Id) -> usize {
+        if self.has_failed || self.are_many() || seen.has_broad_roster() {
+            return seen.copies().into();
+        }
+        self.found(seen, ring, first)
+    }
+
+    /// For how many of them the node has a walk.
+    pub(crate) fn found(&self, seen: &Seen, ring: Ring, first: Id) -> usize {
+        self.by_key(seen, ring, first, &[]).iter().filter(|choices| !choices.is_empty()).count()
+    }
+
+    /// The hosts that the lookups of the keys from `key(0)` on have named, whichever walks they found.
+    pub(crate) fn hosts(&self, seen: &Seen, ring: Ring, first: Id) -> BTreeSet<Net> {
+        let own: Vec<Walk> = seen.after.joined(ring).filter_map(Walk::from_own).collect();
+        let nets = |walk: &Walk| -> BTreeSet<Net> {
+            let addresses =
+                walk.successors.iter().map(|peer| peer.address).chain(walk.owner.1.address);
+            addresses.map(|address| seen.setup.network.net(address)).collect()
+        };
+        let named = |&key: &Id| {
+            let walks =
+                self.heard.iter().chain(&own).filter(|walk| self.starts_at(walk, ring, key));
+            walks.map(nets).reduce(|some, others| &some & &others)
+        };
+        replica_keys(first)[..seen.copies().into()].iter().filter_map(named).flatten().collect()
     }
 
     pub(crate) fn are_many(&self) -> bool {

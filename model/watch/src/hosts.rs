@@ -16,13 +16,14 @@ use tagring_spec::{
 
 /// Each host's node document, by the host's number.
 ///
-/// A document can always be read, also while its host is down, so no record is `unconfirmed` for
-/// that. The signatures of records and entries are taken as verified,
+/// A document can be read unless it is hidden, also while its host is down.
+/// The signatures of records and entries are taken as verified,
 /// no host delegates, and no two hosts share a domain.
 #[derive(Clone, Default)]
 pub struct Hosts {
     documents: Vec<Arc<NodeDocument>>,
     by_url: FxHashMap<BaseUrl, usize>,
+    hidden: Option<BaseUrl>,
 }
 
 /// What a simulation adds to the checks of one message.
@@ -55,6 +56,11 @@ impl Hosts {
         self.add(config);
         self.documents.swap_remove(host);
         self.by_url.insert(config.node.url.clone(), host);
+    }
+
+    /// The same hosts, while no other can read the document of this one.
+    pub fn hiding(&self, host: usize) -> Self {
+        Self { hidden: Some(self.documents[host].url.clone()), ..self.clone() }
     }
 
     /// The host that a request to `to` reaches: none, if it is not at the address claimed for it.
@@ -129,7 +135,12 @@ impl Sources for View<'_> {
         if let Some(reads) = self.known.reads {
             reads.borrow_mut().push(node.url.clone());
         }
-        match self.hosts.dial(&Endpoint { url: node.url.clone(), address: at }) {
+        let is_hidden = self.hosts.hidden.as_ref() == Some(&node.url) && node.url != self.own.url;
+        match self
+            .hosts
+            .dial(&Endpoint { url: node.url.clone(), address: at })
+            .filter(|_| !is_hidden)
+        {
             Some(host) => Ok(Reading::of(&self.hosts.documents[host], node, network)),
             None => {
                 let failure = Failure { fault: Fault::NoAnswer, cause: "nobody is there".into() };

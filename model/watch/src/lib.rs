@@ -12,12 +12,12 @@ mod tie;
 use std::sync::Arc;
 
 pub use hosts::{Hosts, Known};
-use tagring_machine::disk::{MemoryDisk, Shelf};
-use tagring_machine::{Config, Disk, Input, Machine, Output, Step, Ticket, Timer};
+use tagring_machine::disk::{MemoryDisk, Note, Shelf};
+use tagring_machine::{Config, Disk, Input, Machine, Output, Step, Ticket, Timer, Trust};
 pub use tagring_rules::{Breach, Rule};
-use tagring_rules::{Cause, Effect, Node, Position, Setup};
+use tagring_rules::{Cause, Duty, Effect, Node, Position, Setup};
 use tagring_spec::local::State;
-use tagring_spec::{Millis, Ring};
+use tagring_spec::{Millis, Record, Ring};
 pub use tie::{judges, tie_broken_by};
 
 /// What the rules and the tie remember of one machine since it started.
@@ -53,13 +53,22 @@ impl Watch {
         now: Millis,
         disk: &mut MemoryDisk,
     ) -> (Vec<Output>, Vec<Breach>) {
-        let cause = cause(&input);
+        let (cause, duty, unconfirmed) = (cause(&input), duty(&input), &unconfirmed(&input));
         let outputs = step(machine, input, now, disk);
         let before = self.node.clone();
         self.look(machine, disk);
         let effects: Vec<_> = outputs.iter().filter_map(effect).collect();
         let (setup, before, after) = (&self.setup, &before, &self.node);
-        let seen = tagring_rules::Step { setup, now, before, after, cause, effects: &effects };
+        let seen = tagring_rules::Step {
+            setup,
+            now,
+            before,
+            after,
+            cause,
+            duty,
+            unconfirmed,
+            effects: &effects,
+        };
         // The tie goes first, while the rules still know the requests that end in this step.
         let untied = [
             self.lists.follow(machine, &seen, &judge.rules),
@@ -95,11 +104,13 @@ fn setup(config: &Config) -> Setup {
         node: config.node.clone(),
         network: config.network.clone(),
         successors: config.parameters.successors,
+        round_ms: config.parameters.round_ms,
         seeds: config.seeds.clone(),
         blocks: config.blocks.clone(),
         balances: config.balance.is_some(),
         capacity: config.balance.and_then(|balance| balance.storage),
         has_roster: config.roster,
+        forwards: config.forward.is_some(),
         disk_limit: config.balance.and_then(|balance| balance.disk_limit),
     }
 }
@@ -118,13 +129,18 @@ fn positions(machine: &Machine) -> Vec<Position> {
 }
 
 fn contents(disk: &MemoryDisk) -> tagring_rules::Disk {
-    let mut contents =
-        tagring_rules::Disk { listed_zones: disk.roster.zones(), ..Default::default() };
+    let mut contents = tagring_rules::Disk {
+        listed_zones: disk.roster.zones(),
+        unknown: disk.unknown.clone(),
+        knows_keys: disk.notes.keys().any(|&(kind, _)| kind == Note::Known),
+        ..Default::default()
+    };
     for ring in Ring::ALL {
         contents.held.extend(disk.records(Shelf::Held(ring)).map(|r| (r.id(), r.clone())));
         contents.splits.extend(disk.splits(ring).into_iter().map(|(tag, s)| ((ring, tag), s)));
         contents.contacts.extend(disk.contacts(ring).into_iter().map(|host| (ring, host.url)));
     }
+    contents.entries.extend(disk.roster.since(0).map(|it| (it.arrival, it.entry.clone())));
     for record in disk.records(Shelf::Own) {
         let state = if disk.retry(record.id()).is_some() { State::Accepted } else { State::Stored };
         contents.own.insert(record.id(), (record.clone(), state));
@@ -150,6 +166,25 @@ fn cause(input: &Input) -> Cause<Ticket> {
         Input::Call { caller, call } => Cause::Call { caller: caller.0, call },
         Input::Leave => Cause::Leave,
     }
+}
+
+fn duty(input: &Input) -> Option<Duty> {
+    match *input {
+        Input::Timer(Timer::Alert(ring)) => Some(Duty::Alerting(ring)),
+        Input::Timer(Timer::Feeds) => Some(Duty::Regrouping),
+        Input::Timer(Timer::Early) => Some(Duty::Optional),
+        _ => None,
+    }
+}
+
+fn unconfirmed(input: &Input) -> Vec<Record> {
+    let (records, trust) = match input {
+        Input::Request { request, .. } => (request.message.records(), &request.trust),
+        Input::Reply { reply: Some(reply), .. } => (reply.message.records(), &reply.trust),
+        _ => return Vec::new(),
+    };
+    let found = records.iter().zip(trust).filter(|(_, trust)| **trust == Trust::Unconfirmed);
+    found.map(|(record, _)| record.clone()).collect()
 }
 
 fn effect(output: &Output) -> Option<Effect<'_, Ticket>> {

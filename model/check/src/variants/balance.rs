@@ -1,8 +1,8 @@
 //! Mistakes in moving, splitting and limiting the disk.
 
 use tagring_machine::disk::{Kept, Shelf};
-use tagring_machine::{Disk, Input, Machine, Output, Timer, Vetted};
-use tagring_spec::message::{Outcome, Reply, Request};
+use tagring_machine::{Disk, Input, Machine, Output, Purpose, Timer, Vetted};
+use tagring_spec::message::{Holding, Outcome, Reply, Request};
 use tagring_spec::{Code, Id, Ring, Split};
 use tagring_watch::Rule;
 
@@ -158,6 +158,55 @@ pub(super) const VARIANTS: &[Variant] = &[
             reply.iter_mut().for_each(|reply| replace(reply, FULL, failure));
         })),
     ),
+    breach(
+        "stubborn-joiner",
+        "a host answers a decider, and does not take its split",
+        Rule::DecidersWord,
+        ("split-join", 2, 1, NONE),
+        step!(|mut run| {
+            let (splits, outputs) = (run.disk.splits.clone(), run.handle());
+            if answers_split(&outputs) {
+                run.disk.splits = splits;
+            }
+            outputs
+        }),
+    ),
+    breach(
+        "blind-reach",
+        "a decider takes every retired host for empty",
+        Rule::Reach,
+        ("lossy-merge", 3, 0, NONE),
+        step!(|run| run.mishearing(|_, reply| {
+            if let Some(Reply::Holding(holding)) = reply {
+                holding.held = 0;
+            }
+        })),
+    ),
+    breach(
+        "double-raise",
+        "a decider raises the level by two for one wish",
+        Rule::Wishes,
+        ("split", 3, 0, NONE),
+        step!(double_raise),
+    ),
+    breach(
+        "silence-is-cool",
+        "a decider takes a holder that has not answered for cool",
+        Rule::Lowering,
+        ("lossy-merge", 3, 0, TIMEOUT),
+        step!(silence_is_cool),
+    ),
+    breach(
+        "secretly-full",
+        "a holder that is full does not tell readers",
+        Rule::SaysFull,
+        ("full-reader", 2, 0, NONE),
+        step!(|run| run.misreplying(|reply| {
+            if let Reply::Page(page) = reply {
+                page.full = false;
+            }
+        })),
+    ),
 ];
 
 fn drop_with_position(Run { machine, input, now, disk }: Run) -> Vec<Output> {
@@ -240,4 +289,29 @@ fn hasty_reach(Run { machine, input, now, disk }: Run) -> Vec<Output> {
         disk.set_split(Ring::Storage, tag, Some(Kept { split, heard }));
     }
     outputs
+}
+
+fn answers_split(outputs: &[Output]) -> bool {
+    outputs
+        .iter()
+        .any(|output| matches!(output, Output::Reply { reply: Ok(Reply::Holding(_)), .. }))
+}
+
+fn double_raise(mut run: Run) -> Vec<Output> {
+    let (had_none, outputs) = (run.disk.splits.is_empty(), run.handle());
+    if had_none && answers_split(&outputs) {
+        for Kept { split, .. } in run.disk.splits.values_mut() {
+            (split.level, split.reach) = (2, 2);
+        }
+    }
+    outputs
+}
+
+fn silence_is_cool(run: Run) -> Vec<Output> {
+    let split = run.disk.splits.values().map(|kept| kept.split).find(|own| own.reach == own.level);
+    run.mishearing(|ticket, reply| {
+        if ticket.purpose() == Purpose::Splits && reply.is_none() && split.is_some() {
+            *reply = Some(Reply::Holding(Holding { split, held: 0, load: None }));
+        }
+    })
 }

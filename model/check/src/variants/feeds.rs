@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use tagring_machine::disk::Shelf;
 use tagring_machine::{Disk, Input, Output, Purpose, Timer, Vetted};
-use tagring_spec::message::{Outcome, Reply, Request};
+use tagring_spec::message::{Outcome, Reply, Request, Resending};
+use tagring_spec::{Ring, Statement};
 use tagring_watch::Rule;
 
-use super::wrap::{Run, step};
+use super::wrap::{Run, all, step};
 use super::{Variant, breach, harm};
 use crate::catalogue::{NONE, TIMEOUT};
 use crate::properties::Property::Convergence;
@@ -42,6 +43,48 @@ pub(super) const VARIANTS: &[Variant] = &[
         ("feed", 2, 0, TIMEOUT),
         step!(echo),
     ),
+    breach(
+        "stale-group",
+        "a relay leaves its groups as they are after an unsubscription",
+        Rule::Regrouping,
+        ("regroup", 2, 0, NONE),
+        step!(|run| {
+            let has_one = run
+                .disk
+                .records(Shelf::Held(Ring::Relay))
+                .any(|record| record.statement == Statement::Unsubscription);
+            run.ignoring(|timer| has_one && timer == Timer::Feeds)
+        }),
+    ),
+    breach(
+        "empty-promise",
+        "a relay accepts `missed`, and sends nothing",
+        Rule::Resending,
+        ("broken-feed", 2, 0, NONE),
+        step!(|mut run| match (&run.input, run.request()) {
+            (&Input::Request { caller, .. }, Some(Request::Missed(_))) =>
+                vec![Output::Reply { caller, reply: Ok(Reply::Resending(Resending {})) }],
+            _ => run.handle(),
+        }),
+    ),
+    breach(
+        "jumping-watch",
+        "a follower asks for the batches after the one that it has missed",
+        Rule::Missed,
+        ("broken-feed", 2, 0, NONE),
+        step!(|run| run.missending(|request| {
+            if let Request::Missed(missed) = request {
+                missed.after += 1;
+            }
+        })),
+    ),
+    breach(
+        "idle-forwarder",
+        "a forwarder accepts a group, and passes nothing on",
+        Rule::Forwarded,
+        ("broken-feed", 2, 0, NONE),
+        step!(idle_forwarder),
+    ),
 ];
 
 fn echo(mut run: Run) -> Vec<Output> {
@@ -61,4 +104,16 @@ fn echo(mut run: Run) -> Vec<Output> {
         }
     }
     outputs
+}
+
+fn idle_forwarder(run: Run) -> Vec<Output> {
+    let own = run.machine.config().node.clone();
+    run.skipping(|_, request| {
+        let Request::Deliver(deliver) = request else { return None };
+        deliver
+            .batches
+            .iter()
+            .any(|batch| batch.relay != own)
+            .then(|| Some(all(Outcome::Ok, request)))
+    })
 }

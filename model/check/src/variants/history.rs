@@ -2,6 +2,7 @@
 
 use tagring_machine::disk::Kept;
 use tagring_machine::{Disk, Input, Output, Vetted};
+use tagring_spec::local::Call;
 use tagring_spec::local::{Answer, HistoryPage, Post};
 use tagring_spec::message::{Found, Mark, Reply, Request};
 use tagring_spec::{Ring, Split, Statement};
@@ -75,6 +76,17 @@ pub(super) const VARIANTS: &[Variant] = &[
             pages(&mut outputs).for_each(|page| page.complete = true);
             outputs
         }),
+    ),
+    breach(
+        "long-page",
+        "a reader ignores the limit of a call",
+        Rule::PageLimit,
+        ("paging", 3, 0, NONE),
+        step!(|run| run.misreading_calls(|call| {
+            if let Call::History(query) = call {
+                query.limit = None;
+            }
+        })),
     ),
 ];
 

@@ -91,6 +91,21 @@ pub(super) const VARIANTS: &[Variant] = &[
         ("zones", 4, 0, NONE),
         step!(zone_blind),
     ),
+    breach(
+        "vouching-holder",
+        "a holder acknowledges an offer of a record that may be a forgery",
+        Rule::UnknownIsMissing,
+        ("unknown-key", 2, 0, NONE),
+        step!(|mut run| {
+            if !matches!(run.request(), Some(Request::Offer(_))) {
+                return run.handle();
+            }
+            let unknown = std::mem::take(&mut run.disk.unknown);
+            let outputs = run.handle();
+            run.disk.unknown = unknown;
+            outputs
+        }),
+    ),
 ];
 
 fn no_tombstones(Run { machine, input, now, disk }: Run) -> Vec<Output> {

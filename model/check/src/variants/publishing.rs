@@ -2,7 +2,7 @@
 
 use tagring_machine::disk::Shelf;
 use tagring_machine::{Disk, Input, Output, Purpose, Timer};
-use tagring_spec::local::{Call, PostQuery};
+use tagring_spec::local::{Answer, Call, PostQuery, State};
 use tagring_spec::message::{Outcome, Reply, Request};
 use tagring_spec::record::RecordFields;
 use tagring_spec::{Code, Record, Ring, Statement};
@@ -143,6 +143,21 @@ pub(super) const VARIANTS: &[Variant] = &[
         Rule::OnlySubscribers,
         ("unsubscribe", 2, 0, NONE),
         step!(deaf_relay),
+    ),
+    breach(
+        "boastful-answer",
+        "the answer to a call gives a record as stored that is only accepted",
+        Rule::Listings,
+        ("republish", 2, 0, NONE),
+        step!(|mut run| {
+            let mut outputs = run.handle();
+            for output in &mut outputs {
+                if let Output::Answer { answer: Ok(Answer::Listings(given)), .. } = output {
+                    given.records.iter_mut().for_each(|listing| listing.state = State::Stored);
+                }
+            }
+            outputs
+        }),
     ),
 ];
 

@@ -9,7 +9,7 @@ use tagring_watch::Rule;
 
 use super::wrap::{Run, step};
 use super::{Variant, breach, harm};
-use crate::catalogue::{CRASH, NONE, RESTART};
+use crate::catalogue::{CRASH, LEAVE, NONE, RESTART};
 use crate::properties::Property::{self, Convergence, EnoughCopies};
 
 pub(super) const VARIANTS: &[Variant] = &[
@@ -82,6 +82,35 @@ pub(super) const VARIANTS: &[Variant] = &[
         Convergence,
         ("alerts", 3, 0, RESTART),
         step!(|run| run.ignoring(|timer| matches!(timer, Timer::Alert(_)))),
+    ),
+    breach(
+        "nameless-leaver",
+        "a host that leaves does not name itself in a `store`",
+        Rule::Leaving,
+        ("lossy-leave", 3, 0, LEAVE),
+        step!(|run| run.missending(|request| {
+            if let Request::Store(store) = request {
+                store.without.clear();
+            }
+        })),
+    ),
+    breach(
+        "silent-successor",
+        "a position tells nobody that its predecessor has crashed",
+        Rule::Alerting,
+        ("quiet-crash", 3, 0, CRASH),
+        step!(|run| run.ignoring(|timer| matches!(timer, Timer::Alert(_)))),
+    ),
+    breach(
+        "needless-offer",
+        "a holder offers its records whatever the digest",
+        Rule::NoNeedlessOffers,
+        ("lossy-hand-over", 2, 1, NONE),
+        step!(|run| run.mishearing(|_, reply| {
+            if let Some(Reply::Digests(reply)) = reply {
+                reply.digests.iter_mut().for_each(|digest| digest.count += 1);
+            }
+        })),
     ),
 ];
 

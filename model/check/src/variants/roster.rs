@@ -1,14 +1,15 @@
 //! Mistakes in believing a roster.
 
 use tagring_machine::disk::Shelf;
-use tagring_machine::{Disk, Input, Output, Timer};
-use tagring_spec::message::Reply;
+use tagring_machine::{Disk, Input, Output, Purpose, Timer};
+use tagring_spec::local::Call;
+use tagring_spec::message::{History, Outcome, Reply, Request, Selection};
 use tagring_spec::placement::holders;
-use tagring_spec::{Id, Peer, Ring};
+use tagring_spec::{Code, Id, Peer, Ring, Tag};
 use tagring_watch::Rule;
 
-use super::wrap::{Run, step};
-use super::{Variant, harm};
+use super::wrap::{Run, replace, step};
+use super::{Variant, breach, harm};
 use crate::catalogue::NONE;
 use crate::properties::Property::{self, Convergence, EnoughCopies, OneRing, Principals};
 
@@ -38,6 +39,53 @@ pub(super) const VARIANTS: &[Variant] = &[
         Convergence,
         ("stale-rosters", 3, 0, NONE),
         step!(listed_only),
+    ),
+    breach(
+        "careless-guess",
+        "a relay does nothing about a guessed holder's `not_holder`",
+        Rule::WrongGuess,
+        ("stale-rosters", 2, 1, NONE),
+        step!(|run| run.mishearing(|ticket, reply| {
+            if let Some(reply) = reply.as_mut().filter(|_| ticket.purpose() == Purpose::Serving) {
+                replace(reply, Outcome::Refused(Code::NotHolder), Outcome::Ok);
+            }
+        })),
+    ),
+    breach(
+        "guessing-reader",
+        "a reader asks the listed owner for its page, with no lookup",
+        Rule::ReadersLookUp,
+        ("stale-reader", 2, 1, NONE),
+        step!(guessing_reader),
+    ),
+    breach(
+        "forgetful-roster",
+        "a host drops a partner's entry at its turn to read it",
+        Rule::KeepsEntries,
+        ("entries", 2, 0, NONE),
+        step!(forgetful_roster),
+    ),
+    breach(
+        "short-roster",
+        "a host leaves the newest entry out of a page",
+        Rule::RosterPages,
+        ("entries", 2, 0, NONE),
+        step!(|run| run.misreplying(|reply| {
+            if let Reply::RosterPage(page) = reply {
+                page.entries.pop();
+            }
+        })),
+    ),
+    breach(
+        "shy-member",
+        "a member sends no entry with `roster`",
+        Rule::OwnEntry,
+        ("entries", 2, 0, NONE),
+        step!(|run| run.missending(|request| {
+            if let Request::Roster(request) = request {
+                request.entry = None;
+            }
+        })),
     ),
 ];
 
@@ -93,4 +141,20 @@ fn listed(run: &Run, ring: Ring, key: Id) -> Vec<Peer> {
     }
     peers.sort_by_key(|peer| key.distance_to(peer.id));
     peers
+}
+
+fn guessing_reader(mut run: Run) -> Vec<Output> {
+    let Input::Call { call: Call::History(query), .. } = &run.input else { return run.handle() };
+    let Ok(tag) = Tag::normalise(&query.tag) else { return run.handle() };
+    let history = History { selection: Selection { tag, since: 0, limit: 1 }, before: None };
+    run.missending(|request| *request = history.clone().into())
+}
+
+fn forgetful_roster(mut run: Run) -> Vec<Output> {
+    let own = &run.machine.config().node.domain;
+    let partner = run.disk.roster.since(0).map(|it| it.entry.domain.clone()).find(|it| it != own);
+    if let (Input::Timer(Timer::Roster { .. }), Some(partner)) = (&run.input, partner) {
+        run.disk.set_entry(&partner, None);
+    }
+    run.handle()
 }

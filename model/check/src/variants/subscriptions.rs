@@ -1,14 +1,14 @@
 //! Mistakes of subscribers.
 
 use tagring_machine::disk::{Follow, Shelf};
-use tagring_machine::{Disk, Input, Output, Timer};
+use tagring_machine::{Disk, Input, Output, Purpose, Timer, Trust};
 use tagring_spec::local::Call;
 use tagring_spec::message::{Outcome, Reply, Request};
 use tagring_watch::Rule;
 
 use super::wrap::{Run, step};
 use super::{Variant, breach, harm};
-use crate::catalogue::NONE;
+use crate::catalogue::{NONE, TIMEOUT};
 use crate::properties::Property::{self, Convergence, Events};
 
 pub(super) const VARIANTS: &[Variant] = &[
@@ -106,6 +106,24 @@ pub(super) const VARIANTS: &[Variant] = &[
         step!(old_events),
     )
     .also(&[Property::Rule(Rule::NotBeforeSubscribing)]),
+    breach(
+        "unknown-event",
+        "a subscriber makes an event of a record whose key it has never confirmed",
+        Rule::OnlyKnown,
+        ("unknown-key", 2, 0, NONE),
+        step!(unknown_event),
+    ),
+    breach(
+        "hopeful-subscriber",
+        "a subscriber takes a `store` that has failed for acknowledged",
+        Rule::InForce,
+        ("failing-relays", 3, 0, TIMEOUT),
+        step!(|run| run.mishearing(|ticket, reply| {
+            if ticket.purpose() == Purpose::Outbox && reply.is_none() {
+                *reply = Some(Reply::Results(vec![Outcome::Ok].into()));
+            }
+        })),
+    ),
 ];
 
 fn unwanted_event(mut run: Run) -> Vec<Output> {
@@ -130,5 +148,17 @@ fn old_events(mut run: Run) -> Vec<Output> {
     for (tag, follow) in &mut run.disk.follows {
         follow.since = follows[tag].since;
     }
+    outputs
+}
+
+fn unknown_event(mut run: Run) -> Vec<Output> {
+    let Input::Reply { reply: Some(reply), .. } = &mut run.input else { return run.handle() };
+    if !reply.trust.contains(&Trust::Unconfirmed) || !matches!(reply.message, Reply::Arrivals(_)) {
+        return run.handle();
+    }
+    reply.trust.fill(Trust::Confirmed);
+    let notes = run.disk.notes.clone();
+    let outputs = run.handle();
+    run.disk.notes = notes;
     outputs
 }

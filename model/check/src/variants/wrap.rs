@@ -74,6 +74,17 @@ impl Run<'_> {
         outputs
     }
 
+    /// Its requests are changed on their way out.
+    pub(super) fn missending(mut self, edit: impl Fn(&mut Request)) -> Vec<Output> {
+        let mut outputs = self.handle();
+        for output in &mut outputs {
+            if let Output::Send { request, .. } = output {
+                edit(request);
+            }
+        }
+        outputs
+    }
+
     /// The request never reaches the machine, and each of its items gets this result.
     pub(super) fn replying(&self, outcome: Outcome) -> Vec<Output> {
         let Input::Request { caller, request, .. } = &self.input else { return Vec::new() };

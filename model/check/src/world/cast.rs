@@ -29,6 +29,8 @@ pub(crate) struct Cast {
     pub(crate) peers: Vec<Peer>,
     configs: Vec<Arc<Config>>,
     pub(crate) documents: Hosts,
+    /// The same, while the origin's cannot be read.
+    pub(crate) documents_in_outage: Hosts,
     pub(crate) seeds: HostSet,
     pub(crate) origin: HostId,
     /// The one that a script speaks for, and all that a prelude subscribes.
@@ -96,6 +98,7 @@ impl Cast {
         }
         Self {
             configs,
+            documents_in_outage: documents.hiding(origin.into()),
             documents,
             seeds: seeds.iter().fold(0, |set, seed| set | 1 << seed),
             origin,
@@ -103,7 +106,8 @@ impl Cast {
             tags,
             timers: (0..all).map(|host| model.timers(host)).collect(),
             data,
-            subscriber: all - 1,
+            // In a feed, this one gets the middle seat.
+            subscriber: if data.has_feed { hosts } else { all - 1 },
             subscribers: (1 << all) - (1 << if data.has_feed { hosts } else { all - 1 }),
             peers,
         }
@@ -206,6 +210,12 @@ impl Cast {
             None => (tag == 0).then_some(Subject::Lease)?,
         };
         let word = match record.statement {
+            // The clock stands still, so each word on a subject has the next version.
+            Statement::Post { .. } | Statement::Subscription
+                if record.version > NOW + 1 && self.data.says_again(subject) =>
+            {
+                Word::SaidAgain
+            }
             Statement::Post { .. } | Statement::Subscription => Word::Said,
             Statement::Retraction { .. } | Statement::Unsubscription => Word::Withdrawn,
         };
@@ -241,7 +251,9 @@ fn places(host: HostId, model: &Model) -> Vec<(u64, u64)> {
         None if model.zones == Some(Zones::OneOwner) => vec![(128 + even / 2, 1)],
         None => vec![(even, 1)],
         Some(Change::Move(_)) => vec![(even, 4), (if host == 1 { 2 } else { 240 }, 14)],
-        Some(Change::Raise | Change::Shelter | Change::Lower) => vec![(16 + 32 * number, 1)],
+        Some(Change::Raise | Change::Shelter | Change::Lower | Change::Stay) => {
+            vec![(16 + 32 * number, 1)]
+        }
     }
 }
 
@@ -251,7 +263,15 @@ fn balance(model: &Model, host: HostId, size: u64) -> Option<Balance> {
         // Seven sixteenths of a limit can be filled at once.
         return Some(Balance { disk_limit: Some(size * 5 / 2), ..Balance::default() });
     }
-    let change = model.change.filter(|_| host < model.hosts())?;
+    if model.data?.balances && host < model.hosts() {
+        return Some(Balance {
+            relay: Some(1 << 40),
+            storage: Some(1 << 20),
+            disk_limit: Some(u64::MAX),
+            ..Balance::default()
+        });
+    }
+    let change = model.change.filter(|&change| host < model.hosts() && change != Change::Stay)?;
     let storage = match (change, host) {
         (Change::Move(_), 0) => size * 16 / 15,
         (Change::Raise | Change::Shelter, 0) => size / 2,

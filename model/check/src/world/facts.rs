@@ -27,7 +27,7 @@ pub(crate) struct Facts {
     /// The hosts that it serves as a forwarder, if it watches a feed.
     pub(crate) group: Option<HostSet>,
     pub(crate) remembered: HostSet,
-    /// The hosts that its roster names.
+    /// The hosts of which its roster has a position.
     pub(crate) listed: HostSet,
     /// For a host that balances: its positions on the storage ring, the indices that it wants, and
     /// its split.
@@ -68,7 +68,10 @@ impl Facts {
                 .flat_map(|machine| machine.positions(Ring::Storage).cloned())
                 .collect(),
             indices: disk.indices(Ring::Storage),
-            split: disk.next_split(Ring::Storage, Id::ZERO).map(|(_, kept)| kept.split),
+            split: Ring::ALL
+                .into_iter()
+                .find_map(|ring| disk.next_split(ring, Id::ZERO))
+                .map(|(_, kept)| kept.split),
             views: Ring::ALL.map(view),
             outbox: disk.outbox_len() > 0,
             in_force: disk.follows.values().any(|follow| follow.acknowledged.is_some()),
@@ -76,7 +79,13 @@ impl Facts {
                 .contacts(Ring::Storage)
                 .iter()
                 .fold(0, |set, host| set | bit(&host.url)),
-            listed: disk.roster.since(0).fold(0, |set, listed| set | bit(&listed.entry.url)),
+            listed: disk
+                .roster
+                .since(0)
+                .filter(|listed| {
+                    Ring::ALL.iter().any(|&ring| !listed.entry.indices(ring).is_empty())
+                })
+                .fold(0, |set, listed| set | bit(&listed.entry.url)),
             ..Self::default()
         };
         for group in machine.iter().flat_map(|machine| machine.groups(cast.tag(0))) {
@@ -105,6 +114,9 @@ impl Facts {
         match (cast.reading(record), shelf) {
             (None, _) => self.has_stranger = true,
             (Some(_), Shelf::Held(ring)) if ring != record.ring() => self.has_stranger = true,
+            // Of several subscribers, only one has a script.
+            (Some((subject, _)), Shelf::Held(_))
+                if record.origin.url != cast.peer(cast.author(subject)).url => {}
             (Some((subject, word)), Shelf::Held(_)) => self.held[subject] = word,
             (Some((listing @ Subject::Listing { .. }, word)), Shelf::Own)
                 if disk.retry(record.id()).is_none() =>

@@ -26,7 +26,10 @@ impl World {
         // These only read, and each can as well be asked later as be answered late.
         let is_read =
             matches!(operation, Operation::Compare | Operation::Changes | Operation::Load);
+        let is_write =
+            matches!(operation, Operation::Publish | Operation::Store | Operation::Offer);
         if now.at_once
+            || is_write && model.data.is_some_and(|data| data.stores_at_once)
             || is_lookup && model.fuses(Fusion::Lookups)
             || message.purpose == Purpose::Maintenance && model.fuses(Fusion::RingRounds)
             || message.purpose == Purpose::Alerts && model.fuses(Fusion::Alerts)

@@ -45,6 +45,7 @@ pub(crate) struct Past {
     pub(crate) restarting: HostSet,
     /// The hosts on one side of the partition, while there is one.
     pub(crate) cut_off: HostSet,
+    pub(crate) outage: Outage,
     /// How many acts of each script are done.
     pub(crate) acts: [u8; 2],
     /// The last word that the origin has called stored.
@@ -60,6 +61,15 @@ pub(crate) struct Past {
     pub(crate) found: Option<HostId>,
     /// A fault has broken an assumption of Zave's proof, so her invariants need not hold.
     pub(crate) beyond_zave: bool,
+}
+
+/// The time in which no other host can read the origin's document.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Outage {
+    #[default]
+    Ahead,
+    Now,
+    Over,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -88,6 +98,8 @@ pub(crate) enum Action {
     Leave(HostId),
     Split(HostSet),
     Heal,
+    BeginOutage,
+    EndOutage,
     /// The next act of this script.
     Act(u8),
 }
@@ -107,7 +119,7 @@ impl Action {
 #[derive(Clone)]
 pub(crate) struct World {
     pub(crate) tables: Tables,
-    witnessed: u32,
+    witnessed: u64,
     /// While this is `Some`, each message that is delivered is added to it, with the state then.
     pub(crate) log: Option<Vec<(MessageId, State)>>,
 }

@@ -6,7 +6,7 @@ use tagring_spec::Ring;
 use tagring_spec::message::Operation;
 
 use super::tables::{Message, MessageId, Stage};
-use super::{Action, HostId, HostSet, State, World, contains, members_of};
+use super::{Action, HostId, HostSet, Outage, State, World, contains, members_of};
 use crate::fusion::Fusion;
 use crate::hidden::Hidden;
 use crate::models::JOBS_AT_ONCE;
@@ -49,6 +49,9 @@ impl World {
             if !model.hides(Hidden::Agenda) {
                 members_of(members).for_each(|host| self.make_quiet(&mut state, host));
             }
+            if model.has_losses() {
+                (0..all).for_each(|host| self.close_gaps(&mut state, host));
+            }
             state
         };
         let starts = choices.into_iter().flat_map(|set| rosters.iter().map(move |all| (set, all)));
@@ -61,6 +64,13 @@ impl World {
         self.offer_faults(state, actions);
         actions.extend(members_of(state.past.restarting).map(Action::Restart));
         actions.extend((state.past.cut_off != 0).then_some(Action::Heal));
+        if self.tables.model.data.is_some_and(|data| data.has_outage) {
+            match state.past.outage {
+                Outage::Ahead => actions.push(Action::BeginOutage),
+                Outage::Now => actions.push(Action::EndOutage),
+                Outage::Over => {}
+            }
+        }
         for script in 0..2 {
             let Some(act) = self.next_act(state, script) else { continue };
             let waits = state.past.calling.is_some() && matches!(act, Act::Page | Act::LookUp(_));
@@ -113,7 +123,15 @@ impl World {
                         }
                         false
                     }
+                    // Each further retry would queue behind the last.
+                    Timer::Outbox if model.has_losses() => state.messages.is_empty(),
+                    // A subscriber waits two rounds after a gap, so that what is on its way has arrived.
+                    Timer::CatchUp { .. } if model.has_losses() => {
+                        state.messages.is_empty()
+                            && self.hosts_where(state, |facts| facts.outbox) == 0
+                    }
                     Timer::Outbox | Timer::Splits(_) | Timer::Repair(_) => has_room,
+                    Timer::Balance { ring, .. } => model.deciding(host) || !is_member(ring),
                     Timer::Watches => state.messages.is_empty() && self.lacks_an_event(state, host),
                     Timer::CatchUp { .. } => self.facts(state, host).group.is_none(),
                     _ => true,
@@ -250,9 +268,11 @@ impl World {
 
 /// Whether a request can change its receiver. Any other is the same lost as late.
 pub(super) fn writes(message: &Message) -> bool {
-    use Operation::{Alert, Deliver, Forward, Missed, Notify, Offer, Publish, Split, Store};
+    use Operation::{
+        Alert, Deliver, Forward, Missed, Notify, Offer, Publish, Roster, Split, Store,
+    };
     matches!(
         message.operation,
-        Notify | Publish | Deliver | Store | Offer | Split | Alert | Forward | Missed
+        Notify | Publish | Deliver | Store | Offer | Split | Alert | Forward | Missed | Roster
     )
 }

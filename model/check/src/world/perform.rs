@@ -7,7 +7,7 @@ use tagring_spec::Ring;
 use super::offer::writes;
 use super::reading::Pass;
 use super::tables::{Asker, Message, MessageId, Stage, Stimulus, Told, Turn};
-use super::{Action, HostId, HostSet, State, World, contains, members_of};
+use super::{Action, HostId, HostSet, Outage, State, World, contains, members_of};
 use crate::fusion::Fusion;
 use crate::script::{Act, Subject, Word};
 use crate::witnesses::Witness;
@@ -121,6 +121,8 @@ impl World {
                 self.witness(Witness::Partition);
             }
             Action::Heal => past.cut_off = 0,
+            Action::BeginOutage => past.outage = Outage::Now,
+            Action::EndOutage => past.outage = Outage::Over,
             Action::Act(script) => self.act(&mut now, script),
         }
         self.finish(&mut now);
@@ -140,8 +142,16 @@ impl World {
     /// Has a host do all that is due, so that only a change gives it more to do.
     pub(super) fn make_quiet(&mut self, state: &mut State, host: HostId) {
         let repairs = Ring::ALL.map(|ring| Stimulus::Timer(Timer::Repair(ring)));
-        for stimulus in [Stimulus::Rest].into_iter().chain(repairs) {
+        let alerts = Ring::ALL.map(|ring| Stimulus::Timer(Timer::Alert(ring)));
+        for stimulus in [Stimulus::Rest].into_iter().chain(repairs).chain(alerts) {
             *state = self.ask(state, host, stimulus).1;
+        }
+    }
+
+    /// Has a host make its groups, and catch up after its start. That gap would make up for any other.
+    pub(super) fn close_gaps(&mut self, state: &mut State, host: HostId) {
+        for timer in [Timer::Feeds, Timer::CatchUp { turn: 1 }] {
+            *state = self.ask(state, host, Stimulus::Timer(timer)).1;
         }
     }
 
@@ -248,7 +258,13 @@ impl World {
     fn stimulate(&mut self, now: &mut Moment, host: HostId, stimulus: Stimulus) {
         now.reads(host);
         let before = now.state.hosts[usize::from(host)];
-        let effect = self.tables.effect_listing(host, before, stimulus, now.listed);
+        let felt = match stimulus {
+            Stimulus::Message(id) if now.state.past.outage == Outage::Now => {
+                Stimulus::MessageInOutage(id)
+            }
+            other => other,
+        };
+        let effect = self.tables.effect_listing(host, before, felt, now.listed);
         now.state.hosts[usize::from(host)] = effect.local;
         match effect.told {
             Some((Asker::Property, told)) => now.told = Some(told),

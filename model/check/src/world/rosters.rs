@@ -11,14 +11,16 @@ use super::{Action, HostId, HostSet, World, contains, members_of};
 use crate::models::Rosters;
 
 impl Cast {
-    /// A roster with a true entry of each of these hosts, whether or not it is a member.
-    pub(super) fn roster(&self, listed: HostSet) -> Roster {
+    /// A roster with an entry of each of these hosts, whether or not it is a member. Those of the
+    /// `outdated` are from before they had positions.
+    pub(super) fn roster(&self, listed: HostSet, outdated: HostSet) -> Roster {
         let mut roster = Roster::default();
         for host in members_of(listed) {
             let (config, peer) = (self.config(host), self.peer(host));
             let (network, secret) = (&config.network, &config.secret);
-            let indices =
-                Ring::ALL.map(|ring| if contains(self.on(ring), host) { vec![0] } else { vec![] });
+            let indices = Ring::ALL.map(|ring| {
+                if contains(self.on(ring) & !outdated, host) { vec![0] } else { vec![] }
+            });
             let entry =
                 RosterEntry::sign(peer.node(), peer.address, indices, NOW, &network.name, secret);
             let (arrival, grain) = (NOW + u64::from(host), network.grain());
@@ -32,7 +34,9 @@ impl World {
     /// For each start, what each host's roster names. Stale rosters take turns to lack each host.
     pub(super) fn first_rosters(&self) -> Vec<Vec<HostSet>> {
         let (model, all) = (&self.tables.model, self.tables.cast.len());
-        if model.rosters != Some(Rosters::Stale) {
+        if model.rosters == Some(Rosters::Exchanged) {
+            return vec![vec![(1 << model.hosts()) - 1; all.into()]];
+        } else if model.rosters != Some(Rosters::Stale) {
             return vec![vec![0; all.into()]];
         }
         let (count, hosts): (_, HostSet) = (model.hosts(), (1 << model.hosts()) - 1);

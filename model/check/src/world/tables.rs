@@ -19,7 +19,7 @@ use super::facts::Facts;
 use super::reading::{CursorId, Page};
 use super::{HostId, HostSet, State, liar};
 use crate::hidden::Hidden;
-use crate::models::{Change, Model};
+use crate::models::{Change, Model, Rosters};
 use crate::script::Act;
 use crate::shared::{Interner, Memo};
 
@@ -81,6 +81,8 @@ pub(super) enum Stimulus {
     /// [`RESTING_ROUNDS`] begin.
     Rest,
     Message(MessageId),
+    /// It arrives while the origin's document cannot be read.
+    MessageInOutage(MessageId),
     Act(Act),
     Page {
         asker: Asker,
@@ -153,9 +155,10 @@ pub(crate) struct Tables {
 impl Tables {
     pub(super) fn new(model: Model, step: Step, rules: Vec<Rule>) -> Self {
         let cast = Cast::new(&model);
+        let outdated = HostSet::from(model.rosters == Some(Rosters::Exchanged));
         let sets = if model.rosters.is_some() { 1 << model.hosts() } else { 1 };
         Self {
-            rosters: (0..sets).map(|listed| cast.roster(listed).into()).collect(),
+            rosters: (0..sets).map(|listed| cast.roster(listed, outdated).into()).collect(),
             cast,
             model,
             step,
@@ -214,13 +217,15 @@ impl Tables {
         }
         if machine.config().balance.is_some() {
             // As after its first round, in which it also works out its capacity.
-            let ring = Ring::Storage;
-            disk.set_indices(ring, vec![0]);
+            disk.set_indices(Ring::Storage, vec![0]);
             machine.handle(Input::Call { caller: ACTOR, call: Call::Status }, NOW, &mut disk);
+        }
+        let ring = self.model.rings[0];
+        if matches!(self.model.change, Some(Change::Lower | Change::Stay))
+            && machine.positions(ring).any(|position| position.is_joined())
+        {
             let split = Split { level: 1, version: NOW - 1, load: 1 << 20, reach: 1 };
-            let kept =
-                (self.model.change == Some(Change::Lower)).then_some(Kept { split, heard: NOW });
-            disk.set_split(ring, ring.key(self.cast.tag(0)), kept);
+            disk.set_split(ring, ring.key(self.cast.tag(0)), Some(Kept { split, heard: NOW }));
         }
         self.intern(Host { machine: Some(machine), disk, judge: Judge::default(), breach: None })
     }
@@ -374,10 +379,14 @@ impl Tables {
 
     /// An error is a request that never reaches the machine.
     fn input(&self, stimulus: Stimulus) -> Result<Option<Input>, (Caller, Problem)> {
-        let documents = &self.cast.documents;
+        let documents = match stimulus {
+            Stimulus::MessageInOutage(_) => &self.cast.documents_in_outage,
+            _ => &self.cast.documents,
+        };
         Ok(Some(match stimulus {
             Stimulus::Timer(timer) => Input::Timer(timer),
-            Stimulus::Message(id) => match self.message(id).clone() {
+            Stimulus::Message(id) | Stimulus::MessageInOutage(id) => match self.message(id).clone()
+            {
                 Message { asker, asked, is_there, stage: Stage::Request(request), .. } => {
                     let caller = Caller(id.into());
                     if !is_there {

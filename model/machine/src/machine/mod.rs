@@ -127,6 +127,11 @@ impl Machine {
         *self.agenda = Agenda::default();
     }
 
+    /// The same, but catching up still waits for a gap, and failed deliveries are still repeated.
+    pub fn forget_agenda_but_losses(&mut self) {
+        self.agenda.forget_all_but_losses();
+    }
+
     /// Forgets which zone floods the ring, as a restart does.
     pub fn forget_crowd(&mut self) {
         self.guesses.crowd = Default::default();
