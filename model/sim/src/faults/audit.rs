@@ -102,7 +102,7 @@ fn on_exactly_its_holders(
                 "a record's holders are {holders:?}, and its copies are {copies:?}"
             ));
         }
-        Ok((id, record.clone()))
+        Ok((id, newest.unwrap_or(record).clone()))
     };
     copies.into_iter().map(check).collect()
 }
