@@ -22,7 +22,9 @@ const POSTS: Door = Store(Ring::Storage);
 type Make = fn(&Rig, &mut Passage, usize) -> Check<Vec<Record>>;
 
 /// A name, how to make so many records, and how many go through each door.
-const SHAPES: [(&str, Make, &[(Door, usize)]); 4] = [
+type Shape = (&'static str, Make, &'static [(Door, usize)]);
+
+const SHAPES: [Shape; 4] = [
     (
         "posts-of-one-tag",
         |t, passage, count| {
