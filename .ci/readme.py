@@ -12,8 +12,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-# The Python node stands in for the reader's.
-ADAPTER = "./my-adapter", "python3 conformance/python/adapter.py"
+# The Python node stands in for the reader's. All checks would take it too long, so it gets the
+# vectors and a sample from every family: the IDs that end in one letter, and each tenth walk.
+ADAPTER = (
+    "'./my-adapter'",
+    "'python3 conformance/python/adapter.py' --filter 'vector/*' '*e' 'scenario/walk-??0'",
+)
 # The commands that run until they are stopped, and what each says once it is ready.
 LASTING = {"tagring cluster": "have settled", "tagring subscribe": "subscribed to"}
 

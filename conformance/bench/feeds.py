@@ -12,7 +12,7 @@ from pathlib import Path
 from cluster import Node, clients, cluster, number_of, scratch
 from measure import BenchError, Sheet
 
-NODES, SUBSCRIBERS, POSTS, TAG = 8, 100, 20, "hot"
+NODES, SUBSCRIBERS, POSTS, TAG = 8, 100, 100, "hot"
 ROUND_MS = 1000
 # A follower catches up within 310 rounds.
 PATIENCE = 330
@@ -47,7 +47,7 @@ def run(tagring: str, sheet: Sheet, has_feed: bool) -> float:
 def configure(folder: Path, forward: bool) -> None:
     path = folder / "tagring.toml"
     text = re.sub(r"(?m)^#? ?round_ms = .*$", f"round_ms = {ROUND_MS}", path.read_text("utf-8"))
-    path.write_text(f"forward = {str(forward).lower()}\n{text}", "utf-8")
+    path.write_text(re.sub(r"(?m)^forward = .*$", f"forward = {forward}".lower(), text), "utf-8")
 
 
 async def exercise(nodes: list[Node], subscribers: list[Node], sheet: Sheet, kills: bool) -> float:
@@ -77,7 +77,7 @@ async def exercise(nodes: list[Node], subscribers: list[Node], sheet: Sheet, kil
 async def publish(origin: Node, numbers: range) -> None:
     for number in numbers:
         await origin.publish(number, [TAG])
-        await asyncio.sleep(0.5)
+        await asyncio.sleep(0.1)
 
 
 async def arrive(subscribers: list[Node], posts: int) -> int:

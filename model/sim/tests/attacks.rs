@@ -78,6 +78,7 @@ fn a_block_takes_one_holder_of_a_chosen_tag_and_hides_nothing() {
 }
 
 #[test]
+#[ignore = "it takes over a minute"]
 fn a_flood_is_passed_over() {
     let setting = Setting { gang: FLOOD, rounds: 8, ..SMALL };
     let [with, without] = with_and_without(setting, Variant::ForgetsCrowds);

@@ -50,7 +50,7 @@ fn no_step_and_no_failure_shows_rust() {
 #[test]
 fn a_post_is_called_by_its_uri_and_numbers_have_units() {
     let desk = Desk::new();
-    let event = r#"the events: ["post https://author.example/posts/1 v"#;
+    let event = r#"the events: ["post https://author.example/posts/1 of #tag0 v"#;
     desk.run("explain sweep/catches-up-without-a-gap").exits(0).says(event);
     let split = "{ level: 1, version: 1800000060250 ms, load: 400000 bytes, reach: 1 }";
     desk.run("explain split/relay/survives-a-crash").exits(0).says(split);

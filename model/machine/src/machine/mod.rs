@@ -1,37 +1,30 @@
 //! Hands each input, each answer of Owners and each reply from the lanes to the chapter that it
 //! concerns.
 
+mod chapters;
 mod serving;
 mod timers;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serving::{WAITING, Waiting};
+use chapters::{Chapters, Life, WAITING};
 use tagring_spec::confirm::Vetted;
 use tagring_spec::message::{Operation, Outcome, Reply};
 use tagring_spec::{Code, Endpoint, Millis, Peer, Record, Ring, Tag};
 
 use crate::agenda::Agenda;
-use crate::balance::Balancer;
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::context::{Context, Levels, Progress};
-use crate::delivery::Delivery;
 use crate::disk::Disk;
 use crate::io::{Input, Output, Timer};
-use crate::job::{Caller, Errand, Job, Purpose, Ticket};
+use crate::job::{Errand, Job, Purpose, Ticket};
 use crate::lanes::Lanes;
 use crate::listing::{Guesses, Listing};
-use crate::lookup::Lookups;
 use crate::owners::{Owners, Walk};
-use crate::publishing::Outbox;
-use crate::records::Recheck;
-use crate::repair::{Alerts, Repair};
+use crate::repair::Repair;
 use crate::ring::{Position, Positions};
-use crate::roster::Partners;
-use crate::splitting::{Attention, Exchanges};
-use crate::subscriptions::CatchUp;
+use crate::splitting::Exchanges;
 
 /// One node's protocol state, apart from what is on its disk.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -44,34 +37,6 @@ pub struct Machine {
     lanes: Lanes,
     levels: Levels,
     chapters: Chapters,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-struct Chapters {
-    positions: Positions,
-    lookups: Lookups,
-    outbox: Outbox,
-    delivery: Delivery,
-    recheck: Recheck,
-    catch_up: CatchUp,
-    /// By ring.
-    repairs: [Option<Box<Repair>>; 2],
-    alerts: Alerts,
-    partners: Partners,
-    attention: Attention,
-    exchanges: Exchanges,
-    balancer: Box<Balancer>,
-    waiting: BTreeMap<Caller, Box<Waiting>>,
-    life: Life,
-    is_gathering: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-enum Life {
-    #[default]
-    Running,
-    Leaving,
-    Left,
 }
 
 impl Machine {

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use tagring_spec::confirm::Vetted;
 use tagring_spec::local::{Answer, Call};
-use tagring_spec::message::{Alerted, Operation, Reply, Request, Resending, Results};
+use tagring_spec::message::{Alerted, Reply, Request, Resending, Results};
 use tagring_spec::{Code, NodeRef, Problem, Ring};
 
-use super::Chapters;
+use super::chapters::{Chapters, WAITING, Waiting};
 use crate::context::{Context, Progress};
 use crate::history::{self, Reader};
 use crate::job::{Caller, Job};
@@ -18,19 +18,6 @@ use crate::{local_api, records, repair, roster, subscriptions};
 
 /// How many requests and calls may wait for peers before further ones are refused as `busy`.
 const MAX_WAITING: usize = 1024;
-/// The requests whose replies may have to wait for other peers.
-pub(super) const WAITING: [Operation; 4] =
-    [Operation::Publish, Operation::Store, Operation::Offer, Operation::Split];
-
-/// A request or call that cannot be answered at once.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Waiting {
-    Publish(Relaying),
-    Write(Write),
-    Split(Receiving),
-    History(Reader),
-    Lookup,
-}
 
 impl Chapters {
     /// Returns the reply, unless a job will give it.

@@ -2,7 +2,7 @@
 
 use tagring_spec::{Id, Millis, Ring};
 
-use super::Chapters;
+use super::chapters::Chapters;
 use crate::context::Context;
 use crate::io::Timer;
 use crate::job::Job;
