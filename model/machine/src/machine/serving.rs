@@ -148,6 +148,10 @@ impl Chapters {
                 }
             }
             (Waiting::Write(write), Progress::Found(holders)) => {
+                // The node may have begun to leave meanwhile, and would not pass these on (REPAIR-7).
+                if let Err(problem) = positions.serve(write.ring) {
+                    return cx.reply(caller, Err(problem));
+                }
                 let (reply, acknowledged) = write.take(&holders, positions, balancer, cx);
                 self.repairs
                     .iter_mut()

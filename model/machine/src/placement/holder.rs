@@ -21,7 +21,7 @@ use crate::ring::Positions;
 /// A `store` or an `offer`. Each item is a version, and in a `store` the record.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Write {
-    ring: Ring,
+    pub(crate) ring: Ring,
     level: u8,
     without: Vec<IpAddr>,
     items: Vec<Result<(Entry, Option<Admitted>), Code>>,
