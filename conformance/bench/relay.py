@@ -12,8 +12,9 @@ from measure import RUNS, BenchError, Sheet, timed
 
 NODES, POSTS = 8, 20_000
 TAGS = [f"tag{number}" for number in range(100)]
-# Calls at a time to each origin, and posts that the subscriber has yet to see.
-CALLS, WINDOW = 64, 16_384
+# Calls at a time to each origin, and posts that the subscriber has yet to see. With more, a relay's
+# queue for the subscriber overflows, and what it drops comes a round later.
+CALLS, WINDOW = 64, 8192
 # Posts in one call of `/v1/batch`.
 BATCH = 250
 # OpenDHT is tried with each of these windows, and its best counts.

@@ -1,6 +1,6 @@
 //! The reference node's adapter (chapter "Adapter"). It is the same door that any node uses.
 
-use std::io;
+use std::io::{self, BufRead, Read, Write};
 use std::net::Ipv4Addr;
 
 use serde_json::{Value, json};
@@ -9,7 +9,6 @@ use tagring_spec::adapter::{
     UNSUPPORTED,
 };
 use tagring_spec::{Profile, SPEC_VERSION, eval};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use crate::settings::Dialling;
 use crate::{Clock, Node, Settings, Setup};
@@ -17,13 +16,14 @@ use crate::{Clock, Node, Settings, Setup};
 /// An error's code and detail.
 type Refusal = (&'static str, String);
 
-/// Answers commands from standard input until it ends.
+/// Answers commands from standard input until it ends. It blocks its thread between them, which
+/// spares each command several switches of thread, so it must not run on one of the runtime's workers.
 pub async fn run() -> io::Result<()> {
-    let (mut input, mut output) = (BufReader::new(tokio::io::stdin()), tokio::io::stdout());
+    let (mut input, mut output) = (io::stdin().lock(), io::stdout());
     let mut node = None;
     loop {
         let mut line = Vec::new();
-        match (&mut input).take(MAX_LINE as u64 + 1).read_until(b'\n', &mut line).await? {
+        match (&mut input).take(MAX_LINE as u64 + 1).read_until(b'\n', &mut line)? {
             0 => return Ok(()),
             length if length > MAX_LINE => return Err(io::Error::other("a command is over 4 MiB")),
             _ if line.trim_ascii().is_empty() => continue,
@@ -37,8 +37,8 @@ pub async fn run() -> io::Result<()> {
             Ok(ok) => Response::Ok { id, ok },
             Err((error, detail)) => Response::Error { id, error: error.to_owned(), detail },
         };
-        output.write_all(format!("{}\n", json!(response)).as_bytes()).await?;
-        output.flush().await?;
+        output.write_all(format!("{}\n", json!(response)).as_bytes())?;
+        output.flush()?;
     }
 }
 

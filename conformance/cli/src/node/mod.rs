@@ -16,6 +16,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tagring_node::{Node, folder};
+use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::filter::LevelFilter;
 
@@ -84,8 +85,14 @@ pub(crate) struct Logging {
     log: LevelFilter,
 }
 
-#[tokio::main]
-pub(crate) async fn run(command: Command) -> Result<ExitCode> {
+pub(crate) fn run(command: Command) -> Result<ExitCode> {
+    // A node's machine has a thread of its own, and a worker too many only hands tasks back and forth.
+    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().max(2) - 1);
+    let runtime = Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    runtime.block_on(perform(command))
+}
+
+async fn perform(command: Command) -> Result<ExitCode> {
     match command {
         Command::Adapter(logging) => {
             logging.start();

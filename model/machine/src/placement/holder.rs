@@ -179,6 +179,14 @@ impl View<'_> {
         })
     }
 
+    /// The `q` and the position by which the node shelters the tag with this key, if it does.
+    pub(crate) fn shelter(self, tag: Id, cx: &Context) -> Option<(usize, Peer)> {
+        if self.ring == Ring::Relay || cx.disk.level(Ring::Storage, tag) == 0 {
+            return None;
+        }
+        self.owned(Shard { tag, level: 0, number: 0 }, cx).filter(|_| shelter::has_room(tag, cx))
+    }
+
     /// The `q` and the position by which the node holds a shard (STORE-4, STORE-5, SPLIT-5).
     pub(crate) fn count_self_holder(
         self,
@@ -190,7 +198,7 @@ impl View<'_> {
         let (key, in_force) = (shard.key(), cx.disk.level(self.ring, shard.tag));
         if shard.level != in_force {
             reply.levels.insert(shard.tag, in_force);
-            let sheltering = if shard.level == 0 { shelter(self, shard.tag, cx) } else { None };
+            let sheltering = if shard.level == 0 { self.shelter(shard.tag, cx) } else { None };
             return sheltering.ok_or(Code::WrongLevel);
         }
         let is_own = |(_, holder): &(usize, Peer)| cx.is_own(holder);

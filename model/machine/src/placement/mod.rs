@@ -6,4 +6,3 @@ mod shelter;
 
 pub(crate) use holder::{View, Write, refuse_for};
 pub(crate) use sender::{Acknowledgements, Results};
-pub(crate) use shelter::shelter;

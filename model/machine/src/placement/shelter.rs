@@ -5,22 +5,17 @@
 
 use tagring_spec::digest::Range;
 use tagring_spec::limits::{MAX_SHELTERED, SHELTERING_CAPACITY};
-use tagring_spec::{Id, Peer, Ring, Shard};
+use tagring_spec::{Id, Ring};
 
-use super::View;
 use crate::balance::storage_capacity;
 use crate::context::Context;
 
-/// The `q` and the position by which the node shelters the tag with this key, if it does.
-pub(crate) fn shelter(view: View, tag: Id, cx: &Context) -> Option<(usize, Peer)> {
-    if view.ring == Ring::Relay || cx.disk.level(Ring::Storage, tag) == 0 {
-        return None;
-    }
-    let owned = view.owned(Shard { tag, level: 0, number: 0 }, cx)?;
+/// Whether the tag with this key is small, and the node has room for it.
+pub(super) fn has_room(tag: Id, cx: &Context) -> bool {
     let size = |range| cx.disk.size(Ring::Storage, range);
-    let capacity = storage_capacity(cx)?;
-    let has_room = capacity >= SHELTERING_CAPACITY
-        && size(Range::of_keys(tag, tag)) <= MAX_SHELTERED
-        && size(Range::ALL) <= capacity / 10 * 9;
-    has_room.then_some(owned)
+    storage_capacity(cx).is_some_and(|capacity| {
+        capacity >= SHELTERING_CAPACITY
+            && size(Range::of_keys(tag, tag)) <= MAX_SHELTERED
+            && size(Range::ALL) <= capacity / 10 * 9
+    })
 }

@@ -11,7 +11,7 @@ use super::offers::{Offers, Target};
 use crate::context::Context;
 use crate::disk::Shelf;
 use crate::lanes::Ended;
-use crate::placement::{Acknowledgements, View, shelter};
+use crate::placement::{Acknowledgements, View};
 use crate::records::{self, Merged};
 use crate::ring::Positions;
 
@@ -101,7 +101,7 @@ impl HandOver {
                 && view
                     .owned(cx.shard(ring, entry.place()), cx)
                     .is_none_or(|(q, _)| q > 0 && self.is_passed_over)
-                && shelter(view, entry.key, cx).is_none()
+                && view.shelter(entry.key, cx).is_none()
                 && cx.disk.get(shelf, entry.id).is_some_and(|held| held.version == entry.version)
             {
                 cx.disk.remove(shelf, entry.id);

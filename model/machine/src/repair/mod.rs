@@ -23,7 +23,7 @@ use crate::context::{Context, Progress};
 use crate::job::Job;
 use crate::lanes::Ended;
 use crate::owners::Holders;
-use crate::placement::{View, shelter};
+use crate::placement::View;
 use crate::ring::Positions;
 
 const MAX_RANGES_AT_ONCE: usize = 32;
@@ -194,7 +194,7 @@ impl Repair {
             None if without.is_some()
                 || is_unsure
                 || level > 0
-                || shelter(view, tag, cx).is_some() =>
+                || view.shelter(tag, cx).is_some() =>
             {
                 self.compare(part, found, 0, cx)
             }

@@ -20,9 +20,9 @@ const BATCH: usize = 256;
 /// From this many inputs at once, the thread pauses after a commit, so that more share the next one
 /// and its requests. Otherwise small batches would take up all of a busy node's time.
 const BUSY: usize = 3;
-/// The pause is this many times as long as the batch took.
+/// The pause is this many times as long as the batch took, but both together take at most `MAX_CYCLE`.
 const PAUSE_FACTOR: u32 = 4;
-const MAX_PAUSE: Duration = Duration::from_millis(25);
+const MAX_CYCLE: Duration = Duration::from_millis(25);
 
 /// The way in to the machine's thread.
 #[derive(Clone)]
@@ -190,7 +190,8 @@ impl Driver {
             outputs.into_iter().for_each(|output| self.carry_out(output, &work[0]));
             drop(work);
             if (BUSY..BATCH).contains(&count) {
-                std::thread::sleep(MAX_PAUSE.min(PAUSE_FACTOR * began.elapsed()));
+                let took = began.elapsed();
+                std::thread::sleep((PAUSE_FACTOR * took).min(MAX_CYCLE.saturating_sub(took)));
             }
         }
         Ok(())

@@ -34,40 +34,47 @@ macro_rules! by_place {
 
 impl Disk for Database {
     fn get(&self, shelf: Shelf, id: Id) -> Option<Record> {
+        if shelf == Shelf::Own
+            && let Some(record) = self.signed.borrow().peek(&id)
+        {
+            return Some(record.clone());
+        }
         let sql = "SELECT body FROM records WHERE shelf = ? AND id = ?";
         self.query(sql, params![number(shelf), id.to_bytes()], |row| json(row, 0)).pop()
     }
 
     fn put(&mut self, shelf: Shelf, record: Record, arrival: u64) {
         let Place { key, id } = record.place();
-        // Most records are new, and looking is cheaper than deleting nothing.
-        let sql = "SELECT 1 FROM records WHERE shelf = ? AND id = ?";
-        if self.integer(sql, params![number(shelf), id.to_bytes()]) > 0 {
-            self.remove(shelf, id);
-            self.has_remains |= record.ring() == Ring::Storage;
-        }
         self.last_arrival = self.last_arrival.max(arrival);
         let payer =
             if shelf == Shelf::Own { None } else { Some(registered(&record.origin.domain)) };
         if let Some(payer) = payer {
             self.change_share(number(shelf), payer, int(record.size()));
         }
-        self.execute(
-            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            params![
-                number(shelf),
-                id.to_bytes(),
-                key.to_bytes(),
-                int(record.version),
-                record.ring() as u8,
-                int(arrival),
-                int(record.size()),
-                record.statement.uri_hash().map(Id::to_bytes),
-                text(&record),
-                payer,
-            ],
-        );
+        let sql =
+            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
+        let row = params![
+            number(shelf),
+            id.to_bytes(),
+            key.to_bytes(),
+            int(record.version),
+            record.ring() as u8,
+            int(arrival),
+            int(record.size()),
+            record.statement.uri_hash().map(Id::to_bytes),
+            text(&record),
+            payer,
+        ];
+        // Most records are new, so nothing is looked for first.
+        if self.change(sql, row) == 0 {
+            self.remove(shelf, id);
+            self.has_remains |= record.ring() == Ring::Storage;
+            self.execute(sql, row);
+        }
         self.add_to_totals(number(shelf), &record);
+        if shelf == Shelf::Own {
+            self.signed.get_mut().put(id, record.clone());
+        }
     }
 
     fn remove(&mut self, shelf: Shelf, id: Id) {
@@ -353,6 +360,7 @@ impl Disk for Database {
         let sql = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)";
         self.execute(sql, params![int(number), int(time), text(&record), text(&uri), payer, size]);
         self.change_share(INBOX, payer, size);
+        self.last_event = self.last_event.max(number);
     }
 
     fn events(&self, after: u64, limit: usize) -> Vec<(u64, Event)> {
@@ -364,7 +372,7 @@ impl Disk for Database {
     }
 
     fn last_event(&self) -> u64 {
-        self.integer("SELECT seq FROM sqlite_sequence WHERE name = 'events'", [])
+        self.last_event
     }
 
     fn expire_events(&mut self, time: Millis) {

@@ -8,14 +8,17 @@ mod tests;
 mod totals;
 mod upgrade;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fs::File;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
+use lru::LruCache;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row};
 use tagring_folder::database::{self, Fault, Log};
 use tagring_machine::disk::Roster;
+use tagring_spec::{Id, Record};
 
 pub(crate) use self::roster::Entries;
 use crate::Error;
@@ -24,6 +27,7 @@ use crate::folder::LAYOUT;
 const FORMAT_VERSION: i32 = 2;
 const CACHE_KIB: i32 = 16 << 10;
 const LOG_PAGES: i64 = 10_000;
+const MAX_SIGNED: NonZeroUsize = NonZeroUsize::new(2048).unwrap();
 const IN_USE: &str = "another node is using it";
 
 pub(crate) struct Database {
@@ -31,13 +35,18 @@ pub(crate) struct Database {
     connection: Connection,
     log: Log,
     last_arrival: u64,
+    last_event: u64,
     sums: sums::Cache,
+    /// The own records that were signed last. An attempt asks for each of them at every step.
+    signed: RefCell<LruCache<Id, Record>>,
     roster: Roster,
     entries: Entries,
     /// Whether the files may still have a record that was replaced, until the log is emptied.
     has_remains: bool,
     /// Whether the open transaction has a round in it.
     is_round: bool,
+    /// Whether the next statement has to begin the transaction. Many steps need none.
+    has_to_begin: Cell<bool>,
     /// The first error of the open transaction. The machine cannot see one, so it fails the commit.
     fault: RefCell<Option<rusqlite::Error>>,
     /// Keeps a second node out. SQLite's own lock would keep a backup out too.
@@ -54,7 +63,7 @@ impl Database {
             Err(Fault::Sqlite(error)) => return Err(refuse(describe(&error))),
             Err(fault) => return Err(refuse(fault.to_string())),
         };
-        let (sums, roster, entries, is_round, fault) = Default::default();
+        let (sums, roster, entries, is_round, has_to_begin, fault) = Default::default();
         // A node that was killed may have left some.
         let has_remains = last_arrival > 0;
         let mut database = Self {
@@ -62,11 +71,14 @@ impl Database {
             connection,
             log,
             last_arrival,
+            last_event: 0,
             sums,
+            signed: RefCell::new(LruCache::sparse(MAX_SIGNED)),
             roster,
             entries,
             has_remains,
             is_round,
+            has_to_begin,
             fault,
             _lock: lock,
         };
@@ -74,6 +86,8 @@ impl Database {
             tracing::info!("upgrading {} to format {FORMAT_VERSION}", path.display());
             database.transaction(Self::upgrade)?;
         }
+        let sql = "SELECT seq FROM sqlite_sequence WHERE name = 'events'";
+        database.last_event = database.integer(sql, []);
         Ok(database)
     }
 
@@ -84,14 +98,17 @@ impl Database {
 
     /// Runs `work` and commits. After an error nothing of it is on disk, and the node must stop.
     pub(crate) fn transaction<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Result<T, Error> {
-        let last_arrival = self.last_arrival;
-        self.execute("BEGIN IMMEDIATE", []);
+        let (last_arrival, changes) = (self.last_arrival, self.connection.total_changes());
+        self.has_to_begin.set(true);
         let result = work(self);
         if self.last_arrival != last_arrival {
             self.execute("UPDATE node SET last_arrival = ?", [disk::int(self.last_arrival)]);
         }
-        self.execute("COMMIT", []);
-        if self.fault.get_mut().is_none() {
+        if !self.has_to_begin.take() {
+            self.execute("COMMIT", []);
+        }
+        let has_written = self.connection.total_changes() != changes;
+        if self.fault.get_mut().is_none() && (has_written || self.is_round) {
             *self.fault.get_mut() = self.tend_log().err();
         }
         match &*self.fault.borrow() {
@@ -108,7 +125,12 @@ impl Database {
     }
 
     fn execute(&self, sql: &str, params: impl Params) {
-        self.attempt(|| self.connection.prepare_cached(sql)?.execute(params));
+        self.change(sql, params);
+    }
+
+    /// Returns how many rows it has changed.
+    fn change(&self, sql: &str, params: impl Params) -> usize {
+        self.attempt(|| self.connection.prepare_cached(sql)?.execute(params))
     }
 
     fn query<T>(
@@ -122,6 +144,9 @@ impl Database {
 
     /// After a first error no statement runs, so that nothing is written on a false reading.
     fn attempt<T: Default>(&self, statement: impl FnOnce() -> rusqlite::Result<T>) -> T {
+        if self.has_to_begin.take() {
+            self.execute("BEGIN IMMEDIATE", []);
+        }
         if self.fault.borrow().is_some() {
             return T::default();
         }

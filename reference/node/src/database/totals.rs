@@ -31,6 +31,7 @@ impl Database {
             Ok((row.get(3)?, ring, entry, row.get::<_, i64>(5)?, row.get::<_, Option<String>>(6)?))
         };
         for (shelf, ring, entry, size, payer) in self.query(&sql, params, read) {
+            self.signed.borrow_mut().pop(&entry.id);
             if let Some(payer) = payer {
                 self.change_share(shelf, &payer, -size);
             }

@@ -1,11 +1,13 @@
 //! The runner's side of the adapter contract, and the processes behind it.
 
+mod pipes;
+
 use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStdout, Stdio};
+use std::process::{Child, Stdio};
 use std::str::FromStr;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -17,8 +19,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tagring_spec::adapter::{CONTRACT_VERSION, Command, Hello, MAX_LINE, Op, Response};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
 
+use self::pipes::Pipes;
 use crate::error::excerpt;
 use crate::report::printable;
 use crate::wording::plain;
@@ -99,7 +101,7 @@ impl Pool {
     }
 
     pub(crate) fn give_back(&self, adapter: Adapter) {
-        if adapter.input.is_some() && adapter.awaited.is_none() {
+        if adapter.pipes.is_open() && adapter.awaited.is_none() {
             lock(&self.idle).push(adapter);
         }
     }
@@ -109,7 +111,7 @@ impl Drop for Pool {
     /// Lets the adapters exit by themselves, so that they can write coverage data and the like.
     fn drop(&mut self) {
         let mut idle = lock(&self.idle);
-        idle.iter_mut().for_each(|adapter| adapter.input = None);
+        idle.iter_mut().for_each(|adapter| adapter.pipes.close());
         let deadline = Instant::now() + Duration::from_secs(2);
         idle.iter().for_each(|adapter| adapter.await_exit(deadline));
     }
@@ -121,8 +123,7 @@ pub(crate) struct Adapter {
     command: AdapterCommand,
     watchdog: Duration,
     child: Child,
-    input: Option<std::sync::mpsc::Sender<Vec<u8>>>,
-    lines: mpsc::Receiver<Vec<u8>>,
+    pipes: Pipes,
     stderr: Arc<Mutex<VecDeque<u8>>>,
     stderr_reader: JoinHandle<()>,
     last_id: u64,
@@ -153,16 +154,12 @@ impl Adapter {
         leftovers.groups.insert(child.id());
         drop(leftovers);
 
-        let (mut stdin, stdout, mut stderr) =
+        let (stdin, stdout, mut stderr) =
             match (child.stdin.take(), child.stdout.take(), child.stderr.take()) {
                 (Some(stdin), Some(stdout), Some(stderr)) => (stdin, stdout, stderr),
                 _ => unreachable!("all three are piped"),
             };
-        // A thread writes, since an adapter that does not read must not block the runner.
-        let (input, commands) = std::sync::mpsc::channel::<Vec<u8>>();
-        thread::spawn(move || commands.iter().try_for_each(|line| stdin.write_all(&line)));
-        let (sender, lines) = mpsc::channel(1);
-        thread::spawn(move || read_lines(stdout, &sender));
+        let pipes = Pipes::new(stdin, stdout)?;
         let tail = Arc::<Mutex<VecDeque<u8>>>::default();
         let kept = Arc::clone(&tail);
         let stderr_reader = thread::spawn(move || {
@@ -179,8 +176,7 @@ impl Adapter {
             command: command.clone(),
             watchdog,
             child,
-            input: Some(input),
-            lines,
+            pipes,
             stderr: tail,
             stderr_reader,
             last_id: 0,
@@ -205,8 +201,7 @@ impl Adapter {
         self.last_id += 1;
         let mut line = serde_json::to_vec(&Command { id: self.last_id, op }).unwrap_or_default();
         line.push(b'\n');
-        // If the adapter has gone, the end of its output says so.
-        let _ = self.input.as_ref().map(|input| input.send(line));
+        self.pipes.send(&line);
     }
 
     /// The `ok` of the operation last sent. It is safe to cancel, and to call again.
@@ -227,9 +222,8 @@ impl Adapter {
 
     pub(crate) async fn response(&mut self) -> Result<Result<Value, Refusal>, Error> {
         let op = self.awaited.unwrap_or_default();
-        let line = match tokio::time::timeout(self.watchdog, self.lines.recv()).await {
-            Ok(Some(line)) => line,
-            Ok(None) => {
+        let line = match tokio::time::timeout(self.watchdog, self.pipes.line()).await {
+            Ok(Ok(line)) if line.is_empty() => {
                 self.await_exit(Instant::now() + Duration::from_secs(1));
                 let status = self.kill();
                 let hint = if op == "hello" { self.command.hint() } else { String::new() };
@@ -237,6 +231,7 @@ impl Adapter {
                     self.broken(format!("ended ({status}) before it answered `{op}`{hint}"))
                 );
             }
+            Ok(line) => line?,
             Err(_) => {
                 return Err(self.broken(format!(
                     "did not answer `{op}` within {} s. Each response must end in a line feed and \
@@ -296,7 +291,7 @@ impl Adapter {
             kill_group(self.child.id());
         }
         drop(leftovers);
-        self.input = None;
+        self.pipes.close();
         let status = self.child.wait();
         self.await_exit(Instant::now() + Duration::from_secs(2));
         status.map_or_else(|cause| cause.to_string(), |status| status.to_string())
@@ -313,17 +308,6 @@ impl Adapter {
 impl Drop for Adapter {
     fn drop(&mut self) {
         self.kill();
-    }
-}
-
-fn read_lines(stdout: ChildStdout, lines: &mpsc::Sender<Vec<u8>>) {
-    let mut reader = BufReader::new(stdout);
-    loop {
-        let mut line = Vec::new();
-        let read = reader.by_ref().take(MAX_LINE as u64 + 2).read_until(b'\n', &mut line);
-        if !matches!(read, Ok(1..)) || lines.blocking_send(line).is_err() {
-            return;
-        }
     }
 }
 
