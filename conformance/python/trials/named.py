@@ -90,7 +90,9 @@ def try_legal(suite: Suite, nodes: list[Variant]) -> bool:
     node = combined(", ".join(node.name for node in nodes), nodes)
     began = time.monotonic()
     with adapter_with(node.files) as adapter:
-        results = suite.run(adapter, [check for check in suite.checks if check["kind"] == "case"])
+        cases = [check for check in suite.checks if check["kind"] == "case"]
+        # All legal nodes share the cores, and some take a request for each record of a volume case.
+        results = suite.run(adapter, cases, "--timeout", "300")
     failures = rejected(results)
     passed = not failures and any(result["verdict"] == "pass" for result in results)
     word = "passed  " if passed else "REJECTED"

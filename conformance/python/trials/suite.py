@@ -59,7 +59,7 @@ def rejected(results: list[Check]) -> list[Check]:
 def describe(result: Check) -> str:
     failure = result.get("failure", {})
     seen = {key: failure[key] for key in ("requirement", "expected", "came") if key in failure}
-    return f"{result['id']}: {result['verdict']} {json.dumps(seen)[:600]}"
+    return f"{result['id']}: {result['verdict']} {json.dumps(seen or result.get('reason'))[:600]}"
 
 
 def tally(results: list[Check]) -> str:

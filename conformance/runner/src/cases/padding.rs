@@ -198,6 +198,8 @@ impl<'a> Stage<'a> {
         let origin = if filler == OfASilentOrigin { t.extra(None) } else { self.padder };
         t.with(|w| w.party(origin).down = filler == OfASilentOrigin);
         let top = self.top + if filler == FromTheFuture { DAY } else { 0 };
+        // Further down, such records would be valid.
+        let bottom = if filler == FromTheFuture { self.top + HOUR } else { 0 };
         let act = Act::invent(move |w, _, request| {
             let Request::History(wire::History { selection, before }) = request else {
                 unreachable!("the rule is for `history` alone")
@@ -216,7 +218,8 @@ impl<'a> Stage<'a> {
             };
             let end = before.map_or(top + 1, |mark| mark.version.min(top + 1));
             let count = if matches!(amount, One | OneWithoutMore) { 1 } else { selection.limit };
-            let records: Vec<Record> = (selection.since..end).rev().take(count).map(sign).collect();
+            let versions = selection.since.max(bottom)..end;
+            let records: Vec<Record> = versions.rev().take(count).map(sign).collect();
             let more = matches!(amount, One | Page) && !records.is_empty();
             json!(wire::Page { records, more, ..wire::Page::default() })
         });

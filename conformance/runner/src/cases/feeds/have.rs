@@ -49,7 +49,7 @@ pub(super) fn cases(s: &mut Cases) {
     });
 }
 
-/// Starts a holder with posts of one tag, in their order of arrival, and a post of another.
+/// Starts a holder with posts of one tag, oldest first, and a post of another.
 fn held(t: &Rig, count: u64) -> Check<Vec<Record>> {
     t.member(3)?;
     let all = posts(t, &t.tag(), count);
@@ -74,7 +74,9 @@ fn part(record: &Record, parts: usize) -> usize {
 /// Checks that the node sends every record that is not covered, and should send no other.
 fn is_left_out(t: &Rig, all: &[Record], have: &Have, covered: impl Fn(&Record) -> bool) -> Check {
     let tag = &all[0].tag;
-    let (sent, cursor) = read(t, tag, 0, None, Some(have))?;
+    let (mut sent, cursor) = read(t, tag, 0, None, Some(have))?;
+    // A node may take the records of one request in any order.
+    sent.sort_by_key(|record| all.iter().position(|given| given == record));
     let (needless, needed): (Vec<_>, Vec<_>) = sent.iter().partition(|record| covered(record));
     let expected: Vec<_> = all.iter().filter(|record| !covered(record)).collect();
     expect("in `changes`, the records that `have` does not cover", expected, needed)

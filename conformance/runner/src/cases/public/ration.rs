@@ -37,7 +37,7 @@ pub(super) fn cases(s: &mut Cases) {
         t.member(3)?;
         flood(t, t.peer(P(1)).address, &[sender])?;
         t.forget();
-        t.throughout(1, "the first successor", Some(P(1)), || t.successor())?;
+        t.throughout(2, "the first successor", Some(P(1)), || t.successor())?;
         expect("p1 is sent a request", true, t.asked(|_| true).contains(&P(1)))
     })
     .tick();

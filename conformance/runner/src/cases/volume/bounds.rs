@@ -78,9 +78,8 @@ fn repeats(t: &Rig) -> Check {
         let batch = posts(t, &tag, MAX_BATCH as u64);
         let results = t.publish(&batch)?;
         let is_refusing = results.iter().any(|result| *result != Taken);
-        taken.extend(
-            batch.into_iter().zip(results).filter(|(_, r)| *r == Taken).map(|(post, _)| post),
-        );
+        let posts = batch.into_iter().zip(results).filter(|(_, result)| *result == Taken);
+        taken.push(posts.map(|(post, _)| post).collect::<Vec<_>>());
         t.forget();
         if turn < calm {
             t.jump_to(t.now() + HOUR + 1)?;
@@ -88,8 +87,13 @@ fn repeats(t: &Rig) -> Check {
             break;
         }
     }
-    let oldest = taken[taken.len().saturating_sub(REMEMBERED)..].chunks(MAX_BATCH).next();
-    let oldest = oldest.unwrap_or_default();
+    // A relay may take a batch in any order, so only whole batches are sure to be remembered.
+    while taken.iter().map(Vec::len).sum::<usize>() > REMEMBERED {
+        taken.remove(0);
+    }
+    let Some(oldest) = taken.iter().find(|batch| !batch.is_empty()) else {
+        return fail("a post that `publish` takes", "none").citing("BAL-8");
+    };
     // The relay is also a decider, and may have split the tag.
     results_are(Op::Publish, oldest, &[Taken, Refused(Code::WrongLevel)], &t.publish(oldest)?)
 }
