@@ -140,6 +140,17 @@ impl Feeds {
         }
     }
 
+    /// The feeds in which the node has agreed to serve anyone.
+    pub(crate) fn accepted(&self) -> impl Iterator<Item = &(Tag, BaseUrl)> {
+        self.accepted.keys()
+    }
+
+    /// Each forwarder in the node's own feed of a tag, with each subscriber that it has accepted.
+    pub(crate) fn handed_over(&self, tag: &Tag) -> impl Iterator<Item = (&BaseUrl, &BaseUrl)> {
+        let groups = self.handed_over.iter().filter(move |((its, _), _)| its == tag);
+        groups.flat_map(|((_, forwarder), group)| group.iter().map(move |url| (forwarder, url)))
+    }
+
     pub(crate) fn is_handed_over(&self, tag: &Tag, subscriber: &BaseUrl) -> bool {
         has(&self.handed_over, tag, subscriber)
     }

@@ -94,6 +94,16 @@ impl Follower {
         }
     }
 
+    /// Whether a batch of this feed has ever counted.
+    pub(crate) fn may_watch(&self, feed: &Feed) -> bool {
+        self.watches.contains_key(feed)
+    }
+
+    /// Whether the watch that began with it is sure to go on.
+    pub(crate) fn watches(&self, feed: &Feed) -> bool {
+        matches!(self.watches.get(feed), Some(Some(_)))
+    }
+
     fn note(&mut self, seen: &Seen, batch: &Batch, feeds: &Feeds) {
         let (feed, number) = (feed_of(batch), batch.number);
         let known = self

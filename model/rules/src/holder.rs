@@ -38,6 +38,12 @@ pub(crate) fn judge(seen: &Seen, walks: &Walks) {
     for Served { got, reply, .. } in &seen.served {
         let breach = reply.as_ref().ok().and_then(|reply| unearned_receipt(&got.request, reply));
         seen.breaches.borrow_mut().extend(breach);
+        if let Ok(Reply::Results(reply)) = reply
+            && reply.retry_ms.is_none()
+            && reply.results.contains(&Outcome::Refused(Code::Full))
+        {
+            seen.breach(Rule::DiskLimit, "says `full` without `retry_ms`");
+        }
     }
     if seen.wrote() {
         judge_held(seen, &acknowledged);
@@ -127,6 +133,14 @@ fn judge_acknowledgement(seen: &Seen, walks: &Walks, item: &Item) {
         );
         seen.breach(Rule::UnknownIsMissing, how);
     }
+    if let Some(record) = item.record.filter(|record| seen.unconfirmed.contains(record)) {
+        let is_new = seen.before.disk.held.get(&item.entry.id) != held;
+        if item.ring == Ring::Relay {
+            seen.breach(Rule::ConfirmedLeases, format!("takes {} unconfirmed", named(record)));
+        } else if is_new && seen.is_unknown(record) && !is_unknown(seen.after) {
+            seen.breach(Rule::UnknownIsMissing, format!("takes {} for known", named(record)));
+        }
+    }
     // Every node holds the subscriptions of a split tag (SPLIT-8).
     if item.ring == Ring::Relay && seen.after.level(item.ring, item.entry.key) > 0 {
         return;
@@ -165,6 +179,14 @@ fn judge_refusal(seen: &Seen, walks: &Walks, item: &Item) {
             if has_it || withdraws {
                 seen.breach(Rule::RoomToRetract, format!("says `full` to {}", named(record)));
             }
+        }
+        (Outcome::Refused(Code::NotHolder | Code::WrongLevel), _)
+            if item.ring == Ring::Relay
+                && [seen.before, seen.after]
+                    .iter()
+                    .all(|it| it.level(item.ring, item.entry.key) > 0) =>
+        {
+            seen.breach(Rule::SplitLeases, "refuses a subscription of a tag that is split");
         }
         (Outcome::Refused(Code::WrongLevel), _) => {}
         (_, Some(record)) if seen.is_valid(record) && is_owner(seen, item) => {

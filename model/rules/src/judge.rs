@@ -18,11 +18,12 @@ use crate::origin::{self, Attempts};
 use crate::reader::Reader;
 use crate::relay::Relay;
 use crate::repair::{self, Differences};
+use crate::rounds::{Moment, Rounds};
 use crate::splitting::Retired;
 use crate::step::{Asked, Got, Seen, Served};
 use crate::walks::Walks;
 use crate::{Breach, Cause, Effect, Node, Setup, Step};
-use crate::{history, holder, ring, roster, splitting, subscriber};
+use crate::{calls, history, holder, ring, roster, splitting, subscriber};
 
 /// What the rules remember of one node since it started. A restart takes a new one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -44,6 +45,7 @@ pub struct Judge<K> {
     retired: Retired,
     polls: Polls,
     fullness: Fullness,
+    rounds: Option<Box<Rounds>>,
 }
 
 impl<K> Default for Judge<K> {
@@ -66,14 +68,21 @@ impl<K> Default for Judge<K> {
             retired: Retired::default(),
             polls: Polls::default(),
             fullness: Fullness::default(),
+            rounds: None,
         }
     }
 }
 
 impl<K: Clone + Ord> Judge<K> {
+    /// A judge that also holds the node to the rules [over rounds](crate::Rule::is_over_rounds).
+    pub fn over_rounds() -> Self {
+        Self { rounds: Some(Box::default()), ..Self::default() }
+    }
+
     /// The rules that this step breaks.
     pub fn step(&mut self, step: Step<K>) -> Vec<Breach> {
-        if matches!(step.cause, Cause::Round) && !self.relies_on_lookups(step.before) {
+        let begins_round = matches!(step.cause, Cause::Round);
+        if begins_round && !self.relies_on_lookups(step.before) {
             self.walks = Walks::default();
         }
         let is_finding =
@@ -87,7 +96,7 @@ impl<K: Clone + Ord> Judge<K> {
         lookup::judge_referrals(&seen);
         self.lookups.judge(&seen);
         holder::judge(&seen, &self.walks);
-        origin::judge(&seen, &self.acknowledgements);
+        calls::judge(&seen);
         self.attempts.note(&seen, &self.walks);
         let publishes =
             self.asked.values().any(|asked| asked.request.operation() == Operation::Publish);
@@ -108,6 +117,19 @@ impl<K: Clone + Ord> Judge<K> {
         self.polls.judge(&seen);
         self.fullness.judge(&seen);
         roster::judge(&seen);
+        if let Some(rounds) = &mut self.rounds {
+            rounds.judge(Moment {
+                seen: &seen,
+                walks: &self.walks,
+                feeds: &self.feeds,
+                follower: &self.follower,
+                awaits: &|operations, to| awaits(&self.asked, operations, to),
+                begins_round,
+                is_idle: self.asked.is_empty() && self.got.is_empty(),
+            });
+        }
+        let shown = |id| self.rounds.as_ref().and_then(|rounds| rounds.shown(id));
+        origin::judge(&seen, &self.walks, &self.acknowledgements, shown);
         seen.breaches.into_inner()
     }
 
@@ -117,12 +139,8 @@ impl<K: Clone + Ord> Judge<K> {
     /// Call this once they have passed, or after each step for a node that never waits for a timer.
     pub fn settle(&mut self, setup: &Setup, now: Millis, node: &Node) -> Vec<Breach> {
         let seen = Seen::new(setup, now, node, node);
-        let awaits = |operations: &[Operation], to: Option<&BaseUrl>| {
-            self.asked.values().any(|asked| {
-                operations.contains(&asked.request.operation())
-                    && to.is_none_or(|to| *to == asked.to.url)
-            })
-        };
+        let awaits =
+            |operations: &[Operation], to: Option<&BaseUrl>| awaits(&self.asked, operations, to);
         self.attempts.settle(&seen, &awaits);
         self.relay.settle(&seen, &awaits);
         self.differences.settle(&seen, &awaits);
@@ -208,4 +226,14 @@ impl<K: Clone + Ord> Judge<K> {
         self.got.extend(unanswered.map(|(caller, got)| (caller, got.into())));
         seen
     }
+}
+
+fn awaits<K>(
+    all: &BTreeMap<K, Box<Asked>>,
+    operations: &[Operation],
+    to: Option<&BaseUrl>,
+) -> bool {
+    all.values().any(|asked| {
+        operations.contains(&asked.request.operation()) && to.is_none_or(|to| *to == asked.to.url)
+    })
 }

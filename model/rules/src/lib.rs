@@ -10,6 +10,7 @@
 
 mod acknowledgements;
 mod alerts;
+mod calls;
 mod feeds;
 mod follower;
 mod fullness;
@@ -28,6 +29,7 @@ mod relay;
 mod repair;
 mod ring;
 mod roster;
+mod rounds;
 mod rule;
 mod splitting;
 mod step;

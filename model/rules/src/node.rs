@@ -65,6 +65,8 @@ pub struct Disk {
     pub splits: BTreeMap<(Ring, Id), Split>,
     /// The peers that it remembers.
     pub contacts: Vec<(Ring, BaseUrl)>,
+    /// The indices that it has chosen, if it balances.
+    pub indices: Vec<(Ring, u8)>,
     /// Its roster, by arrival.
     pub entries: BTreeMap<Millis, Arc<RosterEntry>>,
     /// How many zones its roster's entries come from.

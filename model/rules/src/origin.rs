@@ -7,14 +7,21 @@ use tagring_spec::local::{
     Answer, Call, Kind, Listing, PostQuery, PublishCall, RetractCall, State,
 };
 use tagring_spec::message::{Operation, Outcome, Publish, Request};
-use tagring_spec::{PostUri, Record, Ring, Shard, Statement, Tag};
+use tagring_spec::{Id, Millis, PostUri, Record, Ring, Shard, Statement, Tag};
 
 use crate::acknowledgements::Acknowledgements;
 use crate::step::{Seen, entries, named, results};
 use crate::walks::{Awaits, Unasked, Walks};
 use crate::{Node, Rule};
 
-pub(crate) fn judge(seen: &Seen, acknowledgements: &Acknowledgements) {
+/// `shown` gives the version of a later word of the node's own that a holder has shown it.
+pub(crate) fn judge(
+    seen: &Seen,
+    walks: &Walks,
+    acknowledgements: &Acknowledgements,
+    shown: impl Fn(Id) -> Option<Millis>,
+) {
+    judge_passing_over(seen, walks);
     if let Some((caller, call)) = &seen.called
         && let Some((_, Ok(answer))) = seen.answered.iter().find(|(to, _)| to == caller)
     {
@@ -28,6 +35,8 @@ pub(crate) fn judge(seen: &Seen, acknowledgements: &Acknowledgements) {
         let before = seen.before.disk.own.get(id);
         if before.is_none_or(|(last, _)| last != record) {
             let due = before.map_or(seen.now, |(last, _)| seen.now.max(last.version + 1));
+            // After a restore, its last version is the one that the holder has (API-12).
+            let due = due.max(shown(*id).map_or(0, |version| version + 1));
             if record.version != due {
                 let how =
                     format!("gives {} the version {}, not {due}", named(record), record.version);
@@ -45,6 +54,22 @@ pub(crate) fn judge(seen: &Seen, acknowledgements: &Acknowledgements) {
         {
             let how = format!("calls {} stored; acknowledgements: {count}", named(record));
             seen.breach(Rule::Stored, how);
+        }
+    }
+}
+
+/// Readers ask only the true holders, so one of them has to be left.
+fn judge_passing_over(seen: &Seen, walks: &Walks) {
+    for (_, request) in &seen.sent {
+        let Request::Store(store) = request else { continue };
+        for record in store.records.iter().filter(|_| !store.without.is_empty()) {
+            let key = Shard::of(record.place().key, store.level, record.id()).key();
+            if seen.copies() > 1 && walks.are_all(seen, store.ring, key, &store.without) {
+                seen.breach(
+                    Rule::TrueHolder,
+                    format!("passes over all holders of {}", named(record)),
+                );
+            }
         }
     }
 }
@@ -95,7 +120,9 @@ fn judge_answer(seen: &Seen, call: &Call, answer: &Answer) {
                 about.map(|(r, state)| (r.tag.clone(), r.version, is_post(r), *state)).collect();
             due.sort_by(|a, b| a.0.cmp(&b.0));
             let gist = |it: &Listing| (it.tag.clone(), it.version, it.kind == Kind::Post, it.state);
-            if given.records.iter().map(gist).ne(due) {
+            let lacks_copies =
+                |it: &Listing| it.state == State::Stored && it.copies != seen.copies();
+            if given.records.iter().map(gist).ne(due) || given.records.iter().any(lacks_copies) {
                 seen.breach(
                     Rule::Listings,
                     format!("answers with other records of {uri} than it has"),
@@ -103,6 +130,11 @@ fn judge_answer(seen: &Seen, call: &Call, answer: &Answer) {
             }
         }
         (_, Answer::Subscriptions(given)) => {
+            let may_be_short = matches!(call, Call::Subscribe(it) | Call::Unsubscribe(it) if it.only_named == Some(true));
+            let tags = given.subscriptions.iter().map(|listed| &listed.tag);
+            if !may_be_short && tags.ne(seen.after.disk.follows.keys()) {
+                seen.breach(Rule::Following, "answers with other tags than it follows");
+            }
             for listed in &given.subscriptions {
                 let follows = |node: &Node| node.disk.follows.contains_key(&listed.tag);
                 if !follows(seen.after) || listed.in_force && !follows(seen.before) {

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tagring_spec::limits::CLOCK_SKEW;
 use tagring_spec::local::{Answer, Call, DEFAULT_LIMIT, HistoryPage, HistoryQuery, Post};
-use tagring_spec::message::{Mark, Reply, Request};
+use tagring_spec::message::{History, Mark, Reply, Request};
 use tagring_spec::{BaseUrl, Id, Net, Record, Ring, Statement, Tag};
 
 use crate::Rule;
@@ -25,6 +26,8 @@ struct Reading {
     /// What the holders' pages had, and what they gave when asked by ID.
     paged: BTreeMap<Mark, Record>,
     fetched: BTreeSet<Mark>,
+    /// The records of their pages that the node does not know.
+    unknown: Vec<Record>,
     has_failed: bool,
     is_split: bool,
     is_moving: bool,
@@ -67,18 +70,24 @@ impl Reader {
                 judge_choice(seen, walks, &reading.query);
             }
             for (_, request) in &seen.sent {
-                if let Request::History(history) = request
-                    && let Some(sequel) = self.sequel.take_if(|s| s.query == reading.query)
-                {
+                let Request::History(history) = request else { continue };
+                reading.judge_request(seen, history);
+                if let Some(sequel) = self.sequel.take_if(|s| s.query == reading.query) {
                     sequel.judge(seen, history.before);
                 }
             }
         }
         for (caller, answer) in &seen.answered {
             if self.callers.remove(caller)
-                && let (Some(reading), Ok(Answer::History(page))) = (self.reading.take(), answer)
+                && let Some(reading) = self.reading.take()
             {
-                self.sequel = reading.judge(seen, page);
+                if answer.is_ok() == reading.holders.is_empty() {
+                    let how = "gives a page although no holder answered, or none although one did";
+                    seen.breach(Rule::PageLimit, how);
+                }
+                if let Ok(Answer::History(page)) = answer {
+                    self.sequel = reading.judge(seen, page);
+                }
             }
         }
     }
@@ -96,7 +105,9 @@ impl Reading {
                 holder.floor = page.records.last().filter(|_| page.more).map(Mark::from);
                 holder.is_whole = request.before.is_none() && !page.more;
                 holder.checked.extend(page.records.iter().map(Record::id));
-                let valid = page.records.iter().filter(|record| seen.is_valid(record));
+                self.unknown.extend(page.records.iter().filter(|it| seen.is_unknown(it)).cloned());
+                let valid =
+                    page.records.iter().filter(|it| seen.is_valid(it) && !seen.is_unknown(it));
                 self.paged.extend(valid.map(|record| (record.into(), record.clone())));
                 if let Some(split) = page.split.filter(|split| !split.is_from_future(seen.now)) {
                     self.is_split |= split.reach > 0;
@@ -107,7 +118,7 @@ impl Reading {
                 // An origin and a holder also fetch, for reasons of their own.
                 let Some(holder) = self.holders.get_mut(&asked.to.url) else { return };
                 holder.checked.extend(&fetch.ids);
-                let found = reply.iter().flat_map(Reply::records);
+                let found = reply.iter().flat_map(Reply::records).filter(|it| !seen.is_unknown(it));
                 self.fetched.extend(found.filter(|record| seen.is_valid(record)).map(Mark::from));
                 self.has_failed |= reply.is_none();
             }
@@ -122,7 +133,25 @@ impl Reading {
         }
     }
 
+    /// A first request that asks for less than the call does would skip posts.
+    fn judge_request(&self, seen: &Seen, request: &History) {
+        let HistoryQuery { since, until, cursor, .. } = &self.query;
+        // No valid record is dated later than this.
+        let version = until.unwrap_or(u64::MAX).min(seen.now + CLOCK_SKEW + 1);
+        let end = Mark { version, id: Id::ZERO };
+        let is_first = cursor.is_none() && self.holders.is_empty();
+        if request.selection.since > since.unwrap_or(0)
+            || is_first && request.before.is_some_and(|before| before < end)
+        {
+            seen.breach(Rule::NoPostSkipped, "asks a holder for less than the call's bounds allow");
+        }
+    }
+
     fn judge(&self, seen: &Seen, page: &HistoryPage) -> Option<Sequel> {
+        let bounds = self.query.since.unwrap_or(0)..self.query.until.unwrap_or(u64::MAX);
+        if let Some(post) = page.posts.iter().find(|post| !bounds.contains(&post.version)) {
+            seen.breach(Rule::Bounds, format!("shows {}, which is out of bounds", post.uri));
+        }
         self.judge_complete(seen, page);
         if page.posts.len() > self.query.limit.unwrap_or(DEFAULT_LIMIT) {
             seen.breach(Rule::PageLimit, format!("shows {} posts", page.posts.len()));
@@ -134,6 +163,8 @@ impl Reading {
                     self.judge_live(seen, record);
                     shown.push(mark);
                 }
+                None if self.unknown.iter().any(|record| is_record_of(post, record)) => seen
+                    .breach(Rule::OnlyKnown, format!("shows {}, which it does not know", post.uri)),
                 None => seen.breach(
                     Rule::NoPostSkipped,
                     format!("shows {}, which no holder gave", post.uri),

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tagring_spec::digest::Entry;
-use tagring_spec::message::{Lookup, Neighbours, Operation, Outcome, Request};
+use tagring_spec::message::{
+    Lookup, Neighbours, Operation, Outcome, Publish, Reply, Request, Results,
+};
 use tagring_spec::{BaseUrl, Code, Id, Record, Ring, Shard, Statement, Tag};
 
 use crate::feeds::Feeds;
@@ -68,6 +70,7 @@ impl Relay {
                 self.offered.insert((*caller, record.entry()), passing);
             }
         }
+        judge_passed_level(seen);
         for passing in self.offered.values_mut().chain(self.taken.values_mut()) {
             passing.note(seen, walks);
             passing.subscribers.retain(|url| !feeds.is_handed_over(&passing.record.tag, url));
@@ -110,6 +113,12 @@ impl Relay {
 
     fn judge_reply(&mut self, seen: &Seen, walks: &Walks, served: &Served) {
         let Request::Publish(publish) = &served.got.request else { return };
+        // A reply in a later step may rest on a level that has changed since.
+        if seen.got.as_ref().is_some_and(|(caller, _)| *caller == served.caller)
+            && let Ok(Reply::Results(reply)) = served.reply
+        {
+            judge_level(seen, publish, reply);
+        }
         for (entry, outcome) in results(&served.got.request, served.reply.as_ref().ok()) {
             let Some(mut passing) = self.offered.remove(&(served.caller, entry)) else { continue };
             let (record, key) = (named(&passing.record), relay_key(&passing.record, publish.level));
@@ -230,6 +239,33 @@ impl Holders {
             Self::Unsent(failed) => drop(failed.insert(url.clone())),
             Self::Sent(unasked) => unasked.remove(url),
             Self::Judged => {}
+        }
+    }
+}
+
+/// A relay that passes a record on in the step of its `publish` has taken it at that level.
+fn judge_passed_level(seen: &Seen) {
+    let Some((_, Got { request: Request::Publish(publish), .. })) = &seen.got else { return };
+    for record in &publish.records {
+        let in_force = seen.after.level(Ring::Relay, Ring::Relay.key(&record.tag));
+        if in_force != publish.level
+            && seen.sent.iter().any(|(_, it)| it.records().contains(record))
+        {
+            let how =
+                format!("serves a `publish` at level {}, with {in_force} in force", publish.level);
+            seen.breach(Rule::LevelInForce, how);
+        }
+    }
+}
+
+fn judge_level(seen: &Seen, publish: &Publish, reply: &Results) {
+    for (record, &outcome) in publish.records.iter().zip(&reply.results) {
+        let tag = Ring::Relay.key(&record.tag);
+        let in_force = seen.after.level(Ring::Relay, tag);
+        if outcome == Outcome::Refused(Code::WrongLevel)
+            && (in_force == publish.level || reply.levels.get(&tag) != Some(&in_force))
+        {
+            seen.breach(Rule::LevelInForce, "says `wrong_level` without another level in force");
         }
     }
 }

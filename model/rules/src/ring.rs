@@ -1,11 +1,16 @@
 //! What a position's neighbours may become, and what it says of them (chapter "Ring").
 
+use std::collections::BTreeSet;
+
 use tagring_spec::message::{Neighbours, Notify, Reply, Request};
 use tagring_spec::placement::successor_list;
 use tagring_spec::{Id, Peer, Ring};
 
 use crate::step::{Seen, Served};
 use crate::{Position, Rule};
+
+/// How many former neighbours a node has to remember on each ring.
+const REMEMBERED: usize = 8;
 
 pub(crate) fn judge(seen: &Seen) {
     seen.served.iter().for_each(|served| judge_reply(seen, served));
@@ -145,6 +150,13 @@ fn judge_remembered(seen: &Seen, ring: Ring, neighbour: Option<&Peer>) {
 
 /// A contact entitles a node to stand alone, so none may come from nowhere.
 fn judge_contacts(seen: &Seen) {
+    for ring in Ring::ALL {
+        let [before, after] = [seen.before, seen.after]
+            .map(|node| BTreeSet::from_iter(node.disk.contacts.iter().filter(|it| it.0 == ring)));
+        if after.len() < REMEMBERED && !before.is_subset(&after) {
+            seen.breach(Rule::Remembering, format!("forgets a peer of the {ring} ring"));
+        }
+    }
     let contacts = seen.after.disk.contacts.iter();
     for (ring, url) in contacts.filter(|contact| !seen.before.disk.contacts.contains(contact)) {
         let mut neighbours =
@@ -161,7 +173,7 @@ fn has_failed(seen: &Seen, peer: &Peer) -> bool {
 }
 
 /// The list that the position with this ID has just given.
-fn list_of<'a>(seen: &'a Seen, on: Ring, id: Id) -> Option<&'a [Peer]> {
+pub(crate) fn list_of<'a>(seen: &'a Seen, on: Ring, id: Id) -> Option<&'a [Peer]> {
     let (asked, Some(Reply::Neighbourhood(view))) = seen.heard.as_ref()? else { return None };
     match asked.request {
         Request::Neighbours(Neighbours { ring, to }) | Request::Notify(Notify { ring, to, .. })

@@ -39,6 +39,12 @@ pub(crate) fn judge(seen: &Seen, walks: &Walks) {
             walks.may_hold(seen, ring, tag, &[], &got.from.url)
                 || walks.may_hold(seen, ring, tag, &own, &got.from.url)
         };
+        if before.is_some_and(|before| split.reach < before.reach)
+            && ring == Ring::Storage
+            && walks.must_hold(seen, ring, tag, &[], &seen.setup.node.url)
+        {
+            seen.breach(Rule::Reach, "takes a lower `reach` from another decider");
+        }
         if !split.is_newer_than(before) {
             seen.breach(Rule::OnlyDeciders, "takes an older split from a request");
         } else if !senders.iter().any(decides) {
@@ -77,9 +83,15 @@ fn judge_wishes(seen: &Seen, walks: &Walks) {
         let is_brought = seen.served.iter().any(|served| {
             matches!(&served.got.request, Request::Split(other) if other.split.is_some_and(|split| split.age() == new.age()))
         });
-        if is_brought || new.level <= seen.before.level(ring, key) {
+        let (old, level) = (seen.before.split(ring, key), seen.before.level(ring, key));
+        if is_brought || new.level < level || new.level == level && !new.is_newer_than(old) {
             continue;
         }
+        // The node may first have taken the split on which the wish is made.
+        let is_current = |split: Option<Split>| {
+            let stamp = |split: Split| (split.version, split.level);
+            split.map(stamp) == old.map(stamp) || split.is_some_and(|it| it.is_newer_than(old))
+        };
         let is_granted = of_tag.any(|(from, request, wish)| {
             let shard = Shard {
                 tag: key,
@@ -87,6 +99,7 @@ fn judge_wishes(seen: &Seen, walks: &Walks) {
                 number: wish.shard,
             };
             (new.level, new.load) == (shard.level + 1, wish.load)
+                && is_current(request.split)
                 && walks.may_hold(seen, ring, shard.key(), &[], from)
         });
         if !walks.may_hold(seen, ring, key, &[], &seen.setup.node.url) {
@@ -94,7 +107,10 @@ fn judge_wishes(seen: &Seen, walks: &Walks) {
         } else if !is_granted {
             seen.breach(
                 Rule::Wishes,
-                format!("raises the level to {}, for which no holder has wished", new.level),
+                format!(
+                    "sets the level to {}, for which no holder has wished on its split",
+                    new.level
+                ),
             );
         }
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tagring_spec::digest::Entry;
 use tagring_spec::local::{Answer, Call};
 use tagring_spec::message::{Outcome, Reply, Request};
-use tagring_spec::{Endpoint, Id, Millis, Net, NodeRef, Problem, Record, Ring};
+use tagring_spec::{BaseUrl, Endpoint, Id, Millis, Net, NodeRef, Problem, Record, Ring};
 
 use crate::{Breach, Node, Rule, Setup};
 
@@ -33,6 +33,10 @@ pub enum Duty {
     Alerting(Ring),
     /// Bringing the groups of its feeds up to date.
     Regrouping,
+    /// Looking for the positions that its list skips: through a contact, or in its roster.
+    SelfLookup(Ring),
+    /// Renewing its entry, and reading a partner's roster.
+    Roster,
     /// The node may do any such work, and need not.
     Optional,
 }
@@ -157,6 +161,18 @@ impl<'a> Seen<'a> {
 
     pub(crate) fn copies(&self) -> u8 {
         self.setup.network.copies
+    }
+
+    /// The node's seeds, and the peers that it remembers on a ring.
+    pub(crate) fn contacts(&self, ring: Ring) -> BTreeSet<BaseUrl> {
+        let remembered = self.after.disk.contacts.iter().filter(|(on, _)| *on == ring);
+        let all = self.setup.seeds.iter().chain(remembered.map(|(_, url)| url));
+        all.filter(|url| **url != self.setup.node.url).cloned().collect()
+    }
+
+    /// Whether a record of the step is one that the node cannot know: it has confirmed no key at all.
+    pub(crate) fn is_unknown(&self, record: &Record) -> bool {
+        self.unconfirmed.contains(record) && !self.after.disk.knows_keys
     }
 
     /// The host behind an endpoint, if it claims an address.

@@ -56,7 +56,7 @@ fn judge_events(seen: &Seen) {
         if uri.as_ref() != uri_of(record).or(superseded.and_then(uri_of)) && !is_forgotten {
             seen.breach(Rule::EventUri, how(&format!("with the URI {uri:?}")));
         }
-        if seen.unconfirmed.contains(record) && !seen.after.disk.knows_keys {
+        if seen.is_unknown(record) {
             seen.breach(Rule::OnlyKnown, how("whose key it has never confirmed"));
         }
         if earlier.any(|earlier| covers(earlier, record)) {

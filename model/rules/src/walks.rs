@@ -147,6 +147,26 @@ impl Walks {
             })
     }
 
+    /// Whether the node at this URL may be the holder for `q` = 0, by lookups or by a guess.
+    pub(crate) fn may_be_first(&self, seen: &Seen, ring: Ring, first: Id, url: &BaseUrl) -> bool {
+        let walks = &self.by_key(seen, ring, first, &[])[0];
+        self.has_failed
+            || seen.setup.has_roster
+            || walks.iter().any(|walk| walk.first().is_some_and(|(_, host)| host == url))
+    }
+
+    /// Whether these addresses are those of all holders, on every choice among the walks heard.
+    pub(crate) fn are_all(&self, seen: &Seen, ring: Ring, first: Id, hosts: &[IpAddr]) -> bool {
+        let nets: Vec<Net> = hosts.iter().map(|&address| seen.setup.network.net(address)).collect();
+        let walks = self.by_key(seen, ring, first, &[]);
+        nets.len() >= walks.len()
+            && !seen.setup.has_zones()
+            && walks.iter().all(|choices| !choices.is_empty())
+            && !self.choose(&walks, &mut Vec::new(), &mut |list| {
+                list.iter().any(|(net, _)| !nets.contains(net))
+            })
+    }
+
     /// For how many of the keys from `key(0)` on a lookup may have ended.
     pub(crate) fn looked_up(&self, seen: &Seen, ring: Ring, first: Id) -> usize {
         if self.has_failed || self.are_many() || seen.has_broad_roster() {

@@ -27,6 +27,13 @@ pub struct Judge {
     hand_over: tie::HandOver,
 }
 
+impl Judge {
+    /// For a driver that gives whole rounds: it also judges the rules [over rounds](Rule::is_over_rounds).
+    pub fn over_rounds() -> Self {
+        Self { rules: tagring_rules::Judge::over_rounds(), ..Self::default() }
+    }
+}
+
 /// How one machine looked after its last step.
 pub struct Watch {
     setup: Setup,
@@ -138,6 +145,7 @@ fn contents(disk: &MemoryDisk) -> tagring_rules::Disk {
     for ring in Ring::ALL {
         contents.held.extend(disk.records(Shelf::Held(ring)).map(|r| (r.id(), r.clone())));
         contents.splits.extend(disk.splits(ring).into_iter().map(|(tag, s)| ((ring, tag), s)));
+        contents.indices.extend(disk.indices(ring).into_iter().map(|index| (ring, index)));
         contents.contacts.extend(disk.contacts(ring).into_iter().map(|host| (ring, host.url)));
     }
     contents.entries.extend(disk.roster.since(0).map(|it| (it.arrival, it.entry.clone())));
@@ -172,6 +180,8 @@ fn duty(input: &Input) -> Option<Duty> {
     match *input {
         Input::Timer(Timer::Alert(ring)) => Some(Duty::Alerting(ring)),
         Input::Timer(Timer::Feeds) => Some(Duty::Regrouping),
+        Input::Timer(Timer::SelfLookup { ring, .. }) => Some(Duty::SelfLookup(ring)),
+        Input::Timer(Timer::Roster { .. }) => Some(Duty::Roster),
         Input::Timer(Timer::Early) => Some(Duty::Optional),
         _ => None,
     }
