@@ -7,6 +7,7 @@ use crate::hidden::Hidden;
 use crate::models::{Bounds, Change, Faults, Model, Rosters, Tier, Zones};
 use crate::script::Act::{LookUp, Page, Publish, PublishEarlier, Retract, Subscribe, Unsubscribe};
 use crate::script::{Act, Data};
+use crate::stories::STORIES;
 
 pub(crate) const NONE: Faults =
     Faults { crashes: 0, restarts: 0, leaves: 0, timeouts: 0, duplicates: 0, partitions: 0 };
@@ -19,13 +20,13 @@ pub(crate) const LEAVE: Faults = Faults { leaves: 1, ..NONE };
 /// An origin passes a holder over only once the relay's `store` and its own have both failed.
 pub(crate) const TWO_TIMEOUTS: Faults = Faults { timeouts: 2, ..NONE };
 const BAD_LINKS: Faults = Faults { crashes: 1, duplicates: 1, ..TWO_TIMEOUTS };
-const PARTITION: Faults = Faults { partitions: 1, ..NONE };
+pub(crate) const PARTITION: Faults = Faults { partitions: 1, ..NONE };
 
 const fn crashes(crashes: u8) -> Faults {
     Faults { crashes, ..NONE }
 }
 
-const fn ring(
+pub(crate) const fn ring(
     name: &'static str,
     about: &'static str,
     members: u8,
@@ -44,6 +45,7 @@ const fn ring(
         change: None,
         rosters: None,
         zones: None,
+        story: None,
     }
 }
 
@@ -61,8 +63,8 @@ const STORED: Data = plain(&[Publish(0)], &[]);
 const SUBSCRIBED: Data = plain(&[Subscribe], &[Publish(0)]);
 const RETRACT: Data = Data { reads: true, ..plain(&[Publish(0)], &[Retract(0)]) };
 const EVERYTHING: Data = plain(&[Subscribe], &[Publish(0), Retract(0)]);
-const TWO_POSTS: &[&[u8]] = &[&[0], &[0]];
-const THREE_POSTS: &[&[u8]] = &[&[0], &[0], &[0]];
+pub(crate) const TWO_POSTS: &[&[u8]] = &[&[0], &[0]];
+pub(crate) const THREE_POSTS: &[&[u8]] = &[&[0], &[0], &[0]];
 
 const PAGING: Data = Data {
     posts: TWO_POSTS,
@@ -174,7 +176,17 @@ pub(crate) fn walked() -> [Model; 4] {
 }
 
 /// Every model, in the order in which they run.
-pub const MODELS: &[Model] = &[
+pub const MODELS: &[Model] = &{
+    let mut all = [CI[0]; CI.len() + STORIES.len() + DEEP.len()];
+    let (ci, rest) = all.split_at_mut(CI.len());
+    let (stories, deep) = rest.split_at_mut(STORIES.len());
+    ci.copy_from_slice(CI);
+    stories.copy_from_slice(STORIES);
+    deep.copy_from_slice(DEEP);
+    all
+};
+
+const CI: &[Model] = &[
     ring("joins", "two hosts join at once, and any host crashes", 3, 2, CRASH),
     ring("crashes", "one host joins, and any two crash", 4, 1, crashes(2)),
     ring("false-timeout", "a live host is taken for dead, and any host crashes", 4, 0, LOSSY_CRASH),
@@ -617,6 +629,9 @@ pub const MODELS: &[Model] = &[
             ),
         )
     },
+];
+
+const DEEP: &[Model] = &[
     deep(feeding(ring("lossy-feed", "feed, and the relay crashes", 2, 0, LOSSY_CRASH))),
     deep(ring("split-ring", "the hosts split in two, and heal", 4, 0, PARTITION)),
     deep(ring("three-joins", "three hosts join at once, and any host crashes", 2, 3, CRASH)),

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard};
 use stateright::{Checker, HasDiscoveries, Model as _};
 
 use crate::graph::Effort;
-use crate::properties::{Property, violation};
+use crate::properties::{Property, plain_violation, violation};
 use crate::run::{Check, Error};
 use crate::shared::lock;
 use crate::world::{Action, State, World};
@@ -26,13 +26,20 @@ pub fn explore(
         TcpListener::bind((Ipv4Addr::LOCALHOST, port)).and_then(|listener| listener.local_addr());
     let address = probe.map_err(|cause| Error::Listen(port, cause))?;
     ready(address);
-    Stateright::new(&check, check.world(), 1).checker().serve(address);
+    Stateright::new(&check, check.world(), 1, true).checker().serve(address);
     Ok(())
 }
 
 /// The number of states that stateright finds, and whether an invariant failed in one.
-pub(crate) fn run_stateright(check: &Check, world: World, effort: Effort) -> (usize, bool) {
-    let checker = Stateright::new(check, world, effort.threads).checker().threads(effort.threads);
+/// Reading history in each state is costly and would give what it gave before, so it is only done if `reads`.
+pub(crate) fn run_stateright(
+    check: &Check,
+    world: World,
+    effort: Effort,
+    reads: bool,
+) -> (usize, bool) {
+    let checker =
+        Stateright::new(check, world, effort.threads, reads).checker().threads(effort.threads);
     let (checker, cap) = (checker.finish_when(HasDiscoveries::AnyFailures), effort.cap);
     // stateright's limit counts each state as often as it is reached.
     let checker = checker.target_state_count(cap.saturating_mul(32)).spawn_bfs().join();
@@ -43,12 +50,13 @@ struct Stateright {
     /// One for each thread.
     worlds: Vec<Mutex<World>>,
     invariants: Vec<Property>,
+    reads: bool,
 }
 
 impl Stateright {
-    fn new(check: &Check, world: World, threads: usize) -> Self {
+    fn new(check: &Check, world: World, threads: usize, reads: bool) -> Self {
         let worlds = vec![world; threads].into_iter().map(Mutex::new).collect();
-        Self { worlds, invariants: check.invariants() }
+        Self { worlds, invariants: check.invariants(), reads }
     }
 
     /// The calling thread's world, in which `state` has its meaning.
@@ -81,7 +89,12 @@ impl stateright::Model for Stateright {
 
     fn properties(&self) -> Vec<stateright::Property<Self>> {
         let holds = |model: &Self, state: &State| {
-            violation(&mut model.world(state), state, &model.invariants).is_none()
+            let world = &mut model.world(state);
+            if model.reads {
+                violation(world, state, &model.invariants).is_none()
+            } else {
+                plain_violation(world, state, &model.invariants).is_none()
+            }
         };
         vec![stateright::Property::always(
             "every invariant holds, and every step keeps the rules",

@@ -3,6 +3,7 @@
 //! Threads expand a few thousand states at a time. Meanwhile one of them first adds to the graph what
 //! the states before those led to, in their order.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::properties::{Property, Violation, violation};
@@ -23,6 +24,8 @@ pub(crate) struct Graph {
     store: Store,
     /// For each state, how many were first found from it.
     children: Vec<u8>,
+    /// The same, where it is more than that can hold.
+    crowded: BTreeMap<usize, usize>,
     initial: usize,
     /// The steps of maintenance from each state to others: `edges[ends[s - 1]..ends[s]]`.
     ends: Vec<u32>,
@@ -87,9 +90,18 @@ impl Graph {
         for state in initial {
             store.add(stepper.pack(&state)?);
         }
-        let (children, ends, edges, idle, idle_sets) = Default::default();
-        let mut graph =
-            Self { initial: store.len(), stepper, store, children, ends, edges, idle, idle_sets };
+        let (children, crowded, ends, edges, idle, idle_sets) = Default::default();
+        let mut graph = Self {
+            initial: store.len(),
+            stepper,
+            store,
+            children,
+            crowded,
+            ends,
+            edges,
+            idle,
+            idle_sets,
+        };
         let worker =
             |_| Worker { stepper: graph.stepper.clone(), idle_sets: graph.idle_sets.clone() };
         let mut workers: Vec<Worker> = (0..effort.threads).map(worker).collect();
@@ -155,11 +167,11 @@ impl Graph {
     pub(crate) fn path_to(&self, id: StateId) -> Vec<State> {
         let parent = |&id: &StateId| {
             let (place, mut found) = ((id as usize).checked_sub(self.initial)?, 0);
-            let reaches = |&count: &u8| {
-                found += usize::from(count);
+            let reaches = |(parent, &count): (usize, &u8)| {
+                found += self.crowded.get(&parent).copied().unwrap_or(count.into());
                 found > place
             };
-            self.children.iter().position(reaches).map(|parent| parent as StateId)
+            self.children.iter().enumerate().position(reaches).map(|parent| parent as StateId)
         };
         let mut path: Vec<State> =
             std::iter::successors(Some(id), parent).map(|id| self.state(id)).collect();
@@ -180,7 +192,11 @@ impl Graph {
                 let to = self.store.add(key);
                 self.edges.extend(duty.map(|duty| Edge { to, duty }));
             }
-            self.children.push((self.len() - before).try_into().expect("there are fewer actions"));
+            let found = self.len() - before;
+            if found > u8::MAX.into() {
+                self.crowded.insert(self.children.len(), found);
+            }
+            self.children.push(found as u8);
             self.ends.push(self.edges.len() as u32);
             self.idle.push(idle);
         }

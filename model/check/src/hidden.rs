@@ -61,6 +61,20 @@ impl Hidden {
         Self::Feeds,
     ];
 
+    /// A story has room for these.
+    const IN_STORIES: [Self; 10] = [
+        Self::SteadyRings,
+        Self::Turns,
+        Self::Contacts,
+        Self::ContactOrder,
+        Self::Cursors,
+        Self::Keys,
+        Self::Owners,
+        Self::Agenda,
+        Self::Losses,
+        Self::Waits,
+    ];
+
     pub(crate) fn text(self) -> &'static str {
         match self {
             Self::Records => "records",
@@ -111,7 +125,9 @@ impl Hidden {
 
 impl Model {
     pub(crate) fn hides(&self, part: Hidden) -> bool {
-        !self.shows.contains(&part)
+        let is_shown = self.shows.contains(&part)
+            || self.story.is_some() && Hidden::IN_STORIES.contains(&part);
+        !is_shown
             && match part {
                 Hidden::Records => self.data.is_none(),
                 Hidden::SelfLookups => self.data.is_some() && !self.can_split(),
@@ -123,7 +139,7 @@ impl Model {
                 Hidden::Waits => !self.hides(Hidden::Agenda),
                 Hidden::Rosters => self.rosters.is_none(),
                 Hidden::Feeds => !self.has_feed(),
-                Hidden::Entries => self.rosters.is_some_and(|kind| kind != Rosters::Exchanged),
+                Hidden::Entries => self.rosters.is_some() && !self.exchanges_entries(),
                 Hidden::Doubts => self.rosters == Some(Rosters::Any),
                 Hidden::SteadyRings
                 | Hidden::Fingers
@@ -148,6 +164,10 @@ impl Model {
         if self.data.is_some_and(|data| data.gathers) && host < self.hosts() {
             timers.extend([Timer::Gather, Timer::Flush]);
         }
+        self.without_hidden(timers, host)
+    }
+
+    pub(crate) fn without_hidden(&self, mut timers: Vec<Timer>, host: HostId) -> Vec<Timer> {
         let hidden: Vec<Hidden> =
             Hidden::ALL.into_iter().filter(|&part| self.hides(part)).collect();
         timers.retain(|&timer| !hidden.iter().any(|part| part.covers(timer, host, self)));
@@ -194,7 +214,10 @@ impl Model {
         if self.hides(Hidden::BackOff) {
             for retry in disk.outbox.values_mut() {
                 let Retry { due, failures, copies, is_relayed: _, is_doubted: _ } = retry;
-                (*due, *failures, *copies) = (0, 0, 0);
+                (*due, *failures) = (0, 0);
+                if self.story.is_none() {
+                    *copies = 0;
+                }
             }
             for planned in disk.follows.values_mut().flat_map(|follow| follow.returns.values_mut())
             {
@@ -235,13 +258,10 @@ mod tests {
     use crate::MODELS;
 
     #[test]
-    fn some_model_explores_each_timer_but_those_left_to_the_simulator() {
+    fn some_model_explores_each_timer() {
         let explored: Vec<Timer> = MODELS.iter().flat_map(|model| model.timers(0)).collect();
         for timer in Timer::round(0) {
-            let is_explored = explored.iter().any(|t| discriminant(t) == discriminant(&timer));
-            // A sweep only makes all work due, which most models do after each step.
-            let is_left = matches!(timer, Timer::Fingers { .. } | Timer::Sweep);
-            assert_eq!(is_explored, !is_left, "{timer:?}");
+            assert!(explored.iter().any(|t| discriminant(t) == discriminant(&timer)), "{timer:?}");
         }
     }
 

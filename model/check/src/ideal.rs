@@ -6,7 +6,7 @@
 use tagring_machine::Position;
 use tagring_spec::{Id, Peer, Ring, Shard};
 
-use crate::models::{COPIES, Change, Rosters};
+use crate::models::{COPIES, Change};
 use crate::script::{Act, Subject, Word};
 use crate::words;
 use crate::world::cast::name;
@@ -52,12 +52,18 @@ impl World {
             self.check_rings(state)?;
         }
         let Some(data) = self.tables.model.data else { return Ok(()) };
+        let is_stuck = self.tables.model.story.is_some() && self.next_act(state, 0).is_some();
+        expect(!is_stuck, "messages never stop", || "the hosts come to rest".into())?;
         self.check_answered(state)?;
         self.check_rosters(state)?;
         let level = self.agreed_level(state)?;
         for subject in data.subjects() {
             self.check_placed(state, subject, level)?;
         }
+        let doubting = self.hosts_where(state, |facts| facts.up && facts.has_unknown);
+        expect(doubting == 0, "a holder does not know a record", || {
+            "each holder has confirmed all that it holds".into()
+        })?;
         let waiting = self.hosts_where(state, |facts| facts.outbox);
         let may_wait =
             !self.has_enough_hosts(state) || data.listings().any(|of| self.is_refused(state, of));
@@ -134,7 +140,7 @@ impl World {
         let (up, members) = (self.up(state), self.members(state, Ring::Storage));
         let lists_all = |host| self.facts(state, host).listed & members == members;
         expect(
-            self.tables.model.rosters != Some(Rosters::Exchanged) || members_of(up).all(lists_all),
+            !self.tables.model.exchanges_entries() || members_of(up).all(lists_all),
             "a roster lacks a member's position",
             || format!("every roster lists {}", words::names(members)),
         )

@@ -2,7 +2,7 @@
 //!
 //! A [`Model`] is a few hosts that each run the production machine, a budget of faults, and a size
 //! of step. [`check`] explores it with an exact store, holds each step to the rules, decides on that graph whether every fair run
-//! converges, and has stateright count the states again. A bounded check is not a proof.
+//! converges, and has stateright count the states again. A story is a model with one order of events. A bounded check is not a proof.
 
 mod catalogue;
 mod convergence;
@@ -21,6 +21,8 @@ mod script;
 mod shared;
 mod stepper;
 mod store;
+mod stories;
+mod story;
 #[cfg(test)]
 mod tests;
 mod trace;

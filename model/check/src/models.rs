@@ -7,6 +7,7 @@ use crate::MODELS;
 use crate::fusion::Fusion;
 use crate::hidden::Hidden;
 use crate::script::{Act, Data};
+use crate::story::{Beat, Story};
 use crate::world::HostId;
 
 /// One bounded world to explore.
@@ -27,6 +28,8 @@ pub struct Model {
     pub(crate) rosters: Option<Rosters>,
     /// With this, the last host has a zone of its own, and the others share one.
     pub(crate) zones: Option<Zones>,
+    /// With this, events come in the order of the first script, and not in every order.
+    pub(crate) story: Option<Story>,
 }
 
 /// What the hosts' rosters name.
@@ -38,6 +41,8 @@ pub(crate) enum Rosters {
     Stale,
     /// Each starts with an outdated entry of the first host, and hosts read one another's.
     Exchanged,
+    /// Each starts with no entry, and hosts read one another's.
+    Empty,
 }
 
 /// What makes the walk for the second holder go on.
@@ -142,6 +147,11 @@ impl Model {
         !self.hides(Hidden::Contacts)
     }
 
+    /// Whether hosts act only on changes, although the model counts no rounds.
+    pub(crate) fn rests(&self) -> bool {
+        self.shows.contains(&Hidden::Agenda)
+    }
+
     pub(crate) fn fuses(&self, fusion: Fusion) -> bool {
         self.fusions.contains(&fusion)
     }
@@ -159,6 +169,10 @@ impl Model {
         self.data.is_some_and(|data| data.has_feed)
     }
 
+    pub(crate) fn exchanges_entries(&self) -> bool {
+        matches!(self.rosters, Some(Rosters::Exchanged | Rosters::Empty))
+    }
+
     pub(crate) fn performs(&self, act: Act) -> bool {
         self.data.is_some_and(|data| data.performs(|other| other == act))
     }
@@ -174,7 +188,7 @@ impl Model {
 
     /// How many routes a lookup takes.
     pub(crate) fn routes(&self) -> u8 {
-        if self.looks_up() { 2 } else { 1 }
+        if self.looks_up() || self.performs(Act::Beat(Beat::LookUp)) { 2 } else { 1 }
     }
 
     /// The bounds, in words.
@@ -188,7 +202,10 @@ impl Model {
             (faults.crashes, "crash", "crashes"),
             (faults.restarts, "restart", "restarts"),
             (faults.leaves, "leave", "leaves"),
-            (faults.timeouts, "false timeout", "false timeouts"),
+            match self.story {
+                Some(_) => (faults.timeouts, "mishap", "mishaps"),
+                None => (faults.timeouts, "false timeout", "false timeouts"),
+            },
             (faults.duplicates, "duplicate", "duplicates"),
             (faults.partitions, "partition", "partitions"),
             (posts, "post", "posts"),
@@ -220,10 +237,11 @@ impl Model {
             Some(_) if self.bystanders() > 0 => assumptions.push("the origin and the other ring's hosts do not fail, and are never cut off from all".to_owned()),
             Some(_) => {}
         }
-        assumptions.extend(self.data.map(|_| {
-            format!(
+        assumptions.extend(self.data.map(|_| match self.story {
+            Some(story) => story.describe(),
+            None => format!(
                 "timers start a repair, retry or sharing of a split only while fewer than {JOBS_AT_ONCE} are under way"
-            )
+            ),
         }));
         let layout = match self.change {
             None if self.zones == Some(Zones::OneOwner) => {
@@ -237,16 +255,19 @@ impl Model {
                 "hosts are an eighth of the ring apart; the level is 0 or 1, and a host wishes once"
             }
         };
-        assumptions.extend(
-            self.data.map(|_| {
-                format!("{layout}; only a request that is an event of its own can time out")
-            }),
-        );
+        assumptions.extend(self.data.map(|_| match self.story {
+            Some(_) => layout.to_owned(),
+            None => format!("{layout}; only a request that is an event of its own can time out"),
+        }));
         let data = self.data.unwrap_or(Data::PLAIN);
         let special = [
             (data.loses_deliveries, "every `deliver` fails"),
             (
-                data.has_feed,
+                data.has_feed && self.story.is_some(),
+                "a batch is overdue only once nothing is in flight and its event is missing",
+            ),
+            (
+                data.has_feed && self.story.is_none(),
                 "a batch is overdue only once nothing is in flight and its event is missing; a follower catches up only while it watches no feed",
             ),
             (data.loses_disks, "a host restarts with an empty disk"),
@@ -270,7 +291,7 @@ impl Model {
             ),
             (self.zones.is_some(), "the last host has a zone of its own, and the others share one"),
             (
-                !self.hides(Hidden::Agenda),
+                self.rests(),
                 "the ring is ideal again before a host's second pass of repair after a change",
             ),
         ];

@@ -56,7 +56,8 @@ impl Property {
         ];
         let applying =
             all.into_iter().filter(|(_, applies)| *applies).map(|(property, _)| property);
-        applying.chain(Rule::ALL.iter().copied().map(Self::Rule)).collect()
+        let rules = Rule::ALL.iter().filter(|rule| model.story.is_some() || !rule.is_over_rounds());
+        applying.chain(rules.copied().map(Self::Rule)).collect()
     }
 
     pub(crate) fn rule(self) -> Option<Rule> {
@@ -111,12 +112,23 @@ pub(crate) fn violation(
     state: &State,
     invariants: &[Property],
 ) -> Option<Violation> {
+    plain_violation(world, state, invariants).or_else(|| read_violation(world, state, invariants))
+}
+
+/// One that shows without reading history.
+pub(crate) fn plain_violation(
+    world: &World,
+    state: &State,
+    invariants: &[Property],
+) -> Option<Violation> {
     if let Some(violation) = breach(world, state) {
         return Some(violation);
     }
-    if let Some(&property) = invariants.iter().find(|&&property| !holds(property, world, state)) {
-        return Some(Violation { property, culprit: None, reading: None });
-    }
+    let &property = invariants.iter().find(|&&property| !holds(property, world, state))?;
+    Some(Violation { property, culprit: None, reading: None })
+}
+
+fn read_violation(world: &mut World, state: &State, invariants: &[Property]) -> Option<Violation> {
     for tag in world.tables.model.data.filter(|data| data.reads)?.tags() {
         let (pass, after) = world.read(state, world.tables.cast.origin, tag);
         if let Some(violation) = breach(world, &after) {

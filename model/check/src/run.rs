@@ -127,8 +127,8 @@ pub fn check(model: Model, options: Options) -> Result<Report, Error> {
         if !has_room(states * RECOUNT_BYTES) {
             return Err(Error::Memory { model: model.name, states });
         }
-        let (counted, failed) = run_stateright(&check, world.clone(), effort);
         let is_violated = matches!(ending, Ending::Violated(..));
+        let (counted, failed) = run_stateright(&check, world.clone(), effort, is_violated);
         if failed != is_violated || !is_violated && counted != states {
             let detail =
                 format!("{counted} states against {states}; stateright found a failure: {failed}");

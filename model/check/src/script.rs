@@ -1,5 +1,7 @@
 //! What the applications of a data model do, and the records that come of it.
 
+use crate::story::Beat;
+
 /// What a data model adds to a ring model.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Data {
@@ -46,6 +48,8 @@ pub(crate) enum Act {
     Page,
     /// This host looks the first tag's key up.
     LookUp(u8),
+    /// No call, but what a story has between its calls.
+    Beat(Beat),
 }
 
 /// What a record is about: one post under one tag, or the subscription.

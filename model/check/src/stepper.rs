@@ -18,6 +18,8 @@ use crate::world::{Action, HostId, MAX_HOSTS, Past, State, World};
 pub(crate) type Duty = u8;
 
 const PAST_BITS: u32 = 12;
+/// A story's past also says how far it has come.
+const STORY_BITS: u32 = 16;
 /// Beyond this many entries, remembered steps are forgotten.
 const MAX_FORKS: usize = 3_000_000;
 
@@ -27,7 +29,8 @@ pub(crate) struct Overflow;
 #[derive(Clone)]
 pub(crate) struct Stepper {
     pub(crate) world: World,
-    /// The bits of a site's field.
+    /// The bits of the past's field, and of a site's.
+    past_bits: u32,
     width: u32,
     sites: Vec<Interner<Site>>,
     pasts: Interner<Past>,
@@ -78,15 +81,17 @@ enum Kind {
     },
     Restart,
     Heal,
+    Story,
 }
 
 impl Stepper {
     pub(crate) fn new(world: World) -> Self {
         let hosts = world.tables.cast.len();
         let (pasts, duties, roots, forks) = Default::default();
-        let width = ((Key::BITS - PAST_BITS) / u32::from(hosts)).min(31);
+        let past_bits = if world.tables.model.story.is_some() { STORY_BITS } else { PAST_BITS };
+        let width = ((Key::BITS - past_bits) / u32::from(hosts)).min(31);
         let sites = (0..hosts).map(|_| Interner::default()).collect();
-        Self { world, width, sites, pasts, duties, roots, forks }
+        Self { world, past_bits, width, sites, pasts, duties, roots, forks }
     }
 
     /// Makes the keys that other clones have packed readable.
@@ -97,7 +102,7 @@ impl Stepper {
     }
 
     pub(crate) fn pack(&mut self, state: &State) -> Result<Key, Overflow> {
-        let past = field(self.pasts.intern(state.past), PAST_BITS)?;
+        let past = field(self.pasts.intern(state.past), self.past_bits)?;
         (0..self.sites.len() as HostId).try_fold(past, |key, host| {
             let site = self.site(state, host);
             let site = self.sites[usize::from(host)].intern(site);
@@ -106,7 +111,7 @@ impl Stepper {
     }
 
     pub(crate) fn unpack(&self, key: Key) -> Unpacked {
-        let past = key as u32 & ((1 << PAST_BITS) - 1);
+        let past = key as u32 & ((1 << self.past_bits) - 1);
         let (mut state, mut sites) = (State::default(), [0; MAX_HOSTS]);
         for (host, table) in self.sites.iter().enumerate() {
             sites[host] = (key >> self.shift(host as HostId)) as u32 & ((1 << self.width) - 1);
@@ -149,7 +154,7 @@ impl Stepper {
         let (state, read) = self.world.perform_reading(&from.state, action);
         let mut flip = 0;
         if state.past != from.state.past {
-            flip = field(self.pasts.intern(state.past) ^ from.past, PAST_BITS)?;
+            flip = field(self.pasts.intern(state.past) ^ from.past, self.past_bits)?;
         }
         for &host in &read {
             let site = self.site(&state, host);
@@ -190,7 +195,7 @@ impl Stepper {
     }
 
     fn shift(&self, host: HostId) -> u32 {
-        PAST_BITS + u32::from(host) * self.width
+        self.past_bits + u32::from(host) * self.width
     }
 
     /// Faults and the application's calls may never happen, so they are no duties.
@@ -208,6 +213,7 @@ impl Stepper {
                 let purpose = message.wanted.then_some(message.purpose);
                 Kind::Exchange { asker: message.asker, asked: message.asked, purpose }
             }
+            Action::Tell(_, [None, None]) => Kind::Story,
             Action::Restart(_) => Kind::Restart,
             Action::Heal | Action::EndOutage => Kind::Heal,
             _ => return None,

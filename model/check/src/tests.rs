@@ -132,22 +132,22 @@ fn each_fusion_reaches_what_is_reached_without_it() {
 #[test]
 fn a_split_that_brings_news_can_be_delayed_and_lost() {
     for (faults, can_be_lost) in [(NONE, false), (TIMEOUT, true)] {
-        let (graph, Search { world, .. }) = search(small("split", 3, 0, faults), 2);
-        let is_news = |state: &State, id| {
+        let (graph, Search { mut world, .. }) = search(small("split", 3, 0, faults), 2);
+        let is_news = |world: &World, state: &State, id| {
             let message = world.tables.message(id);
             matches!(&message.stage, Stage::Request(tagring_spec::message::Request::Split(request))
                 if request.split.is_some() && world.facts(state, message.asked).split.is_none())
         };
-        let offers = |state: State, world: &World| {
+        let offers = |state: State, world: &mut World| {
             let mut actions = Vec::new();
             world.actions(&state, &mut actions);
             actions.into_iter().any(|action| match action {
-                Action::Deliver(id) => !can_be_lost && is_news(&state, id),
-                Action::TimeOut { message, .. } => is_news(&state, message),
+                Action::Deliver(id) => !can_be_lost && is_news(world, &state, id),
+                Action::TimeOut { message, .. } => is_news(world, &state, message),
                 _ => false,
             })
         };
-        assert!(states(&graph).any(|state| offers(state, &world)));
+        assert!(states(&graph).any(|state| offers(state, &mut world)));
     }
 }
 

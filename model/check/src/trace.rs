@@ -18,6 +18,11 @@ pub(crate) fn failure(world: &mut World, Failure { path, kind }: &Failure) -> Ve
     lines.push(format!("End: {}", words::state(world, last).join("; ")));
     match kind {
         Kind::Unsafe(violation) => lines.extend(what_broke(world, last, violation)),
+        Kind::Divergent(Imperfection { why, expected }, _)
+            if world.tables.model.story.is_some() =>
+        {
+            lines.push(format!("The story goes no further, and {why}. Expected: {expected}."));
+        }
         Kind::Divergent(Imperfection { why, expected }, cycle) => {
             lines.push(format!("Here {why}. Expected: {expected}."));
             lines.push("With no further fault, this loop can repeat for ever:".to_owned());
@@ -47,6 +52,7 @@ fn steps(world: &mut World, path: &[State], first: usize) -> Vec<String> {
             Action::Act(script) => {
                 words::act(world, world.next_act(&pair[0], script).expect("it was offered"))
             }
+            Action::Tell(host, mishaps) => words::told(world, &pair[0], host, mishaps),
             Action::Deliver(id) => words::arrival(world, &pair[0], id),
             _ => words::action(world, step),
         }];

@@ -49,6 +49,26 @@ pub(crate) enum Witness {
     EntryTaken,
 }
 
+impl Witness {
+    /// The others need an order of events, or a kind of fault, that a story need not have.
+    fn is_in_stories(self) -> bool {
+        use Witness::*;
+        !matches!(
+            self,
+            Alert
+                | Batch
+                | Dropped
+                | Cursor
+                | Cycle
+                | EarlyBatch
+                | Missed
+                | Redelivery
+                | Regrouped
+                | Withheld
+        )
+    }
+}
+
 /// What the model must show, each with its name.
 pub(crate) fn witnesses(model: &Model) -> Vec<(Witness, &'static str)> {
     let faults = model.bounds.faults;
@@ -105,7 +125,7 @@ pub(crate) fn witnesses(model: &Model) -> Vec<(Witness, &'static str)> {
             "a host takes what is said again after its withdrawal",
         ),
         (
-            data.has_outage,
+            data.has_outage && posts > 0,
             Witness::Unconfirmed,
             "a record arrives while its origin's document cannot be read",
         ),
@@ -130,11 +150,7 @@ pub(crate) fn witnesses(model: &Model) -> Vec<(Witness, &'static str)> {
             Witness::Regrouped,
             "a forwarder gets another group",
         ),
-        (
-            model.rosters == Some(Rosters::Exchanged),
-            Witness::EntryTaken,
-            "a roster takes a new entry",
-        ),
+        (model.exchanges_entries(), Witness::EntryTaken, "a roster takes a new entry"),
         (model.liar().is_some(), Witness::Withheld, "the relay withholds a `store`"),
         (!model.hides(Hidden::Agenda), Witness::Alert, "a host sends an `alert`"),
         (model.has_feed(), Witness::Withheld, "a forwarder withholds a batch"),
@@ -147,7 +163,9 @@ pub(crate) fn witnesses(model: &Model) -> Vec<(Witness, &'static str)> {
     ];
     wanted
         .into_iter()
-        .filter(|(wanted, ..)| *wanted)
+        .filter(|&(wanted, witness, _)| {
+            wanted && (model.story.is_none() || witness.is_in_stories())
+        })
         .map(|(_, witness, name)| (witness, name))
         .collect()
 }

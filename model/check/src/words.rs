@@ -5,6 +5,7 @@ use tagring_spec::message::{Outcome, Reply, Request, SplitRequest};
 use tagring_spec::{Peer, Record, Ring, Statement};
 
 use crate::script::{Act, BySubject, Data, Subject, Word};
+use crate::story::{Beat, Mishaps};
 use crate::world::cast::name;
 use crate::world::facts::View;
 use crate::world::tables::{Message, MessageId, Stage};
@@ -51,6 +52,13 @@ pub(crate) fn action(world: &World, action: Action) -> String {
         Action::BeginOutage => "the origin's document can no longer be read".to_owned(),
         Action::EndOutage => "the origin's document can be read again".to_owned(),
         Action::Act(script) => format!("script {script} makes its next call"),
+        Action::Tell(host, mishaps) => {
+            let victim = host.map(|host| format!(", for {}", name(host)));
+            let befallen = mishaps.into_iter().flatten();
+            let befallen =
+                befallen.map(|(n, mishap)| format!("; message {} is {}", n + 1, mishap.text()));
+            format!("the story goes on{}", victim.into_iter().chain(befallen).collect::<String>())
+        }
     }
 }
 
@@ -66,8 +74,52 @@ pub(crate) fn act(world: &World, act: Act) -> String {
         Act::Retract(n) => format!("retracts {}", post(n)),
         Act::Page => "asks for the next page".to_owned(),
         Act::LookUp(_) => "looks the key up".to_owned(),
+        Act::Beat(_) => unreachable!("a beat is no call"),
     };
     format!("{} {what}", name(world.tables.cast.actor(act)))
+}
+
+/// The next act of a story, with the messages that its mishaps befall.
+pub(crate) fn told(
+    world: &mut World,
+    state: &State,
+    host: Option<HostId>,
+    mishaps: Mishaps,
+) -> String {
+    let mut text = match world.next_act(state, 0).expect("it was offered") {
+        Act::Beat(it) => beat(world, it, host),
+        call => act(world, call),
+    };
+    let exposed = world.exposed(state, host, mishaps);
+    for (number, mishap) in mishaps.into_iter().flatten() {
+        text += &format!("; {}: {}", mishap.text(), message(world, exposed[usize::from(number)]));
+    }
+    text
+}
+
+fn beat(world: &World, beat: Beat, victim: Option<HostId>) -> String {
+    let origin = name(world.tables.cast.origin);
+    match (beat, victim) {
+        (Beat::Round | Beat::Quiet(1), _) => "a round passes".to_owned(),
+        (Beat::Quiet(rounds), _) => format!("{rounds} rounds pass"),
+        (Beat::Sweep, _) => "each host sweeps, and catches up".to_owned(),
+        (Beat::Crash, Some(host)) => action(world, Action::Crash(host)),
+        (Beat::Stop, Some(host)) => action(world, Action::Stop(host)),
+        (Beat::Leave, Some(host)) => action(world, Action::Leave(host)),
+        (Beat::CutOff, Some(host)) => action(world, Action::Split(1 << host)),
+        (Beat::Crash | Beat::Stop | Beat::Leave | Beat::CutOff, None) => "no host fails".to_owned(),
+        (Beat::Heal, _) => action(world, Action::Heal),
+        (Beat::Start, _) => "the hosts that are waiting start".to_owned(),
+        (Beat::BeginOutage, _) => action(world, Action::BeginOutage),
+        (Beat::EndOutage, _) => action(world, Action::EndOutage),
+        (Beat::BackUp, _) => format!("{origin} makes a backup"),
+        (Beat::Restore, _) => format!("{origin} restarts from its backup"),
+        (Beat::Enquire, _) => {
+            "each host gets calls and requests that it answers by itself".to_owned()
+        }
+        (Beat::Read, _) => "history is read with each limit and bound".to_owned(),
+        (Beat::LookUp, _) => "each host looks each ID up".to_owned(),
+    }
 }
 
 fn duty(world: &World, timer: Timer) -> String {

@@ -131,7 +131,7 @@ impl Recorder<'_> {
                 Step::Publish { host, tag, post: (n + 1).into() }
             }
             Act::Retract(n) => Step::Retract { host, post: (n + 1).into() },
-            Act::Unsubscribe | Act::Page | Act::LookUp(_) => return false,
+            Act::Unsubscribe | Act::Page | Act::LookUp(_) | Act::Beat(_) => return false,
         };
         self.start(actor);
         self.push(step);

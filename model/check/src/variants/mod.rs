@@ -1,7 +1,9 @@
 //! Known-bad variants. Each wraps the production machine and makes one mistake, to show that a
 //! check can fail and that the requirement it breaks is needed.
 
+mod answers;
 mod balance;
+mod deadlines;
 mod feeds;
 mod history;
 mod lookup;
@@ -84,6 +86,8 @@ impl Variant {
             repair::VARIANTS,
             balance::VARIANTS,
             roster::VARIANTS,
+            deadlines::VARIANTS,
+            answers::VARIANTS,
         ];
         chapters.into_iter().flatten()
     }
@@ -128,7 +132,7 @@ impl Variant {
 
 /// The rules for this requirement, which the checker and `sim faults` both hold each step to.
 pub fn rules_for(id: &str) -> Vec<&'static str> {
-    let rules = Rule::ALL.iter().filter(|rule| judges(**rule, id));
+    let rules = Rule::ALL.iter().filter(|rule| judges(**rule, id) && !rule.is_over_rounds());
     rules.map(|rule| rule.text()).collect()
 }
 
@@ -152,6 +156,7 @@ pub fn properties_for(id: &str) -> Vec<String> {
         let models = MODELS.iter().filter(|model| Property::of(model).contains(&property));
         let models: Vec<&str> = models.map(|model| model.name).collect();
         let places = match property {
+            Property::Rule(rule) if rule.is_over_rounds() => "each step of every story".to_owned(),
             Property::Rule(_) => "each step of every model, and of `sim faults`".to_owned(),
             _ if models.len() == MODELS.len() => "every model".to_owned(),
             _ => models.join(", "),

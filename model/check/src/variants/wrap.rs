@@ -2,9 +2,9 @@
 
 use tagring_machine::disk::MemoryDisk;
 use tagring_machine::{Input, Machine, Output, Ticket, Timer, Trust, Vetted};
-use tagring_spec::Millis;
 use tagring_spec::local::Call;
-use tagring_spec::message::{Outcome, Reply, Request};
+use tagring_spec::message::{Outcome, Reply, Request, Results};
+use tagring_spec::{Code, Millis};
 
 /// One step that is about to be taken.
 pub(super) struct Run<'a> {
@@ -120,7 +120,8 @@ fn believed(message: Reply) -> Vetted<Reply> {
 
 /// A reply with one result for each item of the request.
 pub(super) fn all(outcome: Outcome, request: &Request) -> Reply {
-    Reply::Results(vec![outcome; request.items()].into())
+    let retry_ms = (outcome == Outcome::Refused(Code::Full)).then_some(0);
+    Reply::Results(Results { retry_ms, ..vec![outcome; request.items()].into() })
 }
 
 /// Changes one result to another, wherever a reply has it.

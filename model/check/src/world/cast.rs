@@ -12,6 +12,7 @@ use tagring_spec::{
 };
 use tagring_watch::Hosts;
 
+use super::enquiries::QUERIES;
 use super::{HostId, HostSet, members_of};
 use crate::ideal;
 use crate::models::{COPIES, Change, Model, Zones};
@@ -29,7 +30,7 @@ pub(crate) struct Cast {
     pub(crate) peers: Vec<Peer>,
     configs: Vec<Arc<Config>>,
     pub(crate) documents: Hosts,
-    /// The same, while the origin's cannot be read.
+    /// The same, while the origin's cannot be read. With no posts, the subscriber is the only origin.
     pub(crate) documents_in_outage: Hosts,
     pub(crate) seeds: HostSet,
     pub(crate) origin: HostId,
@@ -72,6 +73,7 @@ impl Cast {
         let config = |host: HostId| {
             let own = &peers[usize::from(host)];
             let is_client = data.has_liar && host == origin;
+            let is_leaf = model.story.is_some_and(|story| story.has_leaf) && host + 1 == all;
             let serves = |ring: &Ring| !is_client && model.rings.contains(ring) == (host < hosts);
             let rings = Ring::ALL.into_iter().filter(serves);
             Arc::new(Config {
@@ -87,7 +89,11 @@ impl Cast {
                 seeds: seeds.iter().map(|&seed| peers[usize::from(seed)].url.clone()).collect(),
                 balance: balance(model, host, size),
                 roster: model.rosters.is_some(),
-                forward: data.has_feed.then_some(FanOut { direct: 1, relay: 1, group: 1 }),
+                forward: (data.has_feed && !is_leaf).then_some(FanOut {
+                    direct: 1,
+                    relay: 1,
+                    group: 1,
+                }),
                 blocks: Default::default(),
             })
         };
@@ -98,7 +104,8 @@ impl Cast {
         }
         Self {
             configs,
-            documents_in_outage: documents.hiding(origin.into()),
+            documents_in_outage: documents
+                .hiding(if data.posts.is_empty() { all - 1 } else { origin }.into()),
             documents,
             seeds: seeds.iter().fold(0, |set, seed| set | 1 << seed),
             origin,
@@ -167,6 +174,7 @@ impl Cast {
             Act::Subscribe | Act::Unsubscribe => self.subscriber,
             Act::Publish(_) | Act::PublishEarlier(_) | Act::Retract(_) | Act::Page => self.origin,
             Act::LookUp(host) => host.min(self.len() - 1),
+            Act::Beat(_) => unreachable!("a beat is no call"),
         }
     }
 
@@ -182,7 +190,8 @@ impl Cast {
                 Call::Publish(PublishCall { uri: uri(post), tags })
             }
             Act::Retract(post) => Call::Retract(RetractCall { uri: uri(post), tags: None }),
-            Act::Page => self.page(0, None),
+            Act::Page => self.page(0, None, None),
+            Act::Beat(_) => unreachable!("a beat is no call"),
             Act::LookUp(_) => Call::Lookup(LookupQuery {
                 ring: Ring::Storage,
                 key: Ring::Storage.key(self.tag(0)),
@@ -190,9 +199,12 @@ impl Cast {
         }
     }
 
-    pub(crate) fn page(&self, tag: u8, cursor: Option<String>) -> Call {
-        let (tag, limit) = (self.tag(tag).to_string(), Some(self.data.page_size));
-        Call::History(HistoryQuery { tag, cursor, limit, ..HistoryQuery::default() })
+    /// `query` is one of [`QUERIES`], in place of the model's own size of page.
+    pub(crate) fn page(&self, tag: u8, query: Option<u8>, cursor: Option<String>) -> Call {
+        let (limit, since, until) =
+            query.map_or((self.data.page_size, None, None), |query| QUERIES[usize::from(query)]);
+        let (tag, limit) = (self.tag(tag).to_string(), Some(limit));
+        Call::History(HistoryQuery { tag, cursor, limit, since, until })
     }
 
     pub(crate) fn tag(&self, tag: u8) -> &Tag {
@@ -264,11 +276,12 @@ fn balance(model: &Model, host: HostId, size: u64) -> Option<Balance> {
         return Some(Balance { disk_limit: Some(size * 5 / 2), ..Balance::default() });
     }
     if model.data?.balances && host < model.hosts() {
+        let is_busy = model.story.is_some_and(|story| story.has_busy_relay) && host == 0;
         return Some(Balance {
-            relay: Some(1 << 40),
+            relay: Some(if is_busy { 1 } else { 1 << 40 }),
             storage: Some(1 << 20),
             disk_limit: Some(u64::MAX),
-            ..Balance::default()
+            pace: if is_busy { Pace { max_level: 0, ..Pace::default() } } else { Pace::default() },
         });
     }
     let change = model.change.filter(|&change| host < model.hosts() && change != Change::Stay)?;
@@ -279,7 +292,9 @@ fn balance(model: &Model, host: HostId, size: u64) -> Option<Balance> {
         (Change::Move(1), 1) => 64 * size,
         _ => 8 * size,
     };
-    let pace = Pace { period: 1, rest: 0, wishes: 1, max_level: 1 };
+    // With a turn in each round, the next one may take back a wish that has yet to be sent.
+    let wishes = if model.story.is_some() { 3 } else { 1 };
+    let pace = Pace { period: 1, rest: 0, wishes, max_level: 1 };
     Some(Balance { relay: None, storage: Some(storage), disk_limit: Some(u64::MAX), pace })
 }
 

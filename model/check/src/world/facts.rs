@@ -20,6 +20,8 @@ pub(crate) struct Facts {
     pub(crate) stored: BySubject<Word>,
     /// Whether it has a record that no application could have asked for, or one on the wrong ring.
     pub(crate) has_stranger: bool,
+    /// Whether it holds one that it took without knowing it.
+    pub(crate) has_unknown: bool,
     pub(crate) outbox: bool,
     /// Whether it calls a subscription in force.
     pub(crate) in_force: bool,
@@ -73,6 +75,7 @@ impl Facts {
                 .find_map(|ring| disk.next_split(ring, Id::ZERO))
                 .map(|(_, kept)| kept.split),
             views: Ring::ALL.map(view),
+            has_unknown: !disk.unknown.is_empty(),
             outbox: disk.outbox_len() > 0,
             in_force: disk.follows.values().any(|follow| follow.acknowledged.is_some()),
             remembered: disk

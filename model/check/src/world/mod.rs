@@ -1,6 +1,7 @@
 //! A model as a transition system: its states, the actions that each offers, and what they do.
 
 pub(crate) mod cast;
+mod enquiries;
 pub(crate) mod facts;
 mod fuse;
 mod liar;
@@ -9,6 +10,7 @@ mod perform;
 pub(crate) mod reading;
 mod rosters;
 pub(crate) mod tables;
+mod telling;
 
 use smallvec::SmallVec;
 use tagring_machine::{Step, Timer};
@@ -20,6 +22,7 @@ use self::reading::Pass;
 use self::tables::{LocalId, MessageId, Tables};
 use crate::models::{Faults, Model};
 use crate::script::{Act, BySubject, Subject, Word};
+use crate::story::Mishaps;
 use crate::witnesses::Witness;
 
 pub(crate) const MAX_HOSTS: usize = 7;
@@ -102,6 +105,8 @@ pub(crate) enum Action {
     EndOutage,
     /// The next act of this script.
     Act(u8),
+    /// The next act of a story, with the host that it befalls.
+    Tell(Option<HostId>, Mishaps),
 }
 
 impl Action {

@@ -5,10 +5,10 @@ use tagring_machine::{Purpose, Timer};
 use tagring_spec::Ring;
 use tagring_spec::message::Operation;
 
-use super::tables::{Message, MessageId, Stage};
+use super::tables::{Message, MessageId, Stage, Stimulus};
+use super::telling::until_start;
 use super::{Action, HostId, HostSet, Outage, State, World, contains, members_of};
 use crate::fusion::Fusion;
-use crate::hidden::Hidden;
 use crate::models::JOBS_AT_ONCE;
 use crate::script::{Act, Subject};
 
@@ -19,8 +19,14 @@ impl World {
         let (count, all) = (model.hosts(), cast.len());
         let hosts: HostSet = (1 << count) - 1;
         let rotated = |set: HostSet, by: u8| (set >> by | set << (count - by)) & hosts;
+        // A story's joiners are down at first, and can make no call.
+        let story = model.data.filter(|_| model.story.is_some());
+        let actors = story
+            .map_or(0, |it| self.callers(it.prelude) | self.callers(until_start(it.scripts[0])))
+            & hosts;
         let choices = (1..=hosts).filter(|&set| {
             set.count_ones() == u32::from(model.bounds.members)
+                && set & actors == actors
                 && (model.data.is_some() || (1..count).all(|by| set <= rotated(set, by)))
         });
         let choices: Vec<HostSet> = choices.collect();
@@ -41,12 +47,17 @@ impl World {
                 state.hosts[usize::from(host)] =
                     self.tables.start(machine, rosters[usize::from(host)]);
             }
+            // A story says when its joiners start.
+            for host in members_of(hosts & !members).filter(|_| model.story.is_some()) {
+                state = self.ask(&state, host, Stimulus::Crash { keeps_disk: true }).1;
+                state.past.restarting |= 1 << host;
+            }
             model
                 .data
                 .iter()
                 .flat_map(|data| data.prelude)
                 .for_each(|&act| self.perform_at_once(&mut state, act));
-            if !model.hides(Hidden::Agenda) {
+            if model.rests() {
                 members_of(members).for_each(|host| self.make_quiet(&mut state, host));
             }
             if model.has_losses() {
@@ -58,7 +69,13 @@ impl World {
         starts.map(start).collect()
     }
 
-    pub(crate) fn actions(&self, state: &State, actions: &mut Vec<Action>) {
+    pub(crate) fn actions(&mut self, state: &State, actions: &mut Vec<Action>) {
+        if self.tables.model.story.is_some() {
+            self.offer_messages(state, actions);
+            // A story's mishaps come with its acts.
+            actions.retain(|action| matches!(action, Action::Deliver(_)));
+            return self.offer_story(state, actions);
+        }
         self.offer_timers(state, actions);
         self.offer_messages(state, actions);
         self.offer_faults(state, actions);
@@ -79,7 +96,7 @@ impl World {
             }
         }
         self.offer_rosters(actions);
-        if !self.tables.model.hides(Hidden::Agenda) && self.has_healed(state) {
+        if self.tables.model.rests() && self.has_healed(state) {
             actions.extend(members_of(self.hosts_where(state, |facts| facts.up)).map(Action::Rest));
         }
     }
@@ -147,7 +164,7 @@ impl World {
         }
     }
 
-    fn lacks_an_event(&self, state: &State, host: HostId) -> bool {
+    pub(super) fn lacks_an_event(&self, state: &State, host: HostId) -> bool {
         let had = |of| self.facts(state, host).events_of(of).last().unwrap_or_default();
         self.subjects().any(|of| of != Subject::Lease && had(of) < self.wanted(state, of))
     }

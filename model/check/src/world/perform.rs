@@ -10,7 +10,11 @@ use super::tables::{Asker, Message, MessageId, Stage, Stimulus, Told, Turn};
 use super::{Action, HostId, HostSet, Outage, State, World, contains, members_of};
 use crate::fusion::Fusion;
 use crate::script::{Act, Subject, Word};
+use crate::story::Mishaps;
 use crate::witnesses::Witness;
+
+/// Messages that keep causing one another stay in flight after this many, and so show as a loop.
+const MAX_ARRIVALS: usize = 10_000;
 
 /// One step in the making.
 pub(super) struct Moment {
@@ -20,19 +24,31 @@ pub(super) struct Moment {
     /// Whether every message does.
     pub(super) at_once: bool,
     /// The answer to a property's own call.
-    told: Option<Told>,
+    pub(super) told: Option<Told>,
     read: Reads,
     /// What every roster names during this step, where that may change.
     listed: HostSet,
+    /// In an act of a story: its mishaps, and the messages so far that one could have befallen.
+    pub(super) mishaps: Mishaps,
+    pub(super) exposed: Option<Vec<MessageId>>,
 }
 
 /// The hosts whose states, or whose own exchanges, a step has read or changed, in that order.
 type Reads = SmallVec<[HostId; 8]>;
 
 impl Moment {
-    fn new(state: &State, at_once: bool) -> Self {
-        let (arriving, read) = Default::default();
-        Self { state: state.clone(), arriving, at_once, told: None, read, listed: 0 }
+    pub(super) fn new(state: &State, at_once: bool) -> Self {
+        let (arriving, read, mishaps, exposed) = Default::default();
+        Self {
+            state: state.clone(),
+            arriving,
+            at_once,
+            told: None,
+            read,
+            listed: 0,
+            mishaps,
+            exposed,
+        }
     }
 
     /// To be called before any use of a host's state, or of a message in flight that it asked.
@@ -55,7 +71,7 @@ impl World {
 
     pub(crate) fn perform_reading(&mut self, state: &State, action: Action) -> (State, Reads) {
         let (action, listed) = action.unlisted();
-        let mut now = Moment { listed, ..Moment::new(state, false) };
+        let mut now = Moment { listed, ..Moment::new(state, self.tables.model.story.is_some()) };
         match action {
             Action::Fire(host, _) | Action::RingRound(host) => now.reads(host),
             Action::Deliver(message)
@@ -64,13 +80,19 @@ impl World {
             | Action::Duplicate(message) => now.reads(self.tables.message(message).asker),
             _ => {}
         }
+        self.apply(&mut now, action);
+        self.finish(&mut now);
+        (now.state, now.read)
+    }
+
+    pub(super) fn apply(&mut self, now: &mut Moment, action: Action) {
         let past = &mut now.state.past;
         match action {
             Action::Fire(host, timer) | Action::FireListing(host, timer, _) => {
-                self.fire(&mut now, host, timer);
+                self.fire(now, host, timer);
             }
-            Action::RingRound(host) => self.ring_round(&mut now, host),
-            Action::Rest(host) => self.stimulate(&mut now, host, Stimulus::Rest),
+            Action::RingRound(host) => self.ring_round(now, host),
+            Action::Rest(host) => self.stimulate(now, host, Stimulus::Rest),
             Action::Deliver(message) | Action::DeliverListing(message, _) => {
                 now.take(message);
                 now.arriving.push(message);
@@ -78,14 +100,14 @@ impl World {
             Action::Withhold(message) => {
                 self.witness(Witness::Withheld);
                 now.take(message);
-                self.fail(&mut now, message);
+                self.fail(now, message);
             }
             Action::TimeOut { message, late } => {
                 (past.faults.timeouts, past.beyond_zave) = (past.faults.timeouts + 1, true);
                 self.witness(Witness::TimeOut);
                 now.take(message);
                 now.state.messages.extend(late.then(|| self.tables.turn(message, Turn::Unwanted)));
-                self.fail(&mut now, message);
+                self.fail(now, message);
             }
             Action::Duplicate(message) => {
                 past.faults.duplicates += 1;
@@ -97,23 +119,23 @@ impl World {
             Action::Crash(host) => {
                 past.faults.crashes += 1;
                 self.witness(Witness::Crash);
-                self.crash(&mut now, host, false);
+                self.crash(now, host, false);
             }
             Action::Stop(host) => {
                 (past.faults.restarts, past.beyond_zave) = (past.faults.restarts + 1, true);
                 past.restarting |= 1 << host;
                 let loses_disk = self.tables.model.data.is_some_and(|data| data.loses_disks);
-                self.crash(&mut now, host, !loses_disk);
+                self.crash(now, host, !loses_disk);
             }
             Action::Restart(host) => {
                 past.restarting &= !(1 << host);
                 self.witness(Witness::Restart);
-                self.stimulate(&mut now, host, Stimulus::Restart);
+                self.stimulate(now, host, Stimulus::Restart);
             }
             Action::Leave(host) => {
                 (past.faults.leaves, past.beyond_zave) = (past.faults.leaves + 1, true);
                 self.witness(Witness::Leave);
-                self.stimulate(&mut now, host, Stimulus::Leave);
+                self.stimulate(now, host, Stimulus::Leave);
             }
             Action::Split(side) => {
                 (past.faults.partitions, past.beyond_zave) = (past.faults.partitions + 1, true);
@@ -123,10 +145,9 @@ impl World {
             Action::Heal => past.cut_off = 0,
             Action::BeginOutage => past.outage = Outage::Now,
             Action::EndOutage => past.outage = Outage::Over,
-            Action::Act(script) => self.act(&mut now, script),
+            Action::Act(script) => self.act(now, script),
+            Action::Tell(host, mishaps) => self.tell(now, host, mishaps),
         }
-        self.finish(&mut now);
-        (now.state, now.read)
     }
 
     /// Performs an act, with all that follows from it, in one step.
@@ -173,7 +194,12 @@ impl World {
                 let pass =
                     past.pass.unwrap_or_else(|| Pass::start(0, past.stored)).asking(past.stored);
                 (past.pass, past.calling) = (Some(pass), Some(host));
-                stimulus = Stimulus::Page { asker: Asker::Script, tag: 0, cursor: pass.cursor };
+                stimulus = Stimulus::Page {
+                    asker: Asker::Script,
+                    tag: 0,
+                    query: None,
+                    cursor: pass.cursor,
+                };
             }
             Act::LookUp(_) => {
                 past.acts[usize::from(script)] += 1;
@@ -234,9 +260,15 @@ impl World {
         }
     }
 
-    fn finish(&mut self, now: &mut Moment) {
-        while !now.arriving.is_empty() {
+    pub(super) fn finish(&mut self, now: &mut Moment) {
+        for _ in 0..MAX_ARRIVALS {
+            if now.arriving.is_empty() {
+                break;
+            }
             let id = now.arriving.remove(0);
+            if !self.spares(now, id) {
+                continue;
+            }
             if let Some(log) = &mut self.log {
                 log.push((id, now.state.clone()));
             }
@@ -252,10 +284,11 @@ impl World {
                 self.fail(now, id);
             }
         }
+        now.state.messages.extend(now.arriving.drain(..));
         now.state.messages.sort_unstable();
     }
 
-    fn stimulate(&mut self, now: &mut Moment, host: HostId, stimulus: Stimulus) {
+    pub(super) fn stimulate(&mut self, now: &mut Moment, host: HostId, stimulus: Stimulus) {
         now.reads(host);
         let before = now.state.hosts[usize::from(host)];
         let felt = match stimulus {
@@ -330,7 +363,7 @@ impl World {
         }
     }
 
-    fn crash(&mut self, now: &mut Moment, host: HostId, keeps_disk: bool) {
+    pub(super) fn crash(&mut self, now: &mut Moment, host: HostId, keeps_disk: bool) {
         (0..self.tables.cast.len()).for_each(|other| now.reads(other));
         let held = self.facts(&now.state, host).held;
         for listing in self.subjects().filter(|&of| !keeps_disk && of != Subject::Lease) {

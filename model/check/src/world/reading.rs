@@ -105,7 +105,8 @@ impl World {
         let (mut pass, mut after) = (Pass::start(tag, state.past.stored), state.clone());
         while !pass.has_ended {
             pass = pass.asking(state.past.stored);
-            let call = Stimulus::Page { asker: Asker::Property, tag, cursor: pass.cursor };
+            let call =
+                Stimulus::Page { asker: Asker::Property, tag, query: None, cursor: pass.cursor };
             let told;
             (told, after) = self.ask(&after, host, call);
             pass.take(told);

@@ -10,11 +10,12 @@ use smallvec::SmallVec;
 use tagring_machine::disk::{Kept, MemoryDisk, Roster};
 use tagring_machine::{Caller, Disk, Input, Machine, Output, Purpose, Step, Ticket, Timer};
 use tagring_spec::local::{Answer, Call, LookupQuery};
-use tagring_spec::message::{Operation, Reply, Request};
+use tagring_spec::message::{Operation, Outcome, Reply, Request};
 use tagring_spec::{Code, Millis, Problem, Ring, Split};
 use tagring_watch::{Breach, Judge, Known, Rule, Watch};
 
 use super::cast::{Cast, NOW};
+use super::enquiries::enquire;
 use super::facts::Facts;
 use super::reading::{CursorId, Page};
 use super::{HostId, HostSet, State, liar};
@@ -34,14 +35,18 @@ struct Local {
     disk: u32,
     judge: u32,
     facts: u32,
+    backup: Option<u32>,
 }
 
 /// One host's whole state, while it takes a step.
+#[derive(Clone)]
 struct Host {
     machine: Option<Machine>,
     disk: MemoryDisk,
     judge: Judge,
     breach: Option<Breach>,
+    /// The number of a disk.
+    backup: Option<u32>,
 }
 
 /// One exchange, at one of its stages.
@@ -73,6 +78,8 @@ pub(super) enum Turn {
     Failed,
     Unwanted,
     Serving,
+    /// The reply that says `unavailable` to each item.
+    Refused,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -80,6 +87,15 @@ pub(super) enum Stimulus {
     Timer(Timer),
     /// [`RESTING_ROUNDS`] begin.
     Rest,
+    /// The timers of a story's round. With `is_overdue`, the next batch of each feed is.
+    Round {
+        number: u8,
+        sweeps: bool,
+        is_overdue: bool,
+    },
+    Enquire,
+    BackUp,
+    Restore,
     Message(MessageId),
     /// It arrives while the origin's document cannot be read.
     MessageInOutage(MessageId),
@@ -87,6 +103,7 @@ pub(super) enum Stimulus {
     Page {
         asker: Asker,
         tag: u8,
+        query: Option<u8>,
         cursor: Option<CursorId>,
     },
     /// A property looks up the ID of this host.
@@ -227,7 +244,13 @@ impl Tables {
             let split = Split { level: 1, version: NOW - 1, load: 1 << 20, reach: 1 };
             disk.set_split(ring, ring.key(self.cast.tag(0)), Some(Kept { split, heard: NOW }));
         }
-        self.intern(Host { machine: Some(machine), disk, judge: Judge::default(), breach: None })
+        self.intern(Host {
+            machine: Some(machine),
+            disk,
+            judge: self.new_judge(),
+            breach: None,
+            backup: None,
+        })
     }
 
     pub(super) fn turn(&mut self, id: MessageId, turn: Turn) -> MessageId {
@@ -237,6 +260,13 @@ impl Tables {
         let message = self.message(id).clone();
         let turned = self.number(match turn {
             Turn::Failed => Message { stage: Stage::Reply(None), ..message },
+            Turn::Refused => {
+                let Stage::Request(request) = &message.stage else {
+                    unreachable!("it is a request")
+                };
+                let results = vec![Outcome::Refused(Code::Unavailable); request.items()];
+                Message { stage: Stage::Reply(Some(Reply::Results(results.into()))), ..message }
+            }
             Turn::Unwanted => Message { wanted: false, ..message },
             Turn::Serving => Message { stage: Stage::Serving(id), ..message },
         });
@@ -275,37 +305,52 @@ impl Tables {
     }
 
     fn run(&mut self, host: HostId, local: LocalId, stimulus: Stimulus, listed: HostSet) -> Effect {
-        let Local { machine, disk, judge, facts } = &self.locals[local];
+        let Local { machine, disk, judge, facts, backup } = &self.locals[local];
         let mut own = Host {
             machine: machine.map(|machine| Machine::clone(&self.machines[machine])),
             disk: self.disks[*disk].clone(),
             judge: Judge::clone(&self.judges[*judge]),
             breach: self.facts[*facts].breach.clone(),
+            backup: *backup,
         };
         if listed != 0 {
             own.disk.roster = self.rosters[usize::from(listed)].clone();
         }
-        if let (Stimulus::Timer(Timer::Watches), Some(machine)) = (stimulus, &mut own.machine) {
+        if let Stimulus::Timer(Timer::Watches) | Stimulus::Round { is_overdue: true, .. } = stimulus
+            && let Some(machine) = &mut own.machine
+        {
             machine.run_watches_out();
         }
         let is_earlier = matches!(stimulus, Stimulus::Act(Act::PublishEarlier(_)));
         let now = if is_earlier { NOW - 1000 } else { NOW };
-        let outputs = match self.input(stimulus) {
-            Ok(Some(input)) => self.step(&mut own, input, now),
+        let mut outputs = match self.input(stimulus) {
+            Ok(Some(input)) => self.step(&mut own, [input], now),
             Ok(None) => Vec::new(),
             Err((caller, refusal)) => vec![Output::Reply { caller, reply: Err(refusal) }],
         };
         match stimulus {
             Stimulus::Crash { keeps_disk } => {
-                (own.machine, own.judge) = (None, Judge::default());
+                (own.machine, own.judge) = (None, self.new_judge());
                 if !keeps_disk {
                     own.disk = MemoryDisk::default();
                 }
             }
             Stimulus::Rest => {
-                for _ in 0..RESTING_ROUNDS {
-                    self.step(&mut own, Input::Timer(Timer::Round), NOW);
-                }
+                self.step(&mut own, [const { Input::Timer(Timer::Round) }; RESTING_ROUNDS], NOW);
+            }
+            Stimulus::Round { number, sweeps, .. } => {
+                let timers = self.round(host, number, sweeps).into_iter();
+                outputs = self.step(&mut own, timers.map(Input::Timer), NOW);
+            }
+            Stimulus::Enquire => {
+                let mut asked = own.clone();
+                enquire(&self.cast, host, &mut |input| self.step(&mut asked, [input], NOW));
+                own.breach = asked.breach;
+            }
+            Stimulus::BackUp => own.backup = Some(self.disks.intern(own.disk.clone())),
+            Stimulus::Restore => {
+                own.disk = self.disks[own.backup.take().expect("a story backs up first")].clone();
+                own.machine = Some(self.cast.fresh(host));
             }
             Stimulus::Restart => own.machine = Some(self.cast.fresh(host)),
             _ => {}
@@ -353,17 +398,48 @@ impl Tables {
         effect
     }
 
-    fn step(&self, own: &mut Host, input: Input, now: Millis) -> Vec<Output> {
-        let Host { machine: Some(machine), disk, judge, breach } = own else { return Vec::new() };
+    fn step(
+        &self,
+        own: &mut Host,
+        inputs: impl IntoIterator<Item = Input>,
+        now: Millis,
+    ) -> Vec<Output> {
+        let Host { machine: Some(machine), disk, judge, breach, .. } = own else {
+            return Vec::new();
+        };
         if self.rules.is_empty() {
-            return (self.step)(machine, input, now, disk);
+            return inputs.into_iter().flat_map(|it| (self.step)(machine, it, now, disk)).collect();
         }
-        let mut watch = Watch::new(machine, disk);
-        let (outputs, breaches) = watch.step(judge, self.step, machine, input, now, disk);
-        if breach.is_none() {
-            *breach = breaches.into_iter().find(|breach| self.rules.contains(&breach.rule));
+        let (mut watch, mut all) = (Watch::new(machine, disk), Vec::new());
+        for input in inputs {
+            let (outputs, breaches) = watch.step(judge, self.step, machine, input, now, disk);
+            if breach.is_none() {
+                *breach = breaches.into_iter().find(|breach| self.rules.contains(&breach.rule));
+            }
+            all.extend(outputs);
         }
-        outputs
+        all
+    }
+
+    fn new_judge(&self) -> Judge {
+        if self.model.story.is_some() { Judge::over_rounds() } else { Judge::default() }
+    }
+
+    /// A tag's regular turn to be caught up on would make up for a gap, so only a sweep has it.
+    fn round(&self, host: HostId, number: u8, sweeps: bool) -> Vec<Timer> {
+        let own_turn = Ring::Storage.key(self.cast.tag(0)).slot();
+        let mut timers = Timer::round(number.into());
+        for timer in &mut timers {
+            match timer {
+                Timer::CatchUp { turn } if sweeps => *turn = own_turn,
+                Timer::CatchUp { turn } if *turn % 60 == own_turn % 60 => *turn += 4,
+                _ => {}
+            }
+        }
+        if sweeps {
+            timers.insert(1, Timer::Sweep);
+        }
+        self.model.without_hidden(timers, host)
     }
 
     fn told(&mut self, answer: Result<Answer, Problem>) -> Told {
@@ -387,7 +463,12 @@ impl Tables {
             Stimulus::Timer(timer) => Input::Timer(timer),
             Stimulus::Message(id) | Stimulus::MessageInOutage(id) => match self.message(id).clone()
             {
-                Message { asker, asked, is_there, stage: Stage::Request(request), .. } => {
+                Message { asker, asked, is_there, stage: Stage::Request(mut request), .. } => {
+                    if let Request::Changes(changes) = &mut request
+                        && self.model.story.is_some_and(|story| story.has_short_pages)
+                    {
+                        changes.selection.limit = 1;
+                    }
                     let caller = Caller(id.into());
                     if !is_there {
                         return Err((
@@ -413,29 +494,35 @@ impl Tables {
                 let caller = if matches!(act, Act::LookUp(_)) { SCRIPT } else { ACTOR };
                 Input::Call { caller, call: self.cast.call(act) }
             }
-            Stimulus::Page { asker, tag, cursor } => {
+            Stimulus::Page { asker, tag, query, cursor } => {
                 let caller = if asker == Asker::Script { SCRIPT } else { PROPERTY };
                 let cursor = cursor.map(|cursor| self.cursors[cursor.into()].clone());
-                Input::Call { caller, call: self.cast.page(tag, cursor) }
+                Input::Call { caller, call: self.cast.page(tag, query, cursor) }
             }
             Stimulus::LookUp(ring, host) => {
                 let call = Call::Lookup(LookupQuery { ring, key: self.cast.peer(host).id });
                 Input::Call { caller: PROPERTY, call }
             }
             Stimulus::Leave => Input::Leave,
-            Stimulus::Rest | Stimulus::Crash { .. } | Stimulus::Restart => return Ok(None),
+            Stimulus::Rest
+            | Stimulus::Round { .. }
+            | Stimulus::Enquire
+            | Stimulus::BackUp
+            | Stimulus::Restore
+            | Stimulus::Crash { .. }
+            | Stimulus::Restart => return Ok(None),
         }))
     }
 
     /// Interns a state, less what the model hides.
     fn intern(&mut self, mut own: Host) -> LocalId {
         if self.model.hides(Hidden::Owners) {
-            self.step(&mut own, Input::Timer(Timer::Round), NOW);
+            self.step(&mut own, [Input::Timer(Timer::Round)], NOW);
         }
         if let Some(machine) = &mut own.machine {
             self.model.forget(machine);
         }
-        let Host { machine, mut disk, judge, breach } = own;
+        let Host { machine, mut disk, judge, breach, backup } = own;
         self.model.hide(&mut disk);
         let facts = Facts { breach, ..Facts::of(machine.as_ref(), &disk, &self.cast) };
         let local = Local {
@@ -444,6 +531,7 @@ impl Tables {
             disk: self.disks.intern(disk),
             judge: self.judges.intern(judge.clone().into()),
             facts: self.facts.intern(facts),
+            backup,
         };
         self.locals.intern(local)
     }
