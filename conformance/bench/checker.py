@@ -19,19 +19,24 @@ SMALL: Bounds = {"members": 4, "joins": 1, "crashes": 2}
 def against_spin(tagring: str, sheet: Sheet) -> None:
     with tempfile.TemporaryDirectory() as folder:
         pan = build(LARGE, Path(folder))
-        turns = [(timed(*pan), *(check(tagring, LARGE, n) for n in (1, 2))) for _ in range(RUNS)]
+        turns = [
+            (timed(*pan), *(check(tagring, LARGE, n, "--no-rules") for n in (1, 2)))
+            for _ in range(RUNS)
+        ]
     spins, ones, twos = zip(*turns, strict=True)
     states = agreed_count(spins[0], [*ones, *twos])
     sheet.note("States, the same in both", states)
 
     spin = states / median(figure(r"elapsed time ([\d.]+)", run) for run in spins)
     sheet.note("Spin: states a second", spin)
-    for threads, runs, target in ("one thread", ones, 1.5), ("two threads", twos, 2.5):
+    for threads, runs, target in ("one thread", ones, 1.5), ("two threads", twos, 3.5):
         ours = states / median(report(run)["search_seconds"] for run in runs)
         sheet.note(f"tagring, {threads}: states a second", ours)
         sheet.at_least("  times Spin's", ours / spin, target)
         whole = states / median(report(run)["seconds"] for run in runs)
         sheet.note("  states a second, with convergence", whole)
+    with_rules = report(check(tagring, LARGE, 2))["search_seconds"]
+    sheet.note("With the rules, two threads: states a second", states / with_rules)
 
     parts = "actual memory usage for states", "memory used for hash table"
     theirs = sum(figure(rf"([\d.]+)\s+{part}", spins[0]) for part in parts) * MIB / states
@@ -69,9 +74,9 @@ def build(bounds: Bounds, folder: Path) -> list[str]:
     return [str(folder / "pan"), "-n", "-w24", "-m10000"]
 
 
-def check(tagring: str, bounds: Bounds, threads: int) -> Run:
+def check(tagring: str, bounds: Bounds, threads: int, *flags: str) -> Run:
     options = [f"--{name}={count}" for name, count in bounds.items()]
-    return timed(tagring, "check", "joins", *options, f"--threads={threads}", "--json")
+    return timed(tagring, "check", "joins", *options, *flags, f"--threads={threads}", "--json")
 
 
 def agreed_count(spin: Run, ours: list[Run]) -> int:

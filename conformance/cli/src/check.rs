@@ -40,6 +40,9 @@ pub(crate) struct Args {
     /// Check only the Ith of N parts of the tier, which have about as many states each
     #[arg(long, value_name = "I/N", value_parser = shard, conflicts_with_all = ["model", "variant"])]
     shard: Option<(usize, usize)>,
+    /// Leave out the rules for single steps, and the pinned count that depends on them
+    #[arg(long, requires = "model", conflicts_with_all = ["pin", "explore"])]
+    no_rules: bool,
     /// Also print each model's bounds, what it assumes and what it hides
     #[arg(long)]
     assumptions: bool,
@@ -112,6 +115,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
             model,
             Options {
                 variant,
+                rules: !args.no_rules,
                 max_states: args.max_states,
                 threads: args.threads,
                 progress: &progress,
@@ -119,7 +123,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         );
         spinner.finish_and_clear();
         let mut report = report?;
-        if args.pin.is_none() {
+        if args.pin.is_none() && !args.no_rules {
             report.hold_to_pinned_count();
         }
         if !args.json {

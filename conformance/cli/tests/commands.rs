@@ -73,11 +73,22 @@ fn check_stops_before_memory_runs_out() {
 }
 
 #[test]
+fn one_model_can_run_without_the_rules() {
+    let properties = |flag| {
+        let (status, report) = json(&format!("check all-restart {flag}"));
+        assert_eq!(status, 0);
+        report["models"][0]["properties"].as_array().unwrap().len()
+    };
+    assert!((1..properties("")).contains(&properties("--no-rules")));
+    assert_eq!(run("check --no-rules").0, 2);
+}
+
+#[test]
 fn a_shard_is_a_part_of_the_tier() {
     let parts = tagring_check::MODELS.iter().filter(|m| m.tier == tagring_check::Tier::Ci).count();
     let (status, report) = json(&format!("check --shard {parts}/{parts}"));
     assert_eq!((status, report["models"].as_array().map(Vec::len)), (0, Some(1)));
-    for part in ["0/4", "5/4", "4", "1/99"] {
+    for part in ["0/4", "5/4", "4", &format!("1/{}", parts + 1)] {
         assert_eq!(run(&format!("check --shard {part}")).0, 2);
     }
 }

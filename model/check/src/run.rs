@@ -28,6 +28,8 @@ const RECOUNT_BYTES: usize = 200;
 pub struct Options<'a> {
     /// A known-bad variant to check in place of the production machine.
     pub variant: Option<&'a Variant>,
+    /// Whether steps are held to the rules. Without them, a run shows what they cost.
+    pub rules: bool,
     /// The run is capped once it has found more states.
     pub max_states: usize,
     /// By default, one for each core.
@@ -38,7 +40,13 @@ pub struct Options<'a> {
 
 impl Default for Options<'_> {
     fn default() -> Self {
-        Self { variant: None, max_states: 100_000_000, threads: None, progress: &|_| {} }
+        Self {
+            variant: None,
+            rules: true,
+            max_states: 100_000_000,
+            threads: None,
+            progress: &|_| {},
+        }
     }
 }
 
@@ -106,7 +114,8 @@ impl Failure {
 
 /// Explores a model for safety, decides convergence, and has stateright confirm the count.
 pub fn check(model: Model, options: Options) -> Result<Report, Error> {
-    let (check, started) = (Check::new(model, options.variant)?, Instant::now());
+    let (mut check, started) = (Check::new(model, options.variant)?, Instant::now());
+    check.properties.retain(|property| options.rules || property.rule().is_none());
     let threads = options.threads.or_else(|| std::thread::available_parallelism().ok());
     let effort = Effort {
         cap: options.max_states.min(MAX_CAP),
