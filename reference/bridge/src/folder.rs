@@ -1,8 +1,10 @@
 //! The bridge's folder: its settings, its key and its database.
 
 use std::fs::File;
+use std::num::NonZeroUsize;
 use std::path::Path;
 
+use rustix::process::{Resource, getrlimit};
 use tagring_folder::{Layout, read};
 use tagring_outbound::{Outbound, Policy};
 
@@ -17,6 +19,7 @@ pub const DATABASE: &str = "bridge.db";
 pub const STARTED: &str = "bridge.started";
 /// The identity is "tgrb".
 pub const LAYOUT: Layout = Layout { settings: SETTINGS, database: DATABASE, identity: 0x7467_7262 };
+const MAX_IDLE_SERVERS: u64 = 2048;
 
 /// Writes settings and a new key. It replaces nothing.
 pub fn init(dir: &Path, settings: &Settings) -> Result<(), Error> {
@@ -51,7 +54,12 @@ pub(crate) fn outbound(dir: &Path, settings: &Settings) -> Result<Outbound, Erro
         plain_http: settings.url.scheme() == "http",
         authorities: settings.outbound.ca_file.as_ref().map(|file| dir.join(file)),
     };
-    Outbound::new(policy).map_err(|error| Error::Settings(error.to_string()))
+    let outbound = Outbound::new(policy).map_err(|error| Error::Settings(error.to_string()))?;
+    // A post goes to all followers in turn, so with room for fewer, no connection is used twice.
+    let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let servers = (files / 4).min(MAX_IDLE_SERVERS) as usize;
+    outbound.keep_idle_to(NonZeroUsize::new(servers).unwrap_or(NonZeroUsize::MIN));
+    Ok(outbound)
 }
 
 /// Keeps a second bridge out of the folder while the file is open. SQLite's own lock would keep

@@ -145,6 +145,11 @@ impl Outbound {
         Self(Arc::new(Shared { policy, tls, ration, pools }))
     }
 
+    /// Keeps idle connections to this many destinations, in place of the usual number.
+    pub fn keep_idle_to(&self, destinations: NonZeroUsize) {
+        self.0.pools.lock().unwrap_or_else(PoisonError::into_inner).resize(destinations);
+    }
+
     pub async fn send(&self, request: Request) -> Result<Response, Error> {
         let timeout = request.timeout;
         let late = |_| Error::Unreachable(format!("no answer within {} ms", timeout.as_millis()));

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use tagring_bridge::{Error, Running, doctor, folder, inspect};
 
-use crate::node::{Logging, interrupt};
+use crate::node::{Logging, interrupt, raise_file_limit};
 use crate::output::{line, verdict};
 
 #[derive(clap::Subcommand)]
@@ -61,6 +61,7 @@ pub(crate) async fn run(command: Command) -> Result<ExitCode> {
         Command::Init(args) => init::run(*args)?,
         Command::Run { dir, logging } => {
             logging.start();
+            raise_file_limit();
             let interrupt = interrupt()?;
             Running::start(&dir).await?.run_until(interrupt).await?;
         }

@@ -129,8 +129,8 @@ impl Logging {
     }
 }
 
-/// The usual 1,024 is below the node's own limit on connections.
-fn raise_file_limit() {
+/// The usual 1,024 is below the limits that a node and a bridge have on connections.
+pub(crate) fn raise_file_limit() {
     let limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_240);
     if limit.current.is_some_and(|current| current < wanted) {
