@@ -103,6 +103,8 @@ def against_opendht(tagring: str, sheet: Sheet) -> None:
     async def run(nodes: list[Node], batch: int) -> None:
         traffic = Traffic(nodes[1:], nodes[:1], TAGS)
         await traffic.subscribe()
+        # A new subscriber catches up once, and would read all posts so far again from each holder.
+        await asyncio.sleep(2.2 * ROUND_MS / 1000)
         before = time.process_time()
         rate = await traffic.flood(POSTS, batch)
         rates[batch].append(rate)

@@ -92,7 +92,7 @@ impl FromStr for Id {
 
 impl fmt::Display for Id {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&hex::encode(self.to_bytes()))
+        f.pad(hex::Buffer::<32>::new().format(&self.to_bytes()))
     }
 }
 

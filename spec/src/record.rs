@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::digest::{Entry, Place};
 use crate::limits::{CLOCK_SKEW, LEASE, MAX_INTEGER, POST_LIFETIME};
-use crate::text::wire_integer;
+use crate::text::{read_from_objects, wire_integer};
 use crate::{
     Code, Domain, Id, Millis, Network, NetworkKind, NodeRef, PostUri, Problem, PublicKey, Ring,
     SecretKey, Signature, Tag,
@@ -73,31 +73,6 @@ impl Statement {
     }
 }
 
-/// Reads a statement from among a record's fields. The derived reader would take a number as `kind`.
-fn statement<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Statement, D::Error> {
-    #[derive(Deserialize)]
-    struct Fields {
-        kind: String,
-        uri: Option<serde_json::Value>,
-        uri_hash: Option<serde_json::Value>,
-    }
-    let Fields { kind, uri, uri_hash } = Fields::deserialize(from)?;
-    let (uri, uri_hash) = (uri.unwrap_or_default(), uri_hash.unwrap_or_default());
-    let fault = |name, error| serde::de::Error::custom(format!("{name}: {error}"));
-    Ok(match kind.as_str() {
-        "post" => Statement::Post { uri: PostUri::deserialize(uri).map_err(|e| fault("uri", e))? },
-        "retraction" => Statement::Retraction {
-            uri_hash: Id::deserialize(uri_hash).map_err(|e| fault("uri_hash", e))?,
-        },
-        "subscription" => Statement::Subscription,
-        "unsubscription" => Statement::Unsubscription,
-        _ => {
-            let kinds = &["post", "retraction", "subscription", "unsubscription"];
-            return Err(serde::de::Error::unknown_variant(&kind, kinds));
-        }
-    })
-}
-
 /// How long a record on `ring` lives after its version.
 pub fn lifetime(ring: Ring) -> Millis {
     match ring {
@@ -107,13 +82,12 @@ pub fn lifetime(ring: Ring) -> Millis {
 }
 
 /// A statement about a tag, signed by its origin.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct RecordFields {
-    #[serde(flatten, deserialize_with = "statement")]
+    #[serde(flatten)]
     pub statement: Statement,
     pub tag: Tag,
     /// When the origin signed, in milliseconds since 1970. The higher version wins.
-    #[serde(deserialize_with = "wire_integer")]
     #[schemars(range(max = MAX_INTEGER))]
     pub version: Millis,
     pub origin: NodeRef,
@@ -126,14 +100,58 @@ impl RecordFields {
     pub fn signed_text(&self, network: &str) -> String {
         let Self { statement, tag, version, origin: NodeRef { domain, url }, key, .. } = self;
         let subject = match statement {
-            Statement::Post { uri } => uri.to_string(),
-            Statement::Retraction { uri_hash } => uri_hash.to_string(),
-            Statement::Subscription | Statement::Unsubscription => String::new(),
+            Statement::Post { uri } => uri.as_str(),
+            Statement::Retraction { uri_hash } => &uri_hash.to_string(),
+            Statement::Subscription | Statement::Unsubscription => "",
         };
-        let kind = statement.kind();
-        format!(
-            "tagring-record-1\n{network}\n{kind}\n{tag}\n{version}\n{domain}\n{url}\n{key}\n{subject}"
-        )
+        let (kind, tag, domain, url) =
+            (statement.kind(), tag.as_str(), domain.as_str(), url.as_str());
+        let (version, key) = (&version.to_string(), &key.to_string());
+        ["tagring-record-1", network, kind, tag, version, domain, url, key, subject].join("\n")
+    }
+}
+
+/// A record as it is read. With `flatten`, serde would copy each field once more, and would take a
+/// number as `kind`.
+#[derive(Deserialize)]
+#[serde(remote = "Self")]
+struct Written {
+    kind: String,
+    /// A record of another kind does not know this field, whatever its type (MSG-3).
+    #[serde(default)]
+    uri: serde_json::Value,
+    #[serde(default)]
+    uri_hash: serde_json::Value,
+    tag: Tag,
+    #[serde(deserialize_with = "wire_integer")]
+    version: Millis,
+    origin: NodeRef,
+    key: PublicKey,
+    signature: Signature,
+}
+
+read_from_objects!(Written);
+
+impl<'de> Deserialize<'de> for RecordFields {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let Written { kind, uri, uri_hash, tag, version, origin, key, signature } =
+            Deserialize::deserialize(from)?;
+        let fault = |name, error| serde::de::Error::custom(format!("{name}: {error}"));
+        let statement = match kind.as_str() {
+            "post" => {
+                Statement::Post { uri: PostUri::deserialize(uri).map_err(|e| fault("uri", e))? }
+            }
+            "retraction" => Statement::Retraction {
+                uri_hash: Id::deserialize(uri_hash).map_err(|e| fault("uri_hash", e))?,
+            },
+            "subscription" => Statement::Subscription,
+            "unsubscription" => Statement::Unsubscription,
+            _ => {
+                let kinds = &["post", "retraction", "subscription", "unsubscription"];
+                return Err(serde::de::Error::unknown_variant(&kind, kinds));
+            }
+        };
+        Ok(Self { statement, tag, version, origin, key, signature })
     }
 }
 

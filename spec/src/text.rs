@@ -13,9 +13,7 @@ macro_rules! json_string {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-                String::deserialize(from)?
-                    .parse()
-                    .map_err(|problem: $crate::Problem| serde::de::Error::custom(problem.detail))
+                from.deserialize_str($crate::text::Parsed(std::marker::PhantomData))
             }
         }
 
@@ -29,6 +27,21 @@ macro_rules! json_string {
             }
         }
     };
+}
+
+/// Parses a JSON string where it lies, without a copy.
+pub(crate) struct Parsed<T>(pub(crate) std::marker::PhantomData<T>);
+
+impl<T: std::str::FromStr<Err = crate::Problem>> serde::de::Visitor<'_> for Parsed<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(|problem: crate::Problem| E::custom(problem.detail))
+    }
 }
 
 /// Gives a newtype over `Arc<str>` its views as text.
@@ -59,6 +72,13 @@ macro_rules! json_objects {
             }
         }
 
+        $crate::text::read_from_objects!($name);
+    )*};
+}
+
+/// The half of [`json_objects`] that reads.
+macro_rules! read_from_objects {
+    ($name:ident) => {
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
                 struct Object;
@@ -70,7 +90,10 @@ macro_rules! json_objects {
                         f.write_str("an object")
                     }
 
-                    fn visit_map<A: serde::de::MapAccess<'de>>(self, map: A) -> Result<$name, A::Error> {
+                    fn visit_map<A: serde::de::MapAccess<'de>>(
+                        self,
+                        map: A,
+                    ) -> Result<$name, A::Error> {
                         $name::deserialize(serde::de::value::MapAccessDeserializer::new(map))
                     }
                 }
@@ -78,7 +101,7 @@ macro_rules! json_objects {
                 from.deserialize_map(Object)
             }
         }
-    )*};
+    };
 }
 
 /// Finishes enums that derive serde with `remote = "Self"`, so that they are read from strings only.
@@ -107,7 +130,7 @@ macro_rules! bodies {
     };
 }
 
-pub(crate) use {bodies, json_names, json_objects, json_string, string_views};
+pub(crate) use {bodies, json_names, json_objects, json_string, read_from_objects, string_views};
 
 /// Reads an optional list or map, for which null means empty.
 pub(crate) fn or_empty<'de, D, T>(from: D) -> Result<T, D::Error>
@@ -138,7 +161,8 @@ where
 /// Reads exactly `2 * N` lower-case hex digits.
 pub(crate) fn from_hex<const N: usize>(text: &str, what: &str) -> Result<[u8; N], crate::Problem> {
     let mut bytes = [0; N];
-    if text.bytes().any(|b| b.is_ascii_uppercase())
+    // `any` would stop early, and so look at one byte at a time.
+    if text.bytes().fold(false, |found, b| found | b.is_ascii_uppercase())
         || hex::decode_to_slice(text, &mut bytes).is_err()
     {
         let digits = 2 * N;

@@ -30,6 +30,7 @@ fn each_crate_uses_only_what_it_may() {
             "tagring-watch" => &["spec", "machine", "rules", "proof"],
             "tagring-check" | "tagring-sim" => &["spec", "machine", "watch"],
             "tagring-runner" => &["spec", "vectors", "rules"],
+            "tagring-cases" => &["spec", "runner"],
             "tagring-bundle" => &["spec", "vectors"],
             other => panic!("give {other} its place in this test"),
         };

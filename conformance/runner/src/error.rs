@@ -25,7 +25,7 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn file(path: impl AsRef<Path>, cause: impl ToString) -> Self {
+    pub fn file(path: impl AsRef<Path>, cause: impl ToString) -> Self {
         Self::File { path: path.as_ref().to_owned(), cause: cause.to_string() }
     }
 }
@@ -47,7 +47,7 @@ mod as_text {
 
 /// Why a case did not pass.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Stop {
+pub enum Stop {
     /// The node broke a requirement.
     Failed(Box<Failure>),
     /// The adapter broke its contract, or the runner could not go on.
@@ -59,7 +59,7 @@ pub(crate) enum Stop {
 }
 
 /// The result of a step of a case.
-pub(crate) type Check<T = ()> = Result<T, Stop>;
+pub type Check<T = ()> = Result<T, Stop>;
 
 impl<E: Into<Error>> From<E> for Stop {
     fn from(error: E) -> Self {
@@ -67,7 +67,7 @@ impl<E: Into<Error>> From<E> for Stop {
     }
 }
 
-pub(crate) trait Citing {
+pub trait Citing {
     /// Names the requirement that a failure of this step breaks, unless a part of it has done so.
     fn citing(self, requirement: &str) -> Self;
 }
@@ -84,12 +84,12 @@ impl<T> Citing for Check<T> {
 }
 
 /// A failure of the case's first requirement, unless [`Citing::citing`] names another.
-pub(crate) fn fail<T>(expected: impl Into<String>, came: impl Into<String>) -> Check<T> {
+pub fn fail<T>(expected: impl Into<String>, came: impl Into<String>) -> Check<T> {
     Err(Stop::Failed(Box::new(Failure::new("", expected, came))))
 }
 
 /// Fails unless `came` is `expected`.
-pub(crate) fn expect<T: PartialEq + std::fmt::Debug>(what: &str, expected: T, came: T) -> Check {
+pub fn expect<T: PartialEq + std::fmt::Debug>(what: &str, expected: T, came: T) -> Check {
     let show = |value: &T| plain(&format!("{value:?}"));
     if expected == came {
         story::checked(|| format!("{what}: {}", excerpt(show(&expected).as_bytes())));
@@ -107,7 +107,7 @@ pub(crate) fn expect<T: PartialEq + std::fmt::Debug>(what: &str, expected: T, ca
 }
 
 /// The start of a body, short enough for a report.
-pub(crate) fn excerpt(body: &[u8]) -> String {
+pub fn excerpt(body: &[u8]) -> String {
     const SHOWN: usize = 700;
     let text = String::from_utf8_lossy(&body[..body.len().min(SHOWN)]);
     if body.len() > SHOWN { format!("{text}... ({} bytes)", body.len()) } else { text.into_owned() }

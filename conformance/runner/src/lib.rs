@@ -6,26 +6,28 @@
 pub mod known;
 pub mod report;
 
+// What a case is written with.
+pub mod error;
+pub mod prerequisites;
+pub mod rig;
+pub mod story;
+pub mod world;
+
 mod adapter;
-mod cases;
 mod diagnosis;
-mod error;
 mod namespaces;
 mod outcome;
 mod probe;
-mod rig;
 mod run;
 mod scenario;
-mod story;
 mod suite;
 mod vectors;
 mod wording;
-mod world;
 
-pub use adapter::AdapterCommand;
+pub use adapter::{AdapterCommand, lock};
 pub use error::Error;
 pub use namespaces::{CONFINED, run_confined};
 pub use outcome::{CaseResult, Exchange, Failure, Kind, ProfileVerdict, Report, Seat, Verdict};
 pub use probe::probe;
 pub use run::{Options, Progress, run};
-pub use suite::{Case, Selection, Suite};
+pub use suite::{Case, Script, Selection, Suite};

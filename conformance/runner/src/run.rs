@@ -10,9 +10,9 @@ use tagring_spec::adapter::Clock;
 use tagring_spec::{Profile, Ring, requirement};
 
 use crate::adapter::{Pool, lock, scratch_folder_in};
-use crate::cases::PREREQUISITES;
 use crate::error::{Check, Stop};
 use crate::outcome::is_should;
+use crate::prerequisites::PREREQUISITES;
 use crate::rig::{Bench, Rig, runtime};
 use crate::suite::{Body, EXTRAS};
 use crate::{

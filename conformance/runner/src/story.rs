@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 /// The steps of a case, oldest first.
-pub(crate) type Steps = Rc<RefCell<Vec<String>>>;
+pub type Steps = Rc<RefCell<Vec<String>>>;
 
 struct Story {
     steps: Steps,
@@ -19,12 +19,12 @@ thread_local! {
     static STORY: RefCell<Option<Story>> = const { RefCell::new(None) };
 }
 
-pub(crate) fn begin(steps: &Steps) {
+pub fn begin(steps: &Steps) {
     STORY.set(Some(Story { steps: Rc::clone(steps), checks: Vec::new() }));
 }
 
 /// Notes a check that has passed, if a story is being told.
-pub(crate) fn checked(what: impl FnOnce() -> String) {
+pub fn checked(what: impl FnOnce() -> String) {
     STORY.with_borrow_mut(|story| {
         let Some(Story { steps, checks }) = story else { return };
         let check = format!("check: {}", what());
@@ -34,7 +34,7 @@ pub(crate) fn checked(what: impl FnOnce() -> String) {
     });
 }
 
-pub(crate) fn end() -> Vec<String> {
+pub fn end() -> Vec<String> {
     let Some(Story { steps, checks }) = STORY.take() else { return Vec::new() };
     let mut lines = steps.borrow().clone();
     for (before, check) in checks.into_iter().rev() {

@@ -12,7 +12,7 @@ use crate::error::Check;
 use crate::outcome::is_should;
 use crate::rig::Rig;
 use crate::scenario::{self, Cast};
-use crate::{Error, Kind, cases, vectors};
+use crate::{Error, Kind, vectors};
 
 /// Vectors, then cases, then scenarios.
 pub struct Suite {
@@ -20,11 +20,11 @@ pub struct Suite {
 }
 
 impl Suite {
-    /// The whole suite, with the vectors and scenarios in `folder` or else the embedded ones, and
-    /// `random` seeded scenarios.
-    pub fn load(folder: Option<&Path>, random: usize) -> Result<Self, Error> {
+    /// The whole suite: the `scripted` cases, the vectors and scenarios in `folder` or else the
+    /// embedded ones, and `random` seeded scenarios.
+    pub fn load(scripted: Vec<Case>, folder: Option<&Path>, random: usize) -> Result<Self, Error> {
         let (mut cases, recorded) = vectors::load(folder)?;
-        cases.extend(cases::all());
+        cases.extend(scripted);
         cases.extend(recorded);
         cases.extend(scenario::generated(random));
         Ok(Self { cases })
@@ -77,7 +77,7 @@ pub struct Case {
     /// Whether it needs the `tick` clock.
     pub needs_tick: bool,
     /// Whether it tests a SHOULD that stands in one paragraph with a MUST.
-    pub(crate) advises: bool,
+    pub advises: bool,
     pub(crate) body: Body,
 }
 
@@ -85,7 +85,7 @@ pub struct Case {
 pub(crate) const EXTRAS: [Profile; 4] =
     [Profile::Public, Profile::Roster, Profile::Forward, Profile::Balance];
 
-pub(crate) type Script = dyn Fn(&Rig) -> Check + Send + Sync;
+pub type Script = dyn Fn(&Rig) -> Check + Send + Sync;
 
 pub(crate) enum Body {
     Script(Box<Script>),
@@ -95,6 +95,23 @@ pub(crate) enum Body {
 }
 
 impl Case {
+    /// A behaviour case. `requirements` has IDs between spaces, the main one first.
+    pub fn scripted(
+        id: String,
+        requirements: &str,
+        needs: &[Profile],
+        script: Box<Script>,
+    ) -> Self {
+        Self {
+            id,
+            requirements: requirements.split(' ').map(String::from).collect(),
+            needs: needs.to_vec(),
+            needs_tick: false,
+            advises: false,
+            body: Body::Script(script),
+        }
+    }
+
     pub fn kind(&self) -> Kind {
         match self.body {
             Body::Script(_) => Kind::Case,
@@ -131,13 +148,13 @@ impl Case {
 
     /// Marks the case as testing a SHOULD of its first requirement. A step that cites a requirement
     /// is still judged by that one's level.
-    pub(crate) fn should(&mut self) -> &mut Self {
+    pub fn should(&mut self) -> &mut Self {
         self.advises = true;
         self
     }
 
     /// Marks the case as needing the `tick` clock.
-    pub(crate) fn tick(&mut self) {
+    pub fn tick(&mut self) {
         self.needs_tick = true;
     }
 

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crate::properties::{Property, Violation, violation};
 use crate::shared::Interner;
 use crate::stepper::{Duty, Overflow, Stepper};
-use crate::store::{Key, StateId, Store, has_room, resident};
+use crate::store::{BLOCK, Key, StateId, Store, has_room, resident};
 use crate::world::{State, World};
 
 pub(crate) type Duties = [u128; 2];
@@ -27,12 +27,15 @@ pub(crate) struct Graph {
     /// The same, where it is more than that can hold.
     crowded: BTreeMap<usize, usize>,
     initial: usize,
-    /// The steps of maintenance from each state to others: `edges[ends[s - 1]..ends[s]]`.
-    ends: Vec<u32>,
-    edges: Vec<Edge>,
-    /// For each state, the number of the set of duties whose steps leave it as it is.
-    idle: Vec<u32>,
+    blocks: Vec<Block>,
     idle_sets: Interner<Duties>,
+}
+
+/// The steps of maintenance from [`BLOCK`] states.
+struct Block {
+    /// For each state: where its edges end, and the number of the set of duties whose steps leave it as it is.
+    states: Vec<(u32, u32)>,
+    edges: Vec<Edge>,
 }
 
 #[derive(Clone, Copy)]
@@ -90,18 +93,9 @@ impl Graph {
         for state in initial {
             store.add(stepper.pack(&state)?);
         }
-        let (children, crowded, ends, edges, idle, idle_sets) = Default::default();
-        let mut graph = Self {
-            initial: store.len(),
-            stepper,
-            store,
-            children,
-            crowded,
-            ends,
-            edges,
-            idle,
-            idle_sets,
-        };
+        let (children, crowded, blocks, idle_sets) = Default::default();
+        let mut graph =
+            Self { initial: store.len(), stepper, store, children, crowded, blocks, idle_sets };
         let worker =
             |_| Worker { stepper: graph.stepper.clone(), idle_sets: graph.idle_sets.clone() };
         let mut workers: Vec<Worker> = (0..effort.threads).map(worker).collect();
@@ -113,7 +107,7 @@ impl Graph {
             if keys.is_empty() && waiting.is_empty() {
                 break Ending::Exhausted;
             }
-            // Any of the tables may double next, and the pass for convergence has to fit as well.
+            // The index may double next, and the pass for convergence has to fit as well.
             if graph.len() > asked_at + asked_at / 32 {
                 asked_at = graph.len();
                 if !has_room(resident().unwrap_or(3 * graph.store_bytes()) / 3 * 2) {
@@ -155,12 +149,18 @@ impl Graph {
     }
 
     pub(crate) fn edges(&self, id: StateId) -> &[Edge] {
-        let start = id.checked_sub(1).map_or(0, |before| self.ends[before as usize]);
-        &self.edges[start as usize..self.ends[id as usize] as usize]
+        let (Block { states, edges }, place) = self.block(id);
+        let start = place.checked_sub(1).map_or(0, |before| states[before].0);
+        &edges[start as usize..states[place].0 as usize]
     }
 
     pub(crate) fn idle_duties(&self, id: StateId) -> Duties {
-        self.idle_sets[self.idle[id as usize]]
+        let (block, place) = self.block(id);
+        self.idle_sets[block.states[place].1]
+    }
+
+    fn block(&self, id: StateId) -> (&Block, usize) {
+        (&self.blocks[id as usize / BLOCK], id as usize % BLOCK)
     }
 
     /// A shortest run from an initial state to this one.
@@ -184,26 +184,32 @@ impl Graph {
         let mut start = 0;
         for &(end, idle) in &batch.states {
             let before = self.len();
-            // Edges have 32-bit offsets.
-            if before > cap || self.edges.len() + batch.steps.len() > u32::MAX as usize {
+            if before > cap {
                 return Some(Ending::Capped);
             }
+            if self.children.len().is_multiple_of(BLOCK) {
+                if let Some(full) = self.blocks.last_mut() {
+                    // A clone has no spare capacity.
+                    full.edges = full.edges.clone();
+                }
+                self.blocks.push(Block { states: Vec::with_capacity(BLOCK), edges: Vec::new() });
+            }
+            let block = self.blocks.last_mut().expect("there is one by now");
             for &(key, duty) in &batch.steps[std::mem::replace(&mut start, end)..end] {
                 let to = self.store.add(key);
-                self.edges.extend(duty.map(|duty| Edge { to, duty }));
+                block.edges.extend(duty.map(|duty| Edge { to, duty }));
             }
+            block.states.push((block.edges.len() as u32, idle));
             let found = self.len() - before;
             if found > u8::MAX.into() {
                 self.crowded.insert(self.children.len(), found);
             }
             self.children.push(found as u8);
-            self.ends.push(self.edges.len() as u32);
-            self.idle.push(idle);
         }
         batch
             .broken
             .clone()
-            .map(|violation| Ending::Violated(violation, self.ends.len() as StateId))
+            .map(|violation| Ending::Violated(violation, self.children.len() as StateId))
     }
 }
 
@@ -254,8 +260,9 @@ impl Worker {
                 break;
             }
             let mut idle = Duties::default();
+            actions.clear();
             stepper.world.actions(&from.state, &mut actions);
-            for action in actions.drain(..) {
+            for action in &actions {
                 match stepper.step(&from, action)? {
                     (next, duty) if next != key => batch.steps.push((next, duty)),
                     (_, Some(duty)) => include(&mut idle, duty),

@@ -35,10 +35,12 @@ pub(crate) struct Stepper {
     sites: Vec<Interner<Site>>,
     pasts: Interner<Past>,
     duties: Interner<Kind>,
-    /// By action and past.
-    roots: FxHashMap<(Action, u32), (Option<Duty>, Next)>,
+    /// By past and action.
+    roots: Vec<FxHashMap<Action, (Option<Duty>, Next)>>,
     /// By fork, and the value of the field that it reads.
     forks: FxHashMap<(u32, u32), Next>,
+    /// How many names of forks have been given.
+    named: u32,
 }
 
 /// A state in all of its forms.
@@ -63,8 +65,6 @@ enum Next {
     },
     /// The step flips these bits of the key.
     Flip([u8; 16]),
-    /// The step is not remembered.
-    Perform,
 }
 
 /// What a duty's number stands for.
@@ -91,7 +91,7 @@ impl Stepper {
         let past_bits = if world.tables.model.story.is_some() { STORY_BITS } else { PAST_BITS };
         let width = ((Key::BITS - past_bits) / u32::from(hosts)).min(31);
         let sites = (0..hosts).map(|_| Interner::default()).collect();
-        Self { world, past_bits, width, sites, pasts, duties, roots, forks }
+        Self { world, past_bits, width, sites, pasts, duties, roots, forks, named: 0 }
     }
 
     /// Makes the keys that other clones have packed readable.
@@ -128,23 +128,24 @@ impl Stepper {
     pub(crate) fn step(
         &mut self,
         from: &Unpacked,
-        action: Action,
+        action: &Action,
     ) -> Result<(Key, Option<Duty>), Overflow> {
-        let root = self.roots.get(&(action, from.past)).copied();
-        let mut next = root.map_or(Next::Perform, |(_, next)| next);
-        while let Next::Read { host, fork } = next {
-            next =
-                *self.forks.get(&(fork, from.sites[usize::from(host)])).unwrap_or(&Next::Perform);
+        if let Some((duty, root)) = self.roots.get(from.past as usize).and_then(|of| of.get(action))
+        {
+            let mut next = Some(root);
+            while let Some(&Next::Read { host, fork }) = next {
+                next = self.forks.get(&(fork, from.sites[usize::from(host)]));
+            }
+            if let Some(&Next::Flip(bits)) = next {
+                return Ok((from.key ^ Key::from_le_bytes(bits), *duty));
+            }
         }
-        let duty = root.map_or_else(|| self.duty(action), |(duty, _)| duty);
-        let flip = match next {
-            Next::Flip(bits) => Key::from_le_bytes(bits),
-            _ => self.perform(from, action, duty)?,
-        };
-        Ok((from.key ^ flip, duty))
+        let duty = self.duty(*action);
+        Ok((from.key ^ self.perform(from, *action, duty)?, duty))
     }
 
     /// Returns the bits that the action flips, and remembers them.
+    #[inline(never)]
     fn perform(
         &mut self,
         from: &Unpacked,
@@ -168,21 +169,24 @@ impl Stepper {
         if self.forks.len() > MAX_FORKS {
             self.forks.clear();
             self.roots.clear();
+            self.named = 0;
         }
         // A step that reads every site could serve no other state.
         let useful = read.len() < self.sites.len();
-        // A fork is named by the number of entries at its making, so no two have one name.
-        let following = |depth: usize, fork: usize| match read.get(depth) {
-            Some(&host) => Next::Read { host, fork: fork as u32 },
+        let mut following = |depth: usize| match read.get(depth) {
+            Some(&host) => {
+                self.named += 1;
+                Next::Read { host, fork: self.named }
+            }
             None => Next::Flip(flip.to_le_bytes()),
         };
-        let entries = self.roots.len() + self.forks.len();
-        let mut next =
-            self.roots.entry((action, from.past)).or_insert((duty, following(0, entries))).1;
+        self.roots.resize_with(self.roots.len().max(from.past as usize + 1), FxHashMap::default);
+        let root = self.roots[from.past as usize].entry(action);
+        let mut next = root.or_insert_with(|| (duty, following(0))).1;
         for depth in (1..=read.len()).take_while(|_| useful) {
             let Next::Read { host, fork } = next else { unreachable!("equal reads, equal steps") };
-            let new = following(depth, self.roots.len() + self.forks.len());
-            next = *self.forks.entry((fork, from.sites[usize::from(host)])).or_insert(new);
+            let fork = self.forks.entry((fork, from.sites[usize::from(host)]));
+            next = *fork.or_insert_with(|| following(depth));
         }
         Ok(flip)
     }

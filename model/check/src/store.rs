@@ -8,43 +8,57 @@ pub(crate) type StateId = u32;
 /// A slot has a state's number plus one in these bits, and part of its hash in the others.
 const NUMBER: u32 = (1 << 28) - 1;
 
+/// What is kept for each state lies in blocks of this many. One vector would be copied as it grows,
+/// and new memory costs as much as the search of the states in it.
+pub(crate) const BLOCK: usize = 1 << 12;
+
 /// An open-addressed table of four bytes a slot. Unlike a library's, it can be warmed.
 pub(crate) struct Store {
-    keys: Vec<Key>,
+    keys: Vec<Box<[Key; BLOCK]>>,
+    len: usize,
     /// A power of two, at most two thirds full.
     slots: Vec<u32>,
 }
 
 impl Store {
     pub(crate) fn new() -> Self {
-        Self { keys: Vec::new(), slots: vec![0; 1 << 10] }
+        Self { keys: Vec::new(), len: 0, slots: vec![0; 1 << 10] }
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.keys.len()
+        self.len
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        size_of_val(&self.keys[..]) + size_of_val(&self.slots[..])
+        self.len * size_of::<Key>() + size_of_val(&self.slots[..])
     }
 
     pub(crate) fn key(&self, id: StateId) -> Key {
-        self.keys[id as usize]
+        self.keys[id as usize / BLOCK][id as usize % BLOCK]
     }
 
-    /// Brings the slots of these keys into the cache, with the waits for memory side by side.
+    /// Brings what `add` will read for these keys into the cache, with the waits for memory side by side.
     pub(crate) fn warm(&self, keys: impl Iterator<Item = Key>) {
-        std::hint::black_box(keys.fold(0, |seen, key| seen ^ self.slots[self.home(key).0]));
+        let slots: Vec<(u32, u32)> =
+            keys.map(|key| self.home(key)).map(|(place, tag)| (self.slots[place], tag)).collect();
+        // With no branch, since a wrong guess of the processor's would end the waits that it has begun.
+        let likely = |(slot, tag): (u32, u32)| (slot & NUMBER) * u32::from(slot & !NUMBER == tag);
+        let ids = slots.into_iter().map(|slot| likely(slot).saturating_sub(1));
+        std::hint::black_box(ids.fold(0, |seen, id| seen ^ self.key(id)));
     }
 
     pub(crate) fn add(&mut self, key: Key) -> StateId {
         self.probe(key).unwrap_or_else(|(place, tag)| {
-            self.keys.push(key);
-            self.slots[place] = tag | self.keys.len() as u32;
-            if 3 * self.keys.len() > 2 * self.slots.len() {
+            if self.len.is_multiple_of(BLOCK) {
+                self.keys.push(vec![0; BLOCK].try_into().expect("it has that length"));
+            }
+            self.keys[self.len / BLOCK][self.len % BLOCK] = key;
+            self.len += 1;
+            self.slots[place] = tag | self.len as u32;
+            if 3 * self.len > 2 * self.slots.len() {
                 self.grow();
             }
-            self.keys.len() as StateId - 1
+            self.len as StateId - 1
         })
     }
 
@@ -75,15 +89,17 @@ impl Store {
         let size = 2 * self.slots.len();
         self.slots.clear();
         self.slots.resize(size, 0);
-        for (number, &key) in (1..).zip(&self.keys) {
-            if number % 256 == 1 {
-                self.warm(self.keys[number as usize - 1..].iter().take(256).copied());
+        let mut homes = Vec::new();
+        for first in (0..self.len as StateId).step_by(256) {
+            let ids = first..(first + 256).min(self.len as StateId);
+            homes.extend(ids.clone().map(|id| self.home(self.key(id))));
+            std::hint::black_box(homes.iter().fold(0, |seen, home| seen ^ self.slots[home.0]));
+            for (id, (mut place, tag)) in ids.zip(homes.drain(..)) {
+                while self.slots[place] != 0 {
+                    place = (place + 1) & (size - 1);
+                }
+                self.slots[place] = tag | (id + 1);
             }
-            let (mut place, tag) = self.home(key);
-            while self.slots[place] != 0 {
-                place = (place + 1) & (size - 1);
-            }
-            self.slots[place] = tag | number;
         }
     }
 }

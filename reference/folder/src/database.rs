@@ -18,6 +18,11 @@ const IN_LOG: i32 = 0x7467_722d;
 /// Readers hold up a writer, and each other, only for a moment as they open or close the file.
 const LOCK_WAIT: Duration = Duration::from_secs(5);
 
+/// A long log spares writes, but all waits while it is folded. Small commits would feel that, so a
+/// log of this many commits is folded early, unless it has fewer than `FEWEST_PAGES`.
+const COMMITS: u32 = 64;
+const FEWEST_PAGES: i64 = 1000;
+
 /// Why a database cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
@@ -96,8 +101,9 @@ pub fn open(path: &Path, identity: i32) -> Result<Connection, Fault> {
 pub struct Log {
     identity: i32,
     max_pages: i64,
-    /// The number of pages at which it is folded next. A reader may keep it from starting over.
-    due: i64,
+    /// Its pages after the last fold. A reader may keep it from starting over.
+    folded: i64,
+    commits: u32,
 }
 
 impl Log {
@@ -108,14 +114,16 @@ impl Log {
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
              PRAGMA wal_autocheckpoint = 0",
         )?;
-        let mut log = Self { identity, max_pages, due: max_pages };
+        let mut log = Self { identity, max_pages, folded: 0, commits: 0 };
         log.fold(connection, "PASSIVE")?;
         Ok(log)
     }
 
     /// To be called after each commit.
     pub fn trim(&mut self, connection: &Connection) -> rusqlite::Result<()> {
-        if pages(connection)? >= self.due {
+        self.commits = self.commits.saturating_add(1);
+        let pages = pages(connection)? - self.folded;
+        if pages >= self.max_pages || pages >= FEWEST_PAGES && self.commits >= COMMITS {
             self.fold(connection, "PASSIVE")?;
         }
         Ok(())
@@ -137,7 +145,7 @@ impl Log {
         connection.busy_timeout(LOCK_WAIT)?;
         set_identity(connection, self.identity)?;
         connection.set_db_config(KEEP_LOG, false)?;
-        self.due = pages(connection)? + self.max_pages;
+        (self.folded, self.commits) = (pages(connection)?, 0);
         Ok(!is_blocked)
     }
 }

@@ -15,11 +15,20 @@ pub fn parse_object<T: serde::de::DeserializeOwned>(body: &[u8]) -> Result<T, Pr
     if !body.trim_ascii_start().starts_with(b"{") {
         return Err(Code::Malformed.because("the body is not a JSON object"));
     }
-    Ok(serde_json::from_slice(body)?)
+    // serde_json would not look at the bytes of a field that it skips.
+    let text =
+        str::from_utf8(body).map_err(|_| Code::Malformed.because("the body is not UTF-8"))?;
+    Ok(serde_json::from_str(text)?)
+}
+
+/// Read apart from the operation's fields. To read an [`Envelope`], serde would first copy the whole body.
+#[derive(Deserialize)]
+struct Sender {
+    from: NodeRef,
 }
 
 /// A request's body: its sender beside the operation's own fields.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 #[schemars(inline)]
 struct Envelope<T> {
     from: NodeRef,
@@ -59,12 +68,8 @@ macro_rules! operations {
 
             /// Reads a request's body. [`Request::validate`] checks the rest.
             pub fn parse_request(self, body: &[u8]) -> Result<(NodeRef, Request), Problem> {
-                match self {
-                    $(Self::$variant => {
-                        let Envelope { from, body } = serde_json::from_slice(body)?;
-                        Ok((from, Request::$variant(body)))
-                    })*
-                }
+                let Sender { from } = parse_object(body)?;
+                match self { $(Self::$variant => Ok((from, Request::$variant(parse_object(body)?)))),* }
             }
 
             /// Reads the body of a 200 response. [`Reply::validate`] checks the rest.

@@ -16,7 +16,7 @@ const SHOWN_STEPS: usize = 60;
 const STEP_WIDTH: usize = 160;
 
 pub(super) fn run(id: &str, as_json: bool) -> anyhow::Result<ExitCode> {
-    let suite = Suite::load(None, super::RANDOM.into())?;
+    let suite = Suite::load(tagring_cases::all(), None, super::RANDOM.into())?;
     let case = suite.cases.iter().find(|case| case.id.eq_ignore_ascii_case(id.trim()));
     let text = match (requirement::find(id), case) {
         (Some(requirement), _) => coverage(requirement, &suite, as_json),

@@ -102,7 +102,9 @@ pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
             session.conclude(&session.run(&Suite::of_scenario(&file)?, &options)?)
         }
         Command::Explain { id, json } => explain::run(&id, json),
-        Command::Confined => Ok(tagring_runner::run_confined().map(|()| ExitCode::SUCCESS)?),
+        Command::Confined => {
+            Ok(tagring_runner::run_confined(tagring_cases::all()).map(|()| ExitCode::SUCCESS)?)
+        }
     }
 }
 
@@ -114,7 +116,7 @@ impl Test {
             let rerun = shlex::try_join(options.command.iter().map(String::as_str))?;
             return session.conclude(&tagring_runner::probe(url, options.watchdog, &rerun)?);
         }
-        let suite = Suite::load(self.vectors.as_deref(), self.random.into())?;
+        let suite = Suite::load(tagring_cases::all(), self.vectors.as_deref(), self.random.into())?;
         let selection = Selection { profiles: self.profile, filters: self.filter };
         if self.list {
             print(&list(&suite.select(&selection)?, session.json))?;

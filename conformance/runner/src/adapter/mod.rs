@@ -64,7 +64,7 @@ impl fmt::Display for AdapterCommand {
 }
 
 /// Adapters of one command that run no node, kept for the next case.
-pub(crate) struct Pool {
+pub struct Pool {
     command: AdapterCommand,
     watchdog: Duration,
     idle: Mutex<Vec<Adapter>>,
@@ -362,6 +362,6 @@ fn kill_group(leader: u32) {
 }
 
 /// Locks, also after a panic elsewhere: cleaning up matters more than the poison.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -24,7 +24,7 @@ use crate::adapter::{Pool, lock, scratch_folder_in};
 use crate::error::{Check, Stop};
 use crate::rig::{Bench, Rig, Trace};
 use crate::suite::Body;
-use crate::{AdapterCommand, Case, Error, Options, cases};
+use crate::{AdapterCommand, Case, Error, Options};
 
 /// The argument with which the runner's executable has to call [`run_confined`].
 pub const CONFINED: &str = "public-case";
@@ -76,13 +76,13 @@ pub(crate) fn delegate(
 }
 
 /// Plays the case that standard input names, in new namespaces. The process must have one thread.
-pub fn run_confined() -> Result<(), Error> {
+pub fn run_confined(cases: Vec<Case>) -> Result<(), Error> {
     let mut job = Vec::new();
     io::stdin().read_to_end(&mut job)?;
     let job: Job = serde_json::from_slice(&job)
         .map_err(|_| Error::Usage(format!("`{CONFINED}` is a part of `tagring test`")))?;
     let played = match enter(&job.folder) {
-        Ok(()) => play(job).unwrap_or_else(|error| (Err(error.into()), Trace::default())),
+        Ok(()) => play(job, cases).unwrap_or_else(|error| (Err(error.into()), Trace::default())),
         Err(why) => {
             let reason = format!("it needs namespaces for a network of its own, and {why}");
             (Err(Stop::Unsupported(reason)), Trace::default())
@@ -92,8 +92,8 @@ pub fn run_confined() -> Result<(), Error> {
     Ok(io::stdout().write_all(&played)?)
 }
 
-fn play(job: Job) -> Result<(Check, Trace), Error> {
-    let case = cases::all().into_iter().find(|case| case.id == job.case);
+fn play(job: Job, cases: Vec<Case>) -> Result<(Check, Trace), Error> {
+    let case = cases.into_iter().find(|case| case.id == job.case);
     let Some(Case { id, needs, body: Body::Script(script), .. }) = case else {
         return Err(Error::Usage(format!("there is no case {}", job.case)));
     };

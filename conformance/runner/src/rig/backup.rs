@@ -9,14 +9,14 @@ use crate::world::Who;
 
 impl Rig<'_> {
     /// Stops the node, copies its folder, and starts it again a round later.
-    pub(crate) fn back_up(&self) -> Check {
+    pub fn back_up(&self) -> Check {
         let (folder, backup) = self.stop_for("its folder is backed up")?;
         copy(&folder, &backup)?;
         self.restart()
     }
 
     /// Stops the node, and starts it from the backup a round later.
-    pub(crate) fn restore(&self) -> Check {
+    pub fn restore(&self) -> Check {
         let (folder, backup) = self.stop_for("its folder is replaced by the backup")?;
         fs::remove_dir_all(&folder)?;
         copy(&backup, &folder)?;
@@ -24,7 +24,7 @@ impl Rig<'_> {
     }
 
     /// Stops the node, and starts it on an empty folder a round later.
-    pub(crate) fn lose_disk(&self) -> Check {
+    pub fn lose_disk(&self) -> Check {
         fs::remove_dir_all(self.stop_for("its folder is emptied")?.0)?;
         self.restart()
     }

@@ -7,26 +7,25 @@ use tagring_spec::message::{Load, LoadRequest, Notify, Offer, Outcome, Store};
 use tagring_spec::{Id, Peer, Record, Ring};
 
 use super::{Rig, TURN};
-use crate::cases::JOINS;
 use crate::error::{Check, Citing, expect};
+use crate::prerequisites::JOINS;
 use crate::world::Who;
 
 /// More than any case uses.
-pub(crate) const AMPLE: Capacity =
-    Capacity { relay: 3 << 30, storage: 1 << 30, disk_limit: 1 << 32 };
+pub const AMPLE: Capacity = Capacity { relay: 3 << 30, storage: 1 << 30, disk_limit: 1 << 32 };
 /// How many candidate IDs a node has in the cases on moves.
 const KAPPA: u8 = 4;
 
 impl Rig<'_> {
     /// Gives the node a capacity, and only one candidate ID, so that it stays where it is laid out.
-    pub(crate) fn declare(&self, capacity: Capacity) {
+    pub fn declare(&self, capacity: Capacity) {
         self.note(format!("the node's capacity, in bytes, is {capacity:?}"));
         self.with(|w| (w.capacity, w.splitting, w.network.kappa) = (Some(capacity), true, 1));
     }
 
     /// Gives the node a capacity and four candidate IDs. Each lies well inside the arc of another
     /// of `peers` peers, so each would take a good part of that peer's keys.
-    pub(crate) fn lay_out_candidates(&self, capacity: Capacity, peers: usize) {
+    pub fn lay_out_candidates(&self, capacity: Capacity, peers: usize) {
         let margin = TURN / (peers as u64 + 1) / 5;
         self.lay_out_until(capacity, KAPPA, peers, || {
             let clear = |own: &&Peer| {
@@ -40,7 +39,7 @@ impl Rig<'_> {
     }
 
     /// Gives the node a capacity and `kappa` candidate IDs, and draws layouts until one `fits`.
-    pub(crate) fn lay_out_until(
+    pub fn lay_out_until(
         &self,
         capacity: Capacity,
         kappa: u8,
@@ -59,11 +58,11 @@ impl Rig<'_> {
     }
 
     /// The node's possible positions, by index.
-    pub(crate) fn candidates(&self) -> Vec<Peer> {
+    pub fn candidates(&self) -> Vec<Peer> {
         self.candidates_of(Who::Node)
     }
 
-    pub(crate) fn candidates_of(&self, who: Who) -> Vec<Peer> {
+    pub fn candidates_of(&self, who: Who) -> Vec<Peer> {
         self.with(|w| {
             let (node, address) = (&w.parties[&who].node, w.peer(who).address);
             (0..w.network.kappa).flat_map(|i| Peer::derive(node, address, i, &w.network)).collect()
@@ -71,14 +70,14 @@ impl Rig<'_> {
     }
 
     /// The first scripted peer clockwise from a key.
-    pub(crate) fn scripted_owner(&self, key: Id) -> Who {
+    pub fn scripted_owner(&self, key: Id) -> Who {
         let owners = self.with(|w| w.clockwise(self.ring(), key)).into_iter();
         let mut names = owners.map(|peer| self.who(&peer));
         names.find(|&who| who != Who::Node).expect("the case has scripted peers")
     }
 
     /// Starts a node that chooses its indices, and waits until it has a position.
-    pub(crate) fn join_anywhere(&self) -> Check {
+    pub fn join_anywhere(&self) -> Check {
         self.after(JOINS)?;
         self.start(&self.rings, &[Who::Peer(1)])?;
         self.within(5, "the node has a joined position", true, || Ok(!self.indices()?.is_empty()))
@@ -87,14 +86,14 @@ impl Rig<'_> {
     }
 
     /// The indices of the node's joined positions on the case's ring, in order.
-    pub(crate) fn indices(&self) -> Check<Vec<u8>> {
+    pub fn indices(&self) -> Check<Vec<u8>> {
         let positions = self.app().status()?.positions.into_iter();
         let joined = positions.filter(|at| at.joined && at.ring == self.ring());
         Ok(joined.map(|at| at.index).collect::<BTreeSet<_>>().into_iter().collect())
     }
 
     /// As [`Rig::indices`], for a node that has joined and so must have one.
-    pub(crate) fn kept_indices(&self) -> Check<Vec<u8>> {
+    pub fn kept_indices(&self) -> Check<Vec<u8>> {
         let indices = self.indices()?;
         expect("the node has a joined position", true, !indices.is_empty()).citing("BAL-3")?;
         Ok(indices)
@@ -118,7 +117,7 @@ impl Rig<'_> {
 
     /// The peers do their part of repair: each post comes to lie at its holders, the node included,
     /// and at no other peer. The node is free to refuse.
-    pub(crate) fn repair(&self, posts: &[Record]) -> Check {
+    pub fn repair(&self, posts: &[Record]) -> Check {
         let mut by_level: BTreeMap<u8, Vec<Record>> = BTreeMap::new();
         self.with(|w| {
             for post in posts {
@@ -144,7 +143,7 @@ impl Rig<'_> {
     }
 
     /// The node's load on the case's ring, and the arcs of these IDs.
-    pub(crate) fn load(&self, ids: &[Id]) -> Check<Load> {
+    pub fn load(&self, ids: &[Id]) -> Check<Load> {
         self.observe(LoadRequest { ring: self.ring(), ids: ids.to_vec() }).citing("BAL-1")
     }
 }

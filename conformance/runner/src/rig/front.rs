@@ -15,7 +15,7 @@ use crate::world::{Who, parsed};
 const NOTICED: Duration = Duration::from_millis(300);
 
 /// Passes connections on to the runner's listener.
-pub(crate) struct Front<'a> {
+pub struct Front<'a> {
     rig: &'a Rig<'a>,
     who: Who,
     closing: watch::Sender<()>,
@@ -23,7 +23,7 @@ pub(crate) struct Front<'a> {
 
 impl Rig<'_> {
     /// Moves a peer behind a front. The node must not yet know the peer.
-    pub(crate) fn front(&self, who: Who) -> Check<Front<'_>> {
+    pub fn front(&self, who: Who) -> Check<Front<'_>> {
         let listener = self.runtime.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))?;
         let address = listener.local_addr()?;
         let behind = self.with(|w| {
@@ -52,7 +52,7 @@ impl Rig<'_> {
 
 impl Front<'_> {
     /// Closes every open connection, as a server does with those that lie idle.
-    pub(crate) fn close_connections(&self) -> Check {
+    pub fn close_connections(&self) -> Check {
         self.rig.note(format!("{:?} closes its idle connections", self.who));
         self.closing.send_replace(());
         self.rig.pause(NOTICED)

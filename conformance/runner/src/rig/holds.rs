@@ -21,8 +21,8 @@ const GLANCE: Duration = Duration::from_millis(2);
 
 /// An exchange in the node's work, named by its meaning.
 #[derive(Clone, Copy)]
-pub(crate) struct Point {
-    pub(crate) name: &'static str,
+pub struct Point {
+    pub name: &'static str,
     at: &'static [Operation],
     /// Only what follows one of these counts.
     after: &'static [Operation],
@@ -31,71 +31,70 @@ pub(crate) struct Point {
 }
 
 impl Point {
-    pub(crate) const LOOKUP: Self =
-        Self::first("a-lookup", &[Operation::Lookup, Operation::Neighbours]);
-    pub(crate) const PUBLISH: Self = Self::first("a-publish", &[Operation::Publish]);
-    pub(crate) const COMPARE: Self = Self::first("a-compare", &[Operation::Compare]);
-    pub(crate) const OFFER: Self = Self::first("an-offer", &[Operation::Offer]);
-    pub(crate) const STORE: Self = Self::first("a-store", &[Operation::Store]);
-    pub(crate) const LAST_STORE: Self = Self::STORE.later("the-fourth-store", 3);
-    pub(crate) const DELIVER: Self = Self::first("a-deliver", &[Operation::Deliver]);
-    pub(crate) const CHANGES: Self = Self::first("a-page", &[Operation::Changes]);
-    pub(crate) const FETCH: Self = Self::first("a-fetch", &[Operation::Fetch]);
-    pub(crate) const NOTIFY: Self = Self::first("a-notify", &[Operation::Notify]);
-    pub(crate) const SPLIT: Self = Self::first("a-split", &[Operation::Split]);
+    pub const LOOKUP: Self = Self::first("a-lookup", &[Operation::Lookup, Operation::Neighbours]);
+    pub const PUBLISH: Self = Self::first("a-publish", &[Operation::Publish]);
+    pub const COMPARE: Self = Self::first("a-compare", &[Operation::Compare]);
+    pub const OFFER: Self = Self::first("an-offer", &[Operation::Offer]);
+    pub const STORE: Self = Self::first("a-store", &[Operation::Store]);
+    pub const LAST_STORE: Self = Self::STORE.later("the-fourth-store", 3);
+    pub const DELIVER: Self = Self::first("a-deliver", &[Operation::Deliver]);
+    pub const CHANGES: Self = Self::first("a-page", &[Operation::Changes]);
+    pub const FETCH: Self = Self::first("a-fetch", &[Operation::Fetch]);
+    pub const NOTIFY: Self = Self::first("a-notify", &[Operation::Notify]);
+    pub const SPLIT: Self = Self::first("a-split", &[Operation::Split]);
 
-    pub(crate) const fn first(name: &'static str, at: &'static [Operation]) -> Self {
+    pub const fn first(name: &'static str, at: &'static [Operation]) -> Self {
         Self { name, at, after: &[], skip: 0 }
     }
 
-    pub(crate) const fn later(self, name: &'static str, skip: usize) -> Self {
+    pub const fn later(self, name: &'static str, skip: usize) -> Self {
         Self { name, skip, ..self }
     }
 
-    pub(crate) const fn after(self, name: &'static str, after: &'static [Operation]) -> Self {
+    pub const fn after(self, name: &'static str, after: &'static [Operation]) -> Self {
         Self { name, after, ..self }
     }
 }
 
 /// A request or a call that has yet to be sent.
-pub(crate) struct Call {
+pub struct Call {
     pub(super) what: String,
     pub(super) body: String,
     pub(super) request: reqwest::RequestBuilder,
 }
 
 /// One that is under way.
-pub(crate) struct Pending {
+pub struct Pending {
     what: String,
     held_before: usize,
     task: JoinHandle<Result<Http, reqwest::Error>>,
 }
 
 impl Pending {
-    pub(crate) fn is_answered(&self) -> bool {
+    pub fn is_answered(&self) -> bool {
         self.task.is_finished()
     }
 }
 
 /// The responses to two requests that overlapped.
-pub(crate) struct Race {
-    pub(crate) slow: Http,
-    pub(crate) fast: Http,
+pub struct Race {
+    pub slow: Http,
+    pub fast: Http,
 }
 
 impl Rig<'_> {
-    pub(crate) fn hold_document(&self, who: Who) {
+    pub fn hold_document(&self, who: Who) {
         self.note(format!("{who:?} holds back its document"));
         self.with(|w| w.party(who).document_held = true);
     }
 
     /// Has one peer make its reply at this point, and hold it back.
-    pub(crate) fn hold(&self, point: Point, act: Act) {
+    pub fn hold(&self, point: Point, act: Act) {
         self.hold_some(point, act, 1, "the reply");
     }
 
     /// The same for every such request from this point on.
-    pub(crate) fn hold_from(&self, point: Point, act: Act) {
+    pub fn hold_from(&self, point: Point, act: Act) {
         self.hold_some(point, act, usize::MAX, "all replies");
     }
 
@@ -113,46 +112,46 @@ impl Rig<'_> {
         });
     }
 
-    pub(crate) fn call(&self, from: Who, request: impl Into<Request>) -> Call {
+    pub fn call(&self, from: Who, request: impl Into<Request>) -> Call {
         self.call_signed(&self.draft(from, request).signed())
     }
 
-    pub(crate) fn call_signed(&self, signed: &Signed) -> Call {
+    pub fn call_signed(&self, signed: &Signed) -> Call {
         let Draft { from, operation, body, .. } = &signed.draft;
         let what = format!("{from:?}'s `{operation}`");
         Call { what, body: excerpt(body), request: self.http_request(signed) }
     }
 
-    pub(crate) fn begin(&self, Call { what, body, request }: Call) -> Pending {
+    pub fn begin(&self, Call { what, body, request }: Call) -> Pending {
         self.note(format!("{what} is sent, and not waited for {body}").trim_end());
         let task = self.runtime.spawn(Http::fetch(request));
         Pending { what, held_before: self.with(|w| w.held), task }
     }
 
     /// Waits until the node has answered, or is held up. Gives whether it is held up.
-    pub(crate) fn waits(&self, pending: &Pending) -> Check<bool> {
+    pub fn waits(&self, pending: &Pending) -> Check<bool> {
         self.until(|| pending.is_answered() || self.with(|w| w.held) > pending.held_before)?;
         Ok(!pending.is_answered())
     }
 
     /// Gives a request the time to pass one that is held up. Gives whether it has.
-    pub(crate) fn overtakes(&self, pending: &Pending) -> Check<bool> {
+    pub fn overtakes(&self, pending: &Pending) -> Check<bool> {
         self.with(|w| w.parties.values_mut().for_each(|party| party.document_held = false));
         self.briefly(|| pending.is_answered())
     }
 
     /// Waits a moment for something that a node may or may not do. Gives whether it has.
-    pub(crate) fn briefly(&self, is_done: impl Fn() -> bool) -> Check<bool> {
+    pub fn briefly(&self, is_done: impl Fn() -> bool) -> Check<bool> {
         self.for_at_most(PATIENCE, is_done)
     }
 
     /// Gives whether a request is still unanswered once any answer on its way must have come.
-    pub(crate) fn stays_held(&self, pending: &Pending) -> Check<bool> {
+    pub fn stays_held(&self, pending: &Pending) -> Check<bool> {
         Ok(!self.for_at_most(ARRIVAL, || pending.is_answered())?)
     }
 
     /// Lets the requests that the node has sent so far arrive.
-    pub(crate) fn let_arrive(&self) -> Check {
+    pub fn let_arrive(&self) -> Check {
         self.pause(ARRIVAL)
     }
 
@@ -162,7 +161,7 @@ impl Rig<'_> {
         Ok(is_done())
     }
 
-    pub(crate) fn outcome(&self, Pending { what, task, .. }: Pending) -> Check<Http> {
+    pub fn outcome(&self, Pending { what, task, .. }: Pending) -> Check<Http> {
         match self.wait(task)?.map_err(std::io::Error::other)? {
             Ok(http) => {
                 self.note(format!("{what} is answered with {http}"));
@@ -173,7 +172,7 @@ impl Rig<'_> {
     }
 
     /// Sends `fast` once `slow` is held up or answered, and then releases every response.
-    pub(crate) fn race(&self, slow: Call, fast: Call) -> Check<Race> {
+    pub fn race(&self, slow: Call, fast: Call) -> Check<Race> {
         let slow = self.begin(slow);
         self.waits(&slow)?;
         let fast = self.begin(fast);
@@ -184,11 +183,7 @@ impl Rig<'_> {
 
     /// Sends a request in the middle of the first of `bound` rounds in which the node is held up.
     /// Gives the response, if it came to that.
-    pub(crate) fn race_a_round(
-        &self,
-        bound: u64,
-        fast: impl FnOnce() -> Call,
-    ) -> Check<Option<Http>> {
+    pub fn race_a_round(&self, bound: u64, fast: impl FnOnce() -> Call) -> Check<Option<Http>> {
         let mut pending = None;
         self.while_held(bound, || self.overtakes(pending.insert(self.begin(fast()))).map(drop))?;
         self.release();
@@ -196,7 +191,7 @@ impl Rig<'_> {
     }
 
     /// Kills the node once it is held up, or else after `bound` rounds.
-    pub(crate) fn kill_when_held(&self, bound: u64) -> Check {
+    pub fn kill_when_held(&self, bound: u64) -> Check {
         self.until_held(bound)?;
         // To answer this, a node may commit whatever else it has written so far.
         self.app().status()?;
@@ -206,7 +201,7 @@ impl Rig<'_> {
     }
 
     /// Checks that the adapter answers `tick` only once the held responses have been sent.
-    pub(crate) fn tick_waits(&self) -> Check {
+    pub fn tick_waits(&self) -> Check {
         self.note("the adapter is sent `tick`");
         self.command(Who::Node, Op::Tick { now: self.with(|w| w.node_time()), round: false });
         {

@@ -19,44 +19,44 @@ const MAX_PAGES: usize = 700;
 const MAX_EVENTS: usize = 20_000;
 
 /// The local API of one running node.
-pub(crate) struct Local<'a> {
+pub struct Local<'a> {
     rig: &'a Rig<'a>,
     who: Who,
     /// The `Authorization` header; an empty one is left out.
-    pub(crate) authorization: String,
-    pub(crate) url: String,
+    pub authorization: String,
+    pub url: String,
 }
 
 impl Rig<'_> {
     /// The local API of the node under test.
-    pub(crate) fn app(&self) -> Local<'_> {
+    pub fn app(&self) -> Local<'_> {
         self.app_of(Who::Node)
     }
 
-    pub(crate) fn app_of(&self, who: Who) -> Local<'_> {
+    pub fn app_of(&self, who: Who) -> Local<'_> {
         let authorization = format!("Bearer {}", self.settings.borrow()[&who].token);
         Local { rig: self, who, authorization, url: self.urls(who).local_url.to_string() }
     }
 }
 
 impl Local<'_> {
-    pub(crate) fn get(&self, call: &str, query: &[(&str, &str)]) -> Check<Http> {
+    pub fn get(&self, call: &str, query: &[(&str, &str)]) -> Check<Http> {
         let what = describe(call, query);
         self.rig.steps.borrow_mut().push(format!("the application calls {what}"));
         self.rig.exchange("app", self.who, &what, &[], self.request(call, query, None))
     }
 
     /// A `GET` that has yet to be sent.
-    pub(crate) fn call(&self, call: &str, query: &[(&str, &str)]) -> Call {
+    pub fn call(&self, call: &str, query: &[(&str, &str)]) -> Call {
         let what = format!("the application's `{}`", describe(call, query));
         Call { what, body: String::new(), request: self.request(call, query, None) }
     }
 
-    pub(crate) fn post(&self, call: &str, body: &Value) -> Check<Http> {
+    pub fn post(&self, call: &str, body: &Value) -> Check<Http> {
         self.post_bytes(call, body.to_string().as_bytes())
     }
 
-    pub(crate) fn post_bytes(&self, call: &str, body: &[u8]) -> Check<Http> {
+    pub fn post_bytes(&self, call: &str, body: &[u8]) -> Check<Http> {
         let (who, what) = (self.who, format!("POST /v1/{call}"));
         self.rig
             .steps
@@ -65,13 +65,13 @@ impl Local<'_> {
         self.rig.exchange("app", who, &what, body, self.request(call, &[], Some(body)))
     }
 
-    pub(crate) fn publish(&self, uri: &str, tags: &[&str]) -> Check<Vec<Listing>> {
+    pub fn publish(&self, uri: &str, tags: &[&str]) -> Check<Vec<Listing>> {
         let http = self.post("posts", &json!({ "uri": uri, "tags": tags }))?;
         Ok(answer_to::<Listings>("POST /v1/posts", &http).citing("API-2")?.records)
     }
 
     /// Retracts under these tags, or under all if there is none.
-    pub(crate) fn retract(&self, uri: &str, tags: &[&str]) -> Check<Vec<Listing>> {
+    pub fn retract(&self, uri: &str, tags: &[&str]) -> Check<Vec<Listing>> {
         let call = if tags.is_empty() {
             json!({ "uri": uri })
         } else {
@@ -81,33 +81,33 @@ impl Local<'_> {
         Ok(answer_to::<Listings>("POST /v1/retract", &http).citing("API-4")?.records)
     }
 
-    pub(crate) fn listings(&self, uri: &str) -> Check<Vec<Listing>> {
+    pub fn listings(&self, uri: &str) -> Check<Vec<Listing>> {
         Ok(self.observe::<Listings>("posts", &[("uri", uri)]).citing("API-5")?.records)
     }
 
     /// `subscribe` or `unsubscribe`; gives the tags that the node then follows.
-    pub(crate) fn follow(&self, call: &str, tags: &[&str]) -> Check<Vec<String>> {
+    pub fn follow(&self, call: &str, tags: &[&str]) -> Check<Vec<String>> {
         let http = self.post(call, &json!({ "tags": tags }))?;
         let list: Subscriptions = answer_to(&format!("POST /v1/{call}"), &http).citing("API-6")?;
         Ok(list.subscriptions.iter().map(|entry| entry.tag.to_string()).collect())
     }
 
-    pub(crate) fn subscribe(&self, tag: &Tag) -> Check {
+    pub fn subscribe(&self, tag: &Tag) -> Check {
         self.follow("subscribe", &[tag.as_str()]).map(drop)
     }
 
     /// Each tag that the node follows, and whether its subscription is in force.
-    pub(crate) fn subscriptions(&self) -> Check<Vec<(String, bool)>> {
+    pub fn subscriptions(&self) -> Check<Vec<(String, bool)>> {
         let list: Subscriptions = self.observe("subscriptions", &[]).citing("API-6")?;
         Ok(list.subscriptions.iter().map(|entry| (entry.tag.to_string(), entry.in_force)).collect())
     }
 
-    pub(crate) fn events_page(&self, query: &[(&str, &str)]) -> Check<Events> {
+    pub fn events_page(&self, query: &[(&str, &str)]) -> Check<Events> {
         answer_to("GET /v1/events", &self.get("events", query)?)
     }
 
     /// Every event that the node keeps.
-    pub(crate) fn events(&self) -> Check<Vec<Event>> {
+    pub fn events(&self) -> Check<Vec<Event>> {
         let mut page: Events = self.observe("events", &[]).citing("API-7")?;
         let (mut events, mut cursors) = (Vec::new(), HashSet::new());
         while !page.events.is_empty() {
@@ -121,12 +121,12 @@ impl Local<'_> {
         Ok(events)
     }
 
-    pub(crate) fn history_page(&self, query: &[(&str, &str)]) -> Check<HistoryPage> {
+    pub fn history_page(&self, query: &[(&str, &str)]) -> Check<HistoryPage> {
         answer_to("GET /v1/history", &self.get("history", query)?)
     }
 
     /// Every page of a tag's history.
-    pub(crate) fn history(&self, tag: &Tag, query: &[(&str, &str)]) -> Check<Vec<HistoryPage>> {
+    pub fn history(&self, tag: &Tag, query: &[(&str, &str)]) -> Check<Vec<HistoryPage>> {
         let mut query = [&[("tag", tag.as_str())], query].concat();
         let mut pages = vec![self.history_page(&query)?];
         query.retain(|(name, _)| *name != "cursor");
@@ -141,16 +141,16 @@ impl Local<'_> {
         Ok(pages)
     }
 
-    pub(crate) fn lookup(&self, key: Id) -> Check<Http> {
+    pub fn lookup(&self, key: Id) -> Check<Http> {
         self.get("lookup", &[("ring", self.rig.ring().as_str()), ("key", &key.to_string())])
     }
 
-    pub(crate) fn owner(&self, key: Id) -> Check<Who> {
+    pub fn owner(&self, key: Id) -> Check<Who> {
         self.read_owner(&self.lookup(key)?)
     }
 
     /// Looks all keys up at once. If a response is held back, `meanwhile` runs before its release.
-    pub(crate) fn owners(&self, keys: &[Id], meanwhile: impl FnOnce() -> Check) -> Check<Vec<Who>> {
+    pub fn owners(&self, keys: &[Id], meanwhile: impl FnOnce() -> Check) -> Check<Vec<Who>> {
         let rig = self.rig;
         rig.note(format!("the application looks up {} keys at once", keys.len()));
         let lookup = |key: &Id| {
@@ -161,7 +161,7 @@ impl Local<'_> {
         responses.iter().map(|http| self.read_owner(http)).collect()
     }
 
-    pub(crate) fn status(&self) -> Check<Status> {
+    pub fn status(&self) -> Check<Status> {
         self.observe("status", &[]).citing("API-11")
     }
 
@@ -197,7 +197,7 @@ impl Local<'_> {
 }
 
 /// Reads the answer to a call that must succeed.
-pub(crate) fn answer<T: DeserializeOwned>(http: &Http) -> Check<T> {
+pub fn answer<T: DeserializeOwned>(http: &Http) -> Check<T> {
     if http.status != 200 {
         return fail("status 200", http.to_string());
     }

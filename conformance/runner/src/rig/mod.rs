@@ -29,12 +29,12 @@ use tagring_spec::{Id, Millis, Network, NetworkKind, Parameters, Profile, Ring};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
-pub(crate) use balance::AMPLE;
-pub(crate) use holds::{Call, Pending, Point};
-pub(crate) use layout::TURN;
-pub(crate) use local::{Local, answer};
-pub(crate) use splits::{Change, HOT};
-pub(crate) use wire::{Draft, Signed, View, no_response, refused};
+pub use balance::AMPLE;
+pub use holds::{Call, Pending, Point};
+pub use layout::TURN;
+pub use local::{Local, answer};
+pub use splits::{Change, HOT};
+pub use wire::{Draft, Signed, View, no_response, refused};
 
 use crate::adapter::{Adapter, Pool, lock};
 use crate::error::{Check, Stop, fail};
@@ -53,48 +53,46 @@ const TICKED_ROUND: Millis = 30_000;
 const REAL_ROUND: Millis = 60;
 /// More requests than this in one step mean that the node will never be idle.
 const MAX_BURST: usize = 10_000;
-/// How many of its last exchanges a case's result keeps.
-const KEPT_EXCHANGES: usize = 200;
 /// How many of the runner's last steps a failure names.
 const KEPT_STEPS: usize = 6;
 
 /// What all cases of a run share.
-pub(crate) struct Bench {
-    pub(crate) subject: Arc<Pool>,
+pub struct Bench {
+    pub subject: Arc<Pool>,
     /// The other kind of node in a mixed ring.
-    pub(crate) partner: Arc<Pool>,
-    pub(crate) hello: Hello,
-    pub(crate) clock: Clock,
-    pub(crate) seed: u64,
-    pub(crate) watchdog: Duration,
+    pub partner: Arc<Pool>,
+    pub hello: Hello,
+    pub clock: Clock,
+    pub seed: u64,
+    pub watchdog: Duration,
     /// The prerequisites that have failed.
-    pub(crate) broken: Mutex<Vec<String>>,
+    pub broken: Mutex<Vec<String>>,
     /// Whether a case keeps all its steps and exchanges.
-    pub(crate) transcript: bool,
+    pub transcript: bool,
     /// Whether this process has entered its own namespaces. Its network is then a public one.
-    pub(crate) is_confined: bool,
-    pub(crate) folder: TempDir,
+    pub is_confined: bool,
+    pub folder: TempDir,
 }
 
 impl Bench {
-    pub(crate) fn claims(&self, profile: Profile) -> bool {
+    pub fn claims(&self, profile: Profile) -> bool {
         self.hello.profiles.iter().any(|name| name == profile.as_str())
     }
 }
 
 /// What is kept of a case, besides its outcome.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Trace {
-    pub(crate) ring: Vec<Seat>,
-    pub(crate) steps: Vec<String>,
-    pub(crate) log: Vec<Exchange>,
+pub struct Trace {
+    pub ring: Vec<Seat>,
+    pub steps: Vec<String>,
+    pub log: Vec<Exchange>,
 }
 
 /// The means of one case.
-pub(crate) struct Rig<'a> {
-    pub(crate) bench: &'a Bench,
+pub struct Rig<'a> {
+    pub bench: &'a Bench,
     /// The rings that the node joins as a member. Most cases have one.
-    pub(crate) rings: Vec<Ring>,
+    pub rings: Vec<Ring>,
     world: Arc<Mutex<World>>,
     nodes: RefCell<BTreeMap<Who, Running>>,
     /// What each node was last started from.
@@ -116,7 +114,7 @@ struct Running {
 
 impl<'a> Rig<'a> {
     /// Plays a case from its start to its end.
-    pub(crate) fn play(
+    pub fn play(
         bench: &'a Bench,
         case: &str,
         needs: &[Profile],
@@ -144,6 +142,7 @@ impl<'a> Rig<'a> {
         let parameters = Parameters { round_ms, timeout_ms, routes: 1, ..Parameters::default() };
         let port = listener.local_addr()?.port();
         let world = Arc::new(Mutex::new(World::new(port, salt, clock, parameters)));
+        lock(&world).log.keeps_all = bench.transcript;
         let client = client(bench.watchdog)?;
         runtime.spawn(world::serve(listener, (Arc::clone(&world), client.clone())));
         let folder = tempfile::tempdir_in(bench.folder.path())?;
@@ -169,24 +168,24 @@ impl<'a> Rig<'a> {
     }
 
     /// Reads or changes the world. `change` must not call the rig.
-    pub(crate) fn with<T>(&self, change: impl FnOnce(&mut World) -> T) -> T {
+    pub fn with<T>(&self, change: impl FnOnce(&mut World) -> T) -> T {
         change(&mut lock(&self.world))
     }
 
     /// Records a step of the case, for the report of a failure.
-    pub(crate) fn note(&self, step: impl Into<String>) {
+    pub fn note(&self, step: impl Into<String>) {
         let what = step.into();
         self.steps.borrow_mut().push(what.clone());
         self.with(|w| w.log.push(Exchange { round: w.round, what, ..Exchange::default() }));
     }
 
     /// A number that this case has not used.
-    pub(crate) fn fresh(&self) -> u64 {
+    pub fn fresh(&self) -> u64 {
         self.counter.replace(self.counter.get() + 1)
     }
 
     /// Stops the case if this prerequisite has failed.
-    pub(crate) fn after(&self, prerequisite: &str) -> Check {
+    pub fn after(&self, prerequisite: &str) -> Check {
         if lock(&self.bench.broken).iter().any(|id| id == prerequisite) {
             return Err(Stop::Blocked(prerequisite.to_owned()));
         }
@@ -194,7 +193,7 @@ impl<'a> Rig<'a> {
     }
 
     /// Puts the case on the real clock, if the adapter has it. No node may have started.
-    pub(crate) fn prefer_real_clock(&self) {
+    pub fn prefer_real_clock(&self) {
         if self.bench.hello.clocks.contains(&Clock::Real) {
             self.note("the case uses the real clock");
             self.with(|w| (w.clock, w.parameters.round_ms) = (None, REAL_ROUND));
@@ -202,7 +201,7 @@ impl<'a> Rig<'a> {
     }
 
     /// The settings of a node that joins `rings` through `seeds`.
-    pub(crate) fn settings(&self, who: Who, rings: &[Ring], seeds: &[Who]) -> Start {
+    pub fn settings(&self, who: Who, rings: &[Ring], seeds: &[Who]) -> Start {
         self.with(|w| Start {
             domain: w.parties[&who].node.domain.clone(),
             address: w.parties[&who].document.address.filter(|_| !rings.is_empty()),
@@ -227,7 +226,7 @@ impl<'a> Rig<'a> {
     }
 
     /// Starts a node. One that has run before gets a fresh adapter, and keeps only its folder.
-    pub(crate) fn launch(&self, who: Who, start: Start, pool: &Arc<Pool>) -> Check {
+    pub fn launch(&self, who: Who, start: Start, pool: &Arc<Pool>) -> Check {
         std::fs::create_dir_all(&start.dir)?;
         let again = self.settings.borrow_mut().insert(who, start.clone()).is_some();
         let rings: Vec<_> = start.rings.iter().map(|ring| ring.as_str()).collect();
@@ -254,7 +253,7 @@ impl<'a> Rig<'a> {
     }
 
     /// Kills a node's adapter.
-    pub(crate) fn crash(&self, who: Who) {
+    pub fn crash(&self, who: Who) {
         self.note(format!("{who:?} is killed"));
         self.take_down(who);
         // Its last requests may still lie in the sockets. They must be judged by this time and this key,
@@ -265,7 +264,7 @@ impl<'a> Rig<'a> {
     }
 
     /// Makes a node leave.
-    pub(crate) fn leave(&self, who: Who) -> Check {
+    pub fn leave(&self, who: Who) -> Check {
         self.note(format!("{who:?} is told to leave"));
         self.command(who, Op::Stop);
         self.answer::<IgnoredAny>(who)?;
@@ -274,7 +273,7 @@ impl<'a> Rig<'a> {
     }
 
     /// Makes the node leave. If it has to wait for a held response, `meanwhile` runs first.
-    pub(crate) fn leave_while(&self, meanwhile: impl FnOnce() -> Check) -> Check {
+    pub fn leave_while(&self, meanwhile: impl FnOnce() -> Check) -> Check {
         self.note("node is told to leave");
         self.command(Who::Node, Op::Stop);
         if self.is_held_up()? {
@@ -293,7 +292,7 @@ impl<'a> Rig<'a> {
     }
 
     /// Starts the node under test again, killing it first if it runs.
-    pub(crate) fn restart_with(&self, change: impl FnOnce(&mut Start)) -> Check {
+    pub fn restart_with(&self, change: impl FnOnce(&mut Start)) -> Check {
         if self.running().contains(&Who::Node) {
             self.crash(Who::Node);
         }
@@ -303,11 +302,11 @@ impl<'a> Rig<'a> {
         self.launch(Who::Node, start, &self.bench.subject)
     }
 
-    pub(crate) fn running(&self) -> Vec<Who> {
+    pub fn running(&self) -> Vec<Who> {
         self.nodes.borrow().keys().copied().collect()
     }
 
-    pub(crate) fn urls(&self, who: Who) -> Started {
+    pub fn urls(&self, who: Who) -> Started {
         self.nodes.borrow()[&who].urls.clone()
     }
 
@@ -343,10 +342,11 @@ impl<'a> Rig<'a> {
 
     /// What has happened. It is put in the protocol's words, and so is the failure.
     fn trace(&self, result: &mut Check) -> Trace {
-        let kept = if self.bench.transcript { usize::MAX } else { KEPT_EXCHANGES };
-        let (ring, log) =
-            self.with(|w| (w.seats(), w.log[w.log.len().saturating_sub(kept)..].to_vec()));
-        let mut trace = Trace { ring, steps: story::end(), log };
+        let mut trace =
+            Trace { ring: self.with(|w| w.seats()), steps: story::end(), log: Vec::new() };
+        if result.is_err() || self.bench.transcript {
+            trace.log = self.with(|w| w.log.exchanges());
+        }
         let mut texts: Vec<&mut String> = trace.steps.iter_mut().collect();
         if let Err(Stop::Failed(failure)) = result {
             let steps = self.steps.borrow();
@@ -356,7 +356,6 @@ impl<'a> Rig<'a> {
             let Failure { sent, expected, came, .. } = &mut **failure;
             texts.extend(sent.iter_mut().chain([expected, came]));
         }
-        // With neither a failure nor a transcript, nobody reads the log.
         if !texts.is_empty() {
             texts.extend(trace.log.iter_mut().flat_map(|line| [&mut line.what, &mut line.outcome]));
             let names = self.with(|w| Names::of(&w.genuine));
@@ -405,16 +404,16 @@ impl<'a> Rig<'a> {
         )
     }
 
-    pub(crate) fn no_violation(&self) -> Check {
+    pub fn no_violation(&self) -> Check {
         self.with(|w| w.violation.take()).map_or(Ok(()), |found| Err(Stop::Failed(Box::new(found))))
     }
 }
 
-pub(crate) fn runtime() -> std::io::Result<Runtime> {
+pub fn runtime() -> std::io::Result<Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
-pub(crate) fn client(watchdog: Duration) -> std::io::Result<reqwest::Client> {
+pub fn client(watchdog: Duration) -> std::io::Result<reqwest::Client> {
     client_from(plain_http(), watchdog)
 }
 
@@ -423,7 +422,7 @@ fn plain_http() -> reqwest::ClientBuilder {
     reqwest::Client::builder().tls_certs_only([])
 }
 
-pub(crate) fn client_from(
+pub fn client_from(
     builder: reqwest::ClientBuilder,
     watchdog: Duration,
 ) -> std::io::Result<reqwest::Client> {

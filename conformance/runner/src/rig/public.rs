@@ -10,22 +10,22 @@ use crate::world::{Who, parsed};
 
 impl Rig<'_> {
     /// Reads or changes the network. `change` must not call the rig.
-    pub(crate) fn internet<T>(&self, change: impl FnOnce(&mut Internet) -> T) -> T {
+    pub fn internet<T>(&self, change: impl FnOnce(&mut Internet) -> T) -> T {
         self.with(|w| change(w.internet()))
     }
 
     /// The host in a party's URL.
-    pub(crate) fn host_of(&self, who: Who) -> String {
+    pub fn host_of(&self, who: Who) -> String {
         self.with(|w| w.party(who).node.url.host().to_owned())
     }
 
     /// Changes the site of a host. For a member, it is the one at its claimed address.
-    pub(crate) fn site<T>(&self, host: &str, change: impl FnOnce(&mut Site) -> T) -> T {
+    pub fn site<T>(&self, host: &str, change: impl FnOnce(&mut Site) -> T) -> T {
         self.internet(|net| change(net.site(host)))
     }
 
     /// Gives a party another URL, and has it answer there. The node must not yet know the party.
-    pub(crate) fn move_to(&self, who: Who, url: &str) {
+    pub fn move_to(&self, who: Who, url: &str) {
         self.note(format!("the URL of {who:?} is {url}"));
         let (before, url): (_, BaseUrl) = (self.host_of(who), parsed(url));
         let written = reqwest::Url::parse(url.as_str()).ok().and_then(|url| url.port());
@@ -41,7 +41,7 @@ impl Rig<'_> {
     }
 
     /// Has DNS lead to a second site of a party, away from its claimed address. Gives its address.
-    pub(crate) fn behind_a_cdn(&self, who: Who) -> IpAddr {
+    pub fn behind_a_cdn(&self, who: Who) -> IpAddr {
         let host = self.host_of(who);
         let address = self.internet(|net| {
             let (address, mut site) = (net.fresh_address(), net.site(&host).clone());
@@ -56,7 +56,7 @@ impl Rig<'_> {
     }
 
     /// Has DNS give these addresses for a host.
-    pub(crate) fn resolve(&self, host: &str, addresses: &[IpAddr]) {
+    pub fn resolve(&self, host: &str, addresses: &[IpAddr]) {
         self.note(format!("DNS gives {addresses:?} for {host}"));
         self.internet(|net| net.resolve(host, addresses));
     }

@@ -12,16 +12,16 @@ const MAX_PAGES: usize = 400;
 
 impl Rig<'_> {
     /// A member's true entry, signed now.
-    pub(crate) fn entry(&self, who: Who) -> RosterEntry {
+    pub fn entry(&self, who: Who) -> RosterEntry {
         self.with(|w| w.entry(who, w.now()))
     }
 
-    pub(crate) fn entries(&self, members: &[Who]) -> Vec<RosterEntry> {
+    pub fn entries(&self, members: &[Who]) -> Vec<RosterEntry> {
         members.iter().map(|&who| self.entry(who)).collect()
     }
 
     /// Adds entries to the rosters of these peers, which run that profile from now on.
-    pub(crate) fn enter(&self, partners: &[Who], entries: &[RosterEntry]) {
+    pub fn enter(&self, partners: &[Who], entries: &[RosterEntry]) {
         match entries {
             [entry] => self.note(format!("{partners:?} have an entry of {}", entry.domain)),
             _ => self.note(format!("{partners:?} have {} entries", entries.len())),
@@ -30,13 +30,13 @@ impl Rig<'_> {
     }
 
     /// Has a member send the node an entry as its own.
-    pub(crate) fn introduce(&self, from: Who, entry: &RosterEntry) -> Check {
+    pub fn introduce(&self, from: Who, entry: &RosterEntry) -> Check {
         let request = RosterRequest { since: self.now(), entry: Some(Box::new(entry.clone())) };
         self.ask::<RosterPage>(from, request).map(drop).citing("ROSTER-4")
     }
 
     /// The node's entries from `since` on, over all pages, and the last `next`.
-    pub(crate) fn roster_since(&self, mut since: Millis) -> Check<(Vec<RosterEntry>, Millis)> {
+    pub fn roster_since(&self, mut since: Millis) -> Check<(Vec<RosterEntry>, Millis)> {
         let mut entries = Vec::new();
         for turn in 0..MAX_PAGES {
             let page: RosterPage =
@@ -54,20 +54,20 @@ impl Rig<'_> {
     }
 
     /// The entry that the node passes on for a party's domain.
-    pub(crate) fn entry_at_node(&self, who: Who) -> Check<Option<RosterEntry>> {
+    pub fn entry_at_node(&self, who: Who) -> Check<Option<RosterEntry>> {
         let domain = self.with(|w| w.party(who).node.domain.clone());
         Ok(self.roster_since(0)?.0.into_iter().find(|entry| entry.domain == domain))
     }
 
     /// The domain and version of each of these entries that the node does not pass on.
-    pub(crate) fn untaken(&self, entries: &[RosterEntry]) -> Check<Vec<String>> {
+    pub fn untaken(&self, entries: &[RosterEntry]) -> Check<Vec<String>> {
         let (roster, _) = self.roster_since(0)?;
         let lacking = entries.iter().filter(|entry| !roster.contains(entry));
         Ok(lacking.map(|entry| format!("{} v{}", entry.domain, entry.version)).collect())
     }
 
     /// Waits until the node has taken these entries.
-    pub(crate) fn takes(&self, rounds: u64, entries: &[RosterEntry]) -> Check {
+    pub fn takes(&self, rounds: u64, entries: &[RosterEntry]) -> Check {
         self.within(rounds, "the entries that its roster lacks", Vec::new(), || {
             self.untaken(entries)
         })

@@ -19,26 +19,26 @@ const GRACE: Duration = Duration::from_secs(10);
 const MAX_PASSES: usize = 100;
 
 impl Rig<'_> {
-    pub(crate) fn now(&self) -> Millis {
+    pub fn now(&self) -> Millis {
         self.with(|w| w.now())
     }
 
-    pub(crate) fn ticks(&self) -> bool {
+    pub fn ticks(&self) -> bool {
         self.with(|w| w.clock.is_some())
     }
 
     /// One round of every running node.
-    pub(crate) fn round(&self) -> Check {
+    pub fn round(&self) -> Check {
         self.round_of(&self.running())?;
         self.be_notified()
     }
 
-    pub(crate) fn rounds(&self, count: u64) -> Check {
+    pub fn rounds(&self, count: u64) -> Check {
         (0..count).try_for_each(|_| self.round())
     }
 
     /// One round of these nodes, one after the other.
-    pub(crate) fn round_of(&self, nodes: &[Who]) -> Check {
+    pub fn round_of(&self, nodes: &[Who]) -> Check {
         self.count_round();
         if !self.ticks() {
             return self.idle();
@@ -56,7 +56,7 @@ impl Rig<'_> {
     }
 
     /// Lets the nodes finish the work that they have begun.
-    pub(crate) fn idle(&self) -> Check {
+    pub fn idle(&self) -> Check {
         if !self.ticks() {
             return self.pause(Duration::from_millis(self.with(|w| w.parameters.round_ms)));
         }
@@ -75,7 +75,7 @@ impl Rig<'_> {
     }
 
     /// Moves the ticked clock, without a round.
-    pub(crate) fn jump_to(&self, time: Millis) -> Check {
+    pub fn jump_to(&self, time: Millis) -> Check {
         self.idle()?;
         self.note(format!("the clock moves on by {} ms, to {time}", time - self.now()));
         self.with(|w| w.clock = Some(time));
@@ -83,7 +83,7 @@ impl Rig<'_> {
     }
 
     /// After five rounds, the clock is wrong while `meanwhile` runs and for the round that follows.
-    pub(crate) fn wrong_round<T>(
+    pub fn wrong_round<T>(
         &self,
         wrong: WrongClock,
         meanwhile: impl FnOnce() -> Check<T>,
@@ -113,7 +113,7 @@ impl Rig<'_> {
     }
 
     /// Runs rounds until `observe` gives `expected`, which must take at most `bound` of them.
-    pub(crate) fn within<T: PartialEq + Debug>(
+    pub fn within<T: PartialEq + Debug>(
         &self,
         bound: u64,
         what: &str,
@@ -134,7 +134,7 @@ impl Rig<'_> {
     }
 
     /// Checks that `observe` gives `expected` now and after each of `count` rounds.
-    pub(crate) fn throughout<T: PartialEq + Debug>(
+    pub fn throughout<T: PartialEq + Debug>(
         &self,
         count: u64,
         what: &str,
@@ -152,7 +152,7 @@ impl Rig<'_> {
 
     /// Runs up to `bound` ticked rounds. As soon as a response is held back, it runs `meanwhile`,
     /// and then releases every response. Gives whether it came to that.
-    pub(crate) fn while_held(&self, bound: u64, meanwhile: impl FnOnce() -> Check) -> Check<bool> {
+    pub fn while_held(&self, bound: u64, meanwhile: impl FnOnce() -> Check) -> Check<bool> {
         if !self.until_held(bound)? {
             return Ok(false);
         }
@@ -220,7 +220,7 @@ impl Rig<'_> {
     }
 
     /// Sends the responses that are held back, and holds no more.
-    pub(crate) fn release(&self) {
+    pub fn release(&self) {
         self.note("the held responses are sent");
         self.with(|w| {
             w.rules.retain(|rule| !matches!(rule.act, Act::Hold(_)));
@@ -230,7 +230,7 @@ impl Rig<'_> {
         });
     }
 
-    pub(crate) fn pause(&self, time: Duration) -> Check {
+    pub fn pause(&self, time: Duration) -> Check {
         self.wait(async { tokio::time::sleep(time).await })
     }
 

@@ -23,7 +23,7 @@ const OPEN_FILES: u64 = 8192;
 impl Rig<'_> {
     /// Sends a body that does not end. Gives how many MiB the node took, unless it answered or
     /// closed the connection.
-    pub(crate) fn send_without_end(
+    pub fn send_without_end(
         &self,
         listener: &BaseUrl,
         head: &str,
@@ -58,7 +58,7 @@ impl Rig<'_> {
     }
 
     /// Opens a connection, sends half of a body, and closes it.
-    pub(crate) fn break_off(&self, listener: &BaseUrl, head: &str, bytes: usize) -> Check {
+    pub fn break_off(&self, listener: &BaseUrl, head: &str, bytes: usize) -> Check {
         let exchange = async {
             let head = format!("{head}\r\ncontent-length: {}", 2 * bytes);
             let mut stream = open(listener, &head).await?;
@@ -72,7 +72,7 @@ impl Rig<'_> {
     }
 
     /// Raises the runner's limit on open files, which is often 1,024, as far as the system allows.
-    pub(crate) fn allow_many_connections(&self) -> Check {
+    pub fn allow_many_connections(&self) -> Check {
         let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
         let wanted = maximum.map_or(OPEN_FILES, |maximum| maximum.min(OPEN_FILES));
         if current.is_some_and(|current| current < wanted) {

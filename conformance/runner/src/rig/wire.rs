@@ -12,47 +12,47 @@ use tagring_spec::{Code, Id, Problem, Record, Ring, SecretKey, limits, problem};
 
 use super::Rig;
 use crate::error::{Check, Citing, excerpt, expect, fail};
-use crate::world::{Http, Who, gist};
+use crate::world::{Http, Who};
 use crate::{Exchange, story};
 
 /// A request before it is signed. A case may spoil any part.
 #[derive(Clone)]
-pub(crate) struct Draft {
-    pub(crate) from: Who,
-    pub(crate) to: Who,
-    pub(crate) operation: String,
-    pub(crate) body: Vec<u8>,
+pub struct Draft {
+    pub from: Who,
+    pub to: Who,
+    pub operation: String,
+    pub body: Vec<u8>,
     /// The base URL that the signature names.
-    pub(crate) base_url: String,
-    pub(crate) network: String,
-    pub(crate) created: u64,
-    pub(crate) nonce: String,
-    pub(crate) secret: SecretKey,
+    pub base_url: String,
+    pub network: String,
+    pub created: u64,
+    pub nonce: String,
+    pub secret: SecretKey,
 }
 
 /// A request as it travels.
 #[derive(Clone)]
-pub(crate) struct Signed {
-    pub(crate) draft: Draft,
+pub struct Signed {
+    pub draft: Draft,
     /// An empty one is left out.
-    pub(crate) headers: Headers,
-    pub(crate) other_headers: Vec<(&'static str, String)>,
-    pub(crate) method: reqwest::Method,
+    pub headers: Headers,
+    pub other_headers: Vec<(&'static str, String)>,
+    pub method: reqwest::Method,
 }
 
 impl Draft {
-    pub(crate) fn edited(mut self, edit: impl FnOnce(&mut Value)) -> Self {
+    pub fn edited(mut self, edit: impl FnOnce(&mut Value)) -> Self {
         let mut body = serde_json::from_slice(&self.body).unwrap_or_default();
         edit(&mut body);
         self.body = body.to_string().into_bytes();
         self
     }
 
-    pub(crate) fn target(&self) -> String {
+    pub fn target(&self) -> String {
         format!("{}/v1/{}", self.base_url, self.operation)
     }
 
-    pub(crate) fn signed(self) -> Signed {
+    pub fn signed(self) -> Signed {
         let Self { body, network, created, nonce, secret, .. } = &self;
         let headers = Headers::sign(&self.target(), body, network, *created, nonce, secret);
         Signed { draft: self, headers, other_headers: Vec::new(), method: reqwest::Method::POST }
@@ -61,13 +61,13 @@ impl Draft {
 
 /// A position's neighbours, by name.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct View {
-    pub(crate) predecessor: Option<Who>,
-    pub(crate) successors: Vec<Who>,
+pub struct View {
+    pub predecessor: Option<Who>,
+    pub successors: Vec<Who>,
 }
 
 impl Rig<'_> {
-    pub(crate) fn draft(&self, from: Who, request: impl Into<Request>) -> Draft {
+    pub fn draft(&self, from: Who, request: impl Into<Request>) -> Draft {
         self.draft_to(from, Who::Node, &request.into())
     }
 
@@ -88,14 +88,14 @@ impl Rig<'_> {
     }
 
     /// Sends a request as a step of the case.
-    pub(crate) fn transmit(&self, signed: &Signed) -> Check<Http> {
+    pub fn transmit(&self, signed: &Signed) -> Check<Http> {
         let Draft { from, operation, body, .. } = &signed.draft;
         self.steps.borrow_mut().push(format!("{from:?} sends {operation} {}", excerpt(body)));
         self.transmit_quietly(signed)
     }
 
     /// As [`Rig::transmit`], with header names such as `Content-Digest`, not in lower case.
-    pub(crate) fn transmit_in_title_case(&self, signed: &Signed) -> Check<Http> {
+    pub fn transmit_in_title_case(&self, signed: &Signed) -> Check<Http> {
         let Draft { from, operation, body, .. } = &signed.draft;
         self.note(format!("{from:?} sends {operation}, with header names in title case"));
         let builder = super::plain_http().http1_title_case_headers();
@@ -105,12 +105,12 @@ impl Rig<'_> {
         self.exchange(&format!("{from:?}"), Who::Node, operation, body, request)
     }
 
-    pub(crate) fn send(&self, from: Who, request: impl Into<Request>) -> Check<Http> {
+    pub fn send(&self, from: Who, request: impl Into<Request>) -> Check<Http> {
         self.transmit(&self.draft(from, request).signed())
     }
 
     /// Sends a running node a request of another's, signed anew. Nobody reads the response.
-    pub(crate) fn resend(&self, from: Who, to: Who, request: &Request) -> Check {
+    pub fn resend(&self, from: Who, to: Who, request: &Request) -> Check {
         let http = self.transmit(&self.draft_to(from, to, request).signed())?;
         if http.status == 200 {
             self.reply_of::<IgnoredAny>(to, request, &http)?;
@@ -119,11 +119,7 @@ impl Rig<'_> {
     }
 
     /// Sends a request that the node must answer with a valid reply.
-    pub(crate) fn ask<T: DeserializeOwned>(
-        &self,
-        from: Who,
-        request: impl Into<Request>,
-    ) -> Check<T> {
+    pub fn ask<T: DeserializeOwned>(&self, from: Who, request: impl Into<Request>) -> Check<T> {
         let request = request.into();
         let reply = self.reply(&request, &self.send(from, request.clone())?)?;
         story::checked(|| format!("a valid reply to `{}`", request.operation().name()));
@@ -131,7 +127,7 @@ impl Rig<'_> {
     }
 
     /// As [`Rig::ask`]. If the node has to wait for a held response, `meanwhile` runs first.
-    pub(crate) fn ask_while<T: DeserializeOwned>(
+    pub fn ask_while<T: DeserializeOwned>(
         &self,
         from: Who,
         request: impl Into<Request>,
@@ -148,7 +144,7 @@ impl Rig<'_> {
     }
 
     /// Reads the valid reply to `request`.
-    pub(crate) fn reply<T: DeserializeOwned>(&self, request: &Request, http: &Http) -> Check<T> {
+    pub fn reply<T: DeserializeOwned>(&self, request: &Request, http: &Http) -> Check<T> {
         self.reply_of(Who::Node, request, http)
     }
 
@@ -173,31 +169,31 @@ impl Rig<'_> {
     }
 
     /// The `notify` with which `who` takes the node for its successor.
-    pub(crate) fn notify_from(&self, who: Who, ring: Ring) -> Notify {
+    pub fn notify_from(&self, who: Who, ring: Ring) -> Notify {
         Notify { ring, to: self.id(Who::Node), peer: self.peer(who) }
     }
 
-    pub(crate) fn notify(&self, who: Who) -> Check<View> {
+    pub fn notify(&self, who: Who) -> Check<View> {
         Ok(self.named(&self.ask(who, self.notify_from(who, self.ring()))?))
     }
 
     /// Causes a change on the case's ring, so that the short bounds of repair and of splits hold.
     /// The reply is left to the cases on `alert`.
-    pub(crate) fn alert(&self) -> Check {
+    pub fn alert(&self) -> Check {
         self.send(Who::Visitor, Alert { ring: self.ring() }).map(drop)
     }
 
-    pub(crate) fn view(&self) -> Check<View> {
+    pub fn view(&self) -> Check<View> {
         self.view_on(self.ring())
     }
 
-    pub(crate) fn view_on(&self, ring: Ring) -> Check<View> {
+    pub fn view_on(&self, ring: Ring) -> Check<View> {
         let seen = self.observe(Neighbours { ring, to: self.id(Who::Node) }).citing("RING-4")?;
         Ok(self.named(&seen))
     }
 
     /// The first successor, or none while the node is alone or has not joined.
-    pub(crate) fn successor_on(&self, ring: Ring) -> Check<Option<Who>> {
+    pub fn successor_on(&self, ring: Ring) -> Check<Option<Who>> {
         let request = Request::from(Neighbours { ring, to: self.id(Who::Node) });
         let http = self.transmit_quietly(&self.draft(Who::Visitor, request.clone()).signed())?;
         if http.status == Code::NotMember.status() {
@@ -207,19 +203,19 @@ impl Rig<'_> {
         Ok(view.successors.first().copied())
     }
 
-    pub(crate) fn successor(&self) -> Check<Option<Who>> {
+    pub fn successor(&self) -> Check<Option<Who>> {
         self.successor_on(self.ring())
     }
 
-    pub(crate) fn referral(&self, key: Id) -> Check<Referral> {
+    pub fn referral(&self, key: Id) -> Check<Referral> {
         self.ask(Who::Visitor, Lookup { ring: self.ring(), key })
     }
 
-    pub(crate) fn store(&self, records: &[Record]) -> Check<Vec<Outcome>> {
+    pub fn store(&self, records: &[Record]) -> Check<Vec<Outcome>> {
         self.results(Who::Visitor, self.store_request(records, &[]))
     }
 
-    pub(crate) fn store_request(&self, records: &[Record], without: &[Who]) -> Store {
+    pub fn store_request(&self, records: &[Record], without: &[Who]) -> Store {
         let ring = records.first().map_or(self.ring(), Record::ring);
         Store {
             ring,
@@ -230,29 +226,29 @@ impl Rig<'_> {
         }
     }
 
-    pub(crate) fn offer_request(&self, records: &[Record], without: &[Who]) -> Offer {
+    pub fn offer_request(&self, records: &[Record], without: &[Who]) -> Offer {
         let Store { ring, level, without, .. } = self.store_request(records, without);
         Offer { ring, level, without, entries: records.iter().map(Record::entry).collect() }
     }
 
-    pub(crate) fn offer(&self, records: &[Record]) -> Check<Vec<Outcome>> {
+    pub fn offer(&self, records: &[Record]) -> Check<Vec<Outcome>> {
         self.results(Who::Visitor, self.offer_request(records, &[]))
     }
 
-    pub(crate) fn publish(&self, records: &[Record]) -> Check<Vec<Outcome>> {
+    pub fn publish(&self, records: &[Record]) -> Check<Vec<Outcome>> {
         self.results(Who::Author, Publish { level: 0, records: records.to_vec(), nonce: None })
     }
 
-    pub(crate) fn deliver(&self, records: &[Record]) -> Check<Vec<Outcome>> {
+    pub fn deliver(&self, records: &[Record]) -> Check<Vec<Outcome>> {
         self.results(Who::Visitor, Deliver::from(records.to_vec()))
     }
 
-    pub(crate) fn results(&self, from: Who, request: impl Into<Request>) -> Check<Vec<Outcome>> {
+    pub fn results(&self, from: Who, request: impl Into<Request>) -> Check<Vec<Outcome>> {
         self.ask(from, request).map(|reply: Results| reply.results)
     }
 
     /// Stores records at the node, which must acknowledge them.
-    pub(crate) fn give(&self, records: &[Record]) -> Check {
+    pub fn give(&self, records: &[Record]) -> Check {
         records.chunks(limits::MAX_BATCH).try_for_each(|batch| {
             let results = self.store(batch).citing("STORE-1")?;
             expect("the results of `store`", vec![Outcome::Ok; batch.len()], results)
@@ -261,7 +257,7 @@ impl Rig<'_> {
     }
 
     /// Whether the node holds exactly this version of the record.
-    pub(crate) fn holds(&self, record: &Record) -> Check<bool> {
+    pub fn holds(&self, record: &Record) -> Check<bool> {
         if record.ring() == Ring::Storage {
             let found: Found = self.observe(Fetch { ids: vec![record.id()] }).citing("HIST-4")?;
             return Ok(found.records.contains(record));
@@ -273,7 +269,7 @@ impl Rig<'_> {
     }
 
     /// `GET /v1/node`.
-    pub(crate) fn document(&self) -> Check<Http> {
+    pub fn document(&self) -> Check<Http> {
         self.steps.borrow_mut().push("GET /v1/node".to_owned());
         let request = self.client.get(self.urls(Who::Node).listen_url.operation("node"));
         self.exchange("visitor", Who::Node, "GET /v1/node", &[], request)
@@ -305,21 +301,20 @@ impl Rig<'_> {
         request: reqwest::RequestBuilder,
     ) -> Check<Http> {
         let index = self.with(|w| {
-            w.log.push(Exchange {
+            let exchange = Exchange {
                 round: w.round,
                 from: from.to_owned(),
                 to: format!("{to:?}"),
-                what: format!("{what:.100} {}", gist(body)).trim_end().to_owned(),
-                request: excerpt(body),
+                what: format!("{what:.100}"),
                 outcome: "no response".to_owned(),
                 failed: true,
                 ..Exchange::default()
-            });
-            w.log.len() - 1
+            };
+            w.log.push_request(exchange, body)
         });
         match self.wait(Http::fetch(request))? {
             Ok(http) => {
-                self.with(|w| w.log[index].answered(&http));
+                self.with(|w| w.log.answer(index, "", &http));
                 Ok(http)
             }
             Err(error) => fail(format!("a response to `{what:.100}`"), no_response(&error)),
@@ -348,16 +343,16 @@ impl Rig<'_> {
     }
 
     /// Asks a question that is no step of the case.
-    pub(crate) fn observe<T: DeserializeOwned>(&self, request: impl Into<Request>) -> Check<T> {
+    pub fn observe<T: DeserializeOwned>(&self, request: impl Into<Request>) -> Check<T> {
         self.observe_at(Who::Node, &request.into())
     }
 
-    pub(crate) fn observe_at<T: DeserializeOwned>(&self, who: Who, request: &Request) -> Check<T> {
+    pub fn observe_at<T: DeserializeOwned>(&self, who: Who, request: &Request) -> Check<T> {
         let signed = self.draft_to(Who::Visitor, who, request).signed();
         self.reply_of(who, request, &self.transmit_quietly(&signed)?)
     }
 
-    pub(crate) fn named(&self, view: &Neighbourhood) -> View {
+    pub fn named(&self, view: &Neighbourhood) -> View {
         View {
             predecessor: view.predecessor.as_ref().map(|peer| self.who(peer)),
             successors: view.successors.iter().map(|peer| self.who(peer)).collect(),
@@ -377,7 +372,7 @@ fn wrongly_applied(http: &Http) -> &'static str {
 }
 
 /// Checks that a response is a refusal with one of these codes.
-pub(crate) fn refused(http: &Http, codes: &[Code]) -> Check<Problem> {
+pub fn refused(http: &Http, codes: &[Code]) -> Check<Problem> {
     let names: Vec<_> = codes.iter().map(|code| format!("{} {code}", code.status())).collect();
     let expected = format!("a refusal: {}", names.join(" or "));
     let of_signatures = |code: &Code| {
@@ -401,7 +396,7 @@ pub(crate) fn refused(http: &Http, codes: &[Code]) -> Check<Problem> {
 }
 
 /// The innermost cause, which is the one that says something.
-pub(crate) fn no_response(error: &reqwest::Error) -> String {
+pub fn no_response(error: &reqwest::Error) -> String {
     let first: &dyn std::error::Error = error;
     let cause = std::iter::successors(Some(first), |error| error.source()).last().unwrap_or(first);
     format!("no response: {cause}")

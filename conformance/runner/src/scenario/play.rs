@@ -11,8 +11,8 @@ use tagring_spec::scenario::{Exchange, Scenario, Step};
 use tagring_spec::{Id, Parameters, Peer, Profile, Ring, Statement, Tag};
 
 use super::Cast;
-use crate::cases::PREREQUISITES;
 use crate::error::{Check, Citing, expect};
+use crate::prerequisites::PREREQUISITES;
 use crate::rig::{Rig, View};
 use crate::world::{Mishap, Who, parsed};
 

@@ -27,22 +27,22 @@ impl<'a> Choice<'a> {
 }
 
 impl World {
-    pub(crate) fn split(&self, ring: Ring, key: Id) -> Option<Split> {
+    pub fn split(&self, ring: Ring, key: Id) -> Option<Split> {
         self.splits.get(&(ring, key)).copied()
     }
 
     /// The level in force at the scripted peers.
-    pub(crate) fn level(&self, ring: Ring, key: Id) -> u8 {
+    pub fn level(&self, ring: Ring, key: Id) -> u8 {
         self.split(ring, key).map_or(0, |split| split.level)
     }
 
     /// The holders of a post's shard, or the deciders of a subscription's tag.
-    pub(crate) fn holders_of(&self, record: &Record, without: &[IpAddr]) -> Vec<Who> {
+    pub fn holders_of(&self, record: &Record, without: &[IpAddr]) -> Vec<Who> {
         self.holders(record.ring(), self.shard_of(record).key(), without)
     }
 
     /// Puts a record on each of its scripted holders that has room.
-    pub(crate) fn spread(&mut self, record: &Record) {
+    pub fn spread(&mut self, record: &Record) {
         for holder in self.holders_of(record, &[]) {
             let party = self.party(holder);
             if holder != Who::Node && !party.down && party.full.is_none() {
@@ -52,7 +52,7 @@ impl World {
     }
 
     /// A scripted holder's receipt for these records of the storage ring.
-    pub(crate) fn receipt(&self, who: Who, level: u8, nonce: Id, entries: Vec<Mark>) -> Receipt {
+    pub fn receipt(&self, who: Who, level: u8, nonce: Id, entries: Vec<Mark>) -> Receipt {
         let (party, name) = (&self.parties[&who], &self.network.name);
         let holder = (party.node.clone(), self.peer(who).address);
         Receipt::sign(holder, (Ring::Storage, level), nonce, entries, name, &party.secret)

@@ -14,7 +14,7 @@ use super::{Who, World};
 
 impl World {
     /// The positions that the scripted peers list, clockwise from `key`.
-    pub(crate) fn clockwise(&self, ring: Ring, key: Id) -> Vec<Peer> {
+    pub fn clockwise(&self, ring: Ring, key: Id) -> Vec<Peer> {
         let listed = self.parties.values().filter(|party| party.listed.contains(&ring));
         let mut peers: Vec<Peer> = listed.filter_map(|party| party.position.clone()).collect();
         peers.extend(self.chosen.iter().filter_map(|chosen| chosen.get(&ring)).flatten().cloned());
@@ -23,7 +23,7 @@ impl World {
     }
 
     /// The true neighbours of a position, whether or not the others list it.
-    pub(crate) fn neighbourhood(&self, ring: Ring, own: &Peer) -> Neighbourhood {
+    pub fn neighbourhood(&self, ring: Ring, own: &Peer) -> Neighbourhood {
         let mut others = self.clockwise(ring, own.id);
         others.retain(|peer| peer.id != own.id);
         let successors =
@@ -32,14 +32,14 @@ impl World {
     }
 
     /// The holders of a `key(0)`, in order of `q`.
-    pub(crate) fn holders(&self, ring: Ring, key: Id, without: &[IpAddr]) -> Vec<Who> {
+    pub fn holders(&self, ring: Ring, key: Id, without: &[IpAddr]) -> Vec<Who> {
         let (peers, network) = (self.clockwise(ring, key), &self.network);
         let chosen = holders(key, &peers, without, network.copies, network.grain());
         chosen.iter().map(|peer| self.who(peer)).collect()
     }
 
     /// The listed scripted peers that answer, clockwise from the node.
-    pub(crate) fn live_peers(&self, ring: Ring) -> Vec<Who> {
+    pub fn live_peers(&self, ring: Ring) -> Vec<Who> {
         let all = self.clockwise(ring, self.peer(Who::Node).id);
         let names = all.iter().map(|peer| self.who(peer));
         names.filter(|who| *who != Who::Node && !self.parties[who].down).collect()

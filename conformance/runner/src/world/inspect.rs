@@ -38,6 +38,12 @@ impl World {
                 let id = if problem.code == Code::BadIdentity { "ID-1" } else { "MSG-1" };
                 broke(id, format!("a valid `{name}`"), problem.to_string())
             })?;
+        // The reader above skips unknown fields, and with them their lone surrogates.
+        if body.contains(&b'\\')
+            && let Err(error) = serde_json::from_slice::<serde_json::Value>(body)
+        {
+            return broke("MSG-1", format!("a valid `{name}`"), error.to_string());
+        }
         let sender = self.parties.iter().find(|(who, party)| who.is_real() && party.node == from);
         let Some((&sender, _)) = sender else {
             return broke("MSG-1", "the node's own domain and URL in `from`", format!("{from:?}"));

@@ -8,12 +8,12 @@ use super::{Who, World};
 use crate::Failure;
 
 impl World {
-    pub(crate) fn onlooker(&mut self, who: Who) -> &mut Onlooker {
+    pub fn onlooker(&mut self, who: Who) -> &mut Onlooker {
         self.onlookers.entry(who).or_default()
     }
 
     /// Fails the case if a running node has broken a rule.
-    pub(crate) fn uphold(&mut self, who: Who, verdict: Result<(), Breach>) {
+    pub fn uphold(&mut self, who: Who, verdict: Result<(), Breach>) {
         if let Err(Breach { rule, how }) = verdict {
             let (expected, came) = (format!("that {}", rule.text()), format!("{who:?} {how}"));
             self.violation.get_or_insert(Failure::new(rule.requirement(), expected, came));
@@ -30,7 +30,7 @@ impl World {
     }
 
     /// `by` has given this reply.
-    pub(crate) fn judge_reply(&mut self, by: Who, request: &Request, reply: &Reply) {
+    pub fn judge_reply(&mut self, by: Who, request: &Request, reply: &Reply) {
         let verdict = self.onlooker(by).served(request, reply);
         self.uphold(by, verdict);
     }

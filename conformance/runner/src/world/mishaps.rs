@@ -5,18 +5,18 @@ use tagring_spec::message::{Operation, Request};
 use super::Who;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Mishap {
+pub enum Mishap {
     Drop,
     Hold,
     Repeat,
 }
 
 #[derive(Default)]
-pub(crate) struct Mishaps {
+pub struct Mishaps {
     /// Each befalls the next request with its sender, receiver and operation.
-    pub(crate) awaited: Vec<((Who, Who, Operation), Mishap)>,
+    pub awaited: Vec<((Who, Who, Operation), Mishap)>,
     /// What arrives at the next `release`, with its sender and receiver.
-    pub(crate) kept: Vec<(Who, Who, Request)>,
+    pub kept: Vec<(Who, Who, Request)>,
 }
 
 impl Mishaps {

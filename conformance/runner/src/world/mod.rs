@@ -3,8 +3,9 @@
 mod holding;
 mod ideal;
 mod inspect;
-pub(crate) mod internet;
+pub mod internet;
 mod judging;
+mod log;
 mod mishaps;
 mod rosters;
 mod script;
@@ -27,19 +28,20 @@ use tagring_spec::{
 use tokio::sync::watch;
 
 use internet::Internet;
-pub(crate) use mishaps::{Mishap, Mishaps};
-pub(crate) use script::{Act, Rule, gist};
-pub(crate) use server::{Http, serve};
-pub(crate) use store::Store;
+pub use log::Log;
+pub use mishaps::{Mishap, Mishaps};
+pub use script::{Act, Rule};
+pub use server::{Http, serve};
+pub use store::Store;
 
-use crate::{Exchange, Failure, Seat};
+use crate::{Failure, Seat};
 
 /// The `zone_bits` of the cases on zones.
-pub(crate) const ZONE_BITS: u8 = 40;
+pub const ZONE_BITS: u8 = 40;
 
 /// Names a party to a case.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Who {
+pub enum Who {
     /// The node under test.
     Node,
     /// The scripted peer that starts this many places clockwise from the node.
@@ -71,99 +73,99 @@ impl fmt::Debug for Who {
 }
 
 /// A scripted peer, or a running node behind the runner's proxy.
-pub(crate) struct Party {
-    pub(crate) node: NodeRef,
-    pub(crate) secret: SecretKey,
+pub struct Party {
+    pub node: NodeRef,
+    pub secret: SecretKey,
     /// Absent on a client.
-    pub(crate) position: Option<Peer>,
+    pub position: Option<Peer>,
     /// What a scripted peer serves at `/v1/node`.
-    pub(crate) document: NodeDocument,
+    pub document: NodeDocument,
     /// Changes the response that carries the document.
-    pub(crate) serves: fn(&mut Http),
-    pub(crate) documents_read: usize,
+    pub serves: fn(&mut Http),
+    pub documents_read: usize,
     /// Whether its document comes only when the case says so.
-    pub(crate) document_held: bool,
+    pub document_held: bool,
     /// The rings on which the scripted peers list it.
-    pub(crate) listed: BTreeSet<Ring>,
+    pub listed: BTreeSet<Ring>,
     /// Whether every request to it fails.
-    pub(crate) down: bool,
-    pub(crate) store: Store,
+    pub down: bool,
+    pub store: Store,
     /// Its entries with their arrivals, if it runs `roster`.
-    pub(crate) roster: Option<Vec<(Millis, RosterEntry)>>,
+    pub roster: Option<Vec<(Millis, RosterEntry)>>,
     /// If it has no room for new records, the `retry_ms` that it gives.
-    pub(crate) full: Option<Millis>,
+    pub full: Option<Millis>,
     /// The capacity that it reports on either ring.
-    pub(crate) capacity: u64,
+    pub capacity: u64,
     /// Load that it reports beside its records, spread evenly over the keys that it owns.
-    pub(crate) ballast: u64,
+    pub ballast: u64,
     /// Where a running node listens.
-    pub(crate) listener: Option<BaseUrl>,
+    pub listener: Option<BaseUrl>,
 }
 
 /// A valid request that a running node has sent.
 #[derive(Clone)]
-pub(crate) struct Seen {
-    pub(crate) round: u64,
-    pub(crate) to: Who,
-    pub(crate) request: Request,
+pub struct Seen {
+    pub round: u64,
+    pub to: Who,
+    pub request: Request,
 }
 
 /// A clock that is wrong for a while.
 #[derive(Clone, Copy)]
-pub(crate) struct WrongClock {
+pub struct WrongClock {
     /// How far it is ahead, in milliseconds.
-    pub(crate) by: i64,
+    pub by: i64,
     /// Whether the scripted peers have it too, or only the node.
-    pub(crate) shared: bool,
+    pub shared: bool,
 }
 
 /// The state that a case and the runner's listener share.
-pub(crate) struct World {
-    pub(crate) network: Network,
-    pub(crate) parameters: Parameters,
+pub struct World {
+    pub network: Network,
+    pub parameters: Parameters,
     /// What a running node is started with.
-    pub(crate) capacity: Option<Capacity>,
-    pub(crate) blocks: Blocks,
-    pub(crate) parties: BTreeMap<Who, Party>,
+    pub capacity: Option<Capacity>,
+    pub blocks: Blocks,
+    pub parties: BTreeMap<Who, Party>,
     /// The positions of a node that chooses its own indices. The scripted peers list these.
-    pub(crate) chosen: Option<BTreeMap<Ring, Vec<Peer>>>,
+    pub chosen: Option<BTreeMap<Ring, Vec<Peer>>>,
     /// The splits of all scripted peers, by ring and tag key.
-    pub(crate) splits: BTreeMap<(Ring, Id), Split>,
+    pub splits: BTreeMap<(Ring, Id), Split>,
     /// Whether the node may have heard of a level above 0.
-    pub(crate) splitting: bool,
+    pub splitting: bool,
     /// Whether the document of a party that is down can be read all the same.
-    pub(crate) documents_outlast: bool,
+    pub documents_outlast: bool,
     /// The ticked time, or none with the real clock.
-    pub(crate) clock: Option<Millis>,
-    pub(crate) wrong_clock: Option<WrongClock>,
+    pub clock: Option<Millis>,
+    pub wrong_clock: Option<WrongClock>,
     /// The time on the node's ticked clock when it was last known to be idle.
-    pub(crate) idle_at: Millis,
-    pub(crate) round: u64,
-    pub(crate) rules: Vec<Rule>,
+    pub idle_at: Millis,
+    pub round: u64,
+    pub rules: Vec<Rule>,
     /// Whether scripted relays pass posts on to the holders.
-    pub(crate) relays_store: bool,
+    pub relays_store: bool,
     /// Whether they then return the holders' receipts. If not, an origin has to go to the holders.
-    pub(crate) relays_return_receipts: bool,
+    pub relays_return_receipts: bool,
     /// The most records or entries that a scripted peer puts in a page.
-    pub(crate) page_size: usize,
+    pub page_size: usize,
     /// The hosts on one side of a partition.
-    pub(crate) cut: BTreeSet<Who>,
-    pub(crate) mishaps: Mishaps,
-    pub(crate) seen: Vec<Seen>,
-    pub(crate) log: Vec<Exchange>,
+    pub cut: BTreeSet<Who>,
+    pub mishaps: Mishaps,
+    pub seen: Vec<Seen>,
+    pub log: Log,
     /// The first request that broke a requirement by itself.
-    pub(crate) violation: Option<Failure>,
+    pub violation: Option<Failure>,
     /// Requests since the runner last asked for something.
-    pub(crate) burst: usize,
+    pub burst: usize,
     /// How many responses [`Act::Hold`] keeps back.
-    pub(crate) held: usize,
-    pub(crate) release: watch::Sender<()>,
+    pub held: usize,
+    pub release: watch::Sender<()>,
     /// Records that are known to verify.
-    pub(crate) genuine: HashSet<Record>,
+    pub genuine: HashSet<Record>,
     /// The port of the runner's listener.
-    pub(crate) port: u16,
+    pub port: u16,
     /// Present on a public network.
-    pub(crate) internet: Option<Internet>,
+    pub internet: Option<Internet>,
     onlookers: BTreeMap<Who, Onlooker>,
     nonces: HashSet<String>,
     /// The URL under which each party has a path.
@@ -173,7 +175,7 @@ pub(crate) struct World {
 }
 
 impl World {
-    pub(crate) fn new(port: u16, salt: Id, clock: Option<Millis>, parameters: Parameters) -> Self {
+    pub fn new(port: u16, salt: Id, clock: Option<Millis>, parameters: Parameters) -> Self {
         Self {
             network: Network::local("conformance"),
             parameters,
@@ -195,7 +197,7 @@ impl World {
             cut: BTreeSet::new(),
             mishaps: Mishaps::default(),
             seen: Vec::new(),
-            log: Vec::new(),
+            log: Log::default(),
             violation: None,
             burst: 0,
             held: 0,
@@ -212,7 +214,7 @@ impl World {
     }
 
     /// The time on the scripted peers' clocks.
-    pub(crate) fn now(&self) -> Millis {
+    pub fn now(&self) -> Millis {
         match self.wrong_clock {
             Some(WrongClock { shared: true, .. }) => self.node_time(),
             _ => self.true_time(),
@@ -220,7 +222,7 @@ impl World {
     }
 
     /// The time on the clock of a running node.
-    pub(crate) fn node_time(&self) -> Millis {
+    pub fn node_time(&self) -> Millis {
         self.true_time().saturating_add_signed(self.wrong_clock.map_or(0, |wrong| wrong.by))
     }
 
@@ -230,12 +232,12 @@ impl World {
     }
 
     /// A number that depends only on the seed, the case and `label`.
-    pub(crate) fn draw(&self, label: &str) -> Id {
+    pub fn draw(&self, label: &str) -> Id {
         Id::hash(&[&self.salt.to_bytes(), label.as_bytes()])
     }
 
     /// Adds a party, with a position if it has an address and an index.
-    pub(crate) fn add(&mut self, who: Who, domain: Option<Domain>, seat: Option<(IpAddr, u8)>) {
+    pub fn add(&mut self, who: Who, domain: Option<Domain>, seat: Option<(IpAddr, u8)>) {
         let domain = domain.unwrap_or_else(|| parsed(&format!("{who:?}.example")));
         let mut url = format!("{}/{who:?}", self.base);
         if let Some(internet) = &mut self.internet {
@@ -283,26 +285,26 @@ impl World {
     }
 
     /// Gives a party another URL, in its document and its position too.
-    pub(crate) fn set_url(&mut self, who: Who, url: BaseUrl) {
+    pub fn set_url(&mut self, who: Who, url: BaseUrl) {
         let (network, party) = (self.network.clone(), self.party(who));
         (party.node.url, party.document.url) = (url.clone(), url);
         let moved = |at: &Peer| Peer::derive(&party.node, at.address, at.index, &network).ok();
         party.position = party.position.as_ref().and_then(moved);
     }
 
-    pub(crate) fn internet(&mut self) -> &mut Internet {
+    pub fn internet(&mut self) -> &mut Internet {
         self.internet.as_mut().expect("only a case of the profile `public` asks for it")
     }
 
     /// The unused address whose ID at index 0 is the first clockwise from `slot`. On a public
     /// network, the parties take the two families in turn.
-    pub(crate) fn address_at(&self, slot: u64) -> IpAddr {
+    pub fn address_at(&self, slot: u64) -> IpAddr {
         let is_ipv4 = self.internet.is_some() && self.parties.len() % 2 == 1;
         self.address_where(slot, |address| address.is_ipv4() == is_ipv4)
     }
 
     /// The same among the 256 nets of one /40, which is a zone with [`ZONE_BITS`].
-    pub(crate) fn address_in(&self, zone: u8, slot: u64) -> IpAddr {
+    pub fn address_in(&self, zone: u8, slot: u64) -> IpAddr {
         self.address_where(
             slot,
             |address| matches!(address, IpAddr::V6(v6) if v6.octets()[4] == zone),
@@ -319,22 +321,22 @@ impl World {
         clockwise.filter(fits).find(unused).expect("no case uses up the nets")
     }
 
-    pub(crate) fn party(&mut self, who: Who) -> &mut Party {
+    pub fn party(&mut self, who: Who) -> &mut Party {
         self.parties.get_mut(&who).expect("a case names only parties that it has added")
     }
 
-    pub(crate) fn peer(&self, who: Who) -> Peer {
+    pub fn peer(&self, who: Who) -> Peer {
         self.parties[&who].position.clone().expect("a case asks only members for their position")
     }
 
-    pub(crate) fn who(&self, peer: &Peer) -> Who {
+    pub fn who(&self, peer: &Peer) -> Who {
         let found = self.parties.iter().find(|(_, party)| party.position.as_ref() == Some(peer));
         let mut chosen = self.chosen.iter().flat_map(BTreeMap::values).flatten();
         let otherwise = if chosen.any(|own| own == peer) { Who::Node } else { Who::Unknown };
         found.map_or(otherwise, |(&who, _)| who)
     }
 
-    pub(crate) fn seats(&self) -> Vec<Seat> {
+    pub fn seats(&self) -> Vec<Seat> {
         let seat = |(who, party): (&Who, &Party)| {
             Some(Seat {
                 name: format!("{who:?}"),
@@ -357,7 +359,7 @@ impl Who {
 }
 
 /// Parses text that the runner itself has made.
-pub(crate) fn parsed<T: std::str::FromStr<Err: fmt::Debug>>(text: &str) -> T {
+pub fn parsed<T: std::str::FromStr<Err: fmt::Debug>>(text: &str) -> T {
     text.parse().expect("the runner makes only valid text")
 }
 

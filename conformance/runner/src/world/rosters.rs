@@ -8,7 +8,7 @@ use super::{Who, World};
 
 impl World {
     /// The entry in which a member lists its position on both rings.
-    pub(crate) fn entry(&self, who: Who, version: Millis) -> RosterEntry {
+    pub fn entry(&self, who: Who, version: Millis) -> RosterEntry {
         let (party, own) = (&self.parties[&who], self.peer(who));
         let indices = [vec![own.index], vec![own.index]];
         let name = &self.network.name;
@@ -16,7 +16,7 @@ impl World {
     }
 
     /// Puts entries in a peer's roster unchecked, so that a case can have it lie.
-    pub(crate) fn enter(&mut self, who: Who, entries: &[RosterEntry]) {
+    pub fn enter(&mut self, who: Who, entries: &[RosterEntry]) {
         let (now, party) = (self.now(), self.party(who));
         if party.roster.is_none() {
             party.document.profiles.push(Profile::Roster.as_str().to_owned());

@@ -1,4 +1,4 @@
-//! How a case overrides a scripted peer, and how an exchange reads in a log.
+//! How a case overrides a scripted peer.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,9 +10,9 @@ use tagring_spec::message::{Outcome, Request, Results};
 use super::{Http, Who, World};
 
 /// Makes scripted peers act otherwise on the requests that `applies` picks. The last rule wins.
-pub(crate) struct Rule {
-    pub(crate) applies: Box<Applies>,
-    pub(crate) act: Act,
+pub struct Rule {
+    pub applies: Box<Applies>,
+    pub act: Act,
 }
 
 type Applies = dyn Fn(Who, &Request) -> bool + Send;
@@ -22,7 +22,7 @@ type Effect = dyn Fn(&mut World, Who) + Send + Sync;
 
 /// What a scripted peer does with a request.
 #[derive(Clone)]
-pub(crate) enum Act {
+pub enum Act {
     /// Answers from the ideal ring.
     Ideal,
     /// Refuses the whole request.
@@ -56,31 +56,29 @@ pub(crate) enum Act {
 }
 
 impl Act {
-    pub(crate) fn edit(edit: impl Fn(&World, Who, &mut Value) + Send + Sync + 'static) -> Self {
+    pub fn edit(edit: impl Fn(&World, Who, &mut Value) + Send + Sync + 'static) -> Self {
         Self::Edit(Arc::new(edit))
     }
 
-    pub(crate) fn invent(
-        reply: impl Fn(&World, Who, &Request) -> Value + Send + Sync + 'static,
-    ) -> Self {
+    pub fn invent(reply: impl Fn(&World, Who, &Request) -> Value + Send + Sync + 'static) -> Self {
         Self::Invent(Arc::new(reply))
     }
 
-    pub(crate) fn then(effect: impl Fn(&mut World, Who) + Send + Sync + 'static) -> Self {
+    pub fn then(effect: impl Fn(&mut World, Who) + Send + Sync + 'static) -> Self {
         Self::Then(Arc::new(effect))
     }
 
     /// Replaces one field of the ideal reply.
-    pub(crate) fn set(field: &'static str, value: impl serde::Serialize) -> Self {
+    pub fn set(field: &'static str, value: impl serde::Serialize) -> Self {
         let value = json!(value);
         Self::edit(move |_, _, reply| reply[field] = value.clone())
     }
 
-    pub(crate) fn held(self) -> Self {
+    pub fn held(self) -> Self {
         Self::Hold(Box::new(self))
     }
 
-    pub(crate) fn after(self, millis: u64) -> Self {
+    pub fn after(self, millis: u64) -> Self {
         Self::Delay(Duration::from_millis(millis), Box::new(self))
     }
 }
@@ -134,43 +132,5 @@ impl World {
             }
             Act::Delay(_, act) | Act::Hold(act) => self.perform(act, who, request),
         }
-    }
-}
-
-/// A request's or reply's body in a few words: peers by name, IDs cut short, long lists counted.
-pub(crate) fn gist(body: &[u8]) -> String {
-    const LEFT_OUT: [&str; 6] = ["from", "status", "detail", "peer", "url", "network"];
-    match serde_json::from_slice(body) {
-        Ok(Value::Object(fields)) => {
-            let shown = fields.iter().filter(|(name, value)| {
-                !LEFT_OUT.contains(&name.as_str()) && (*name != "level" || **value != 0)
-            });
-            let words: Vec<_> =
-                shown.take(6).map(|(name, value)| format!("{name:.20}={}", word(value))).collect();
-            words.join(" ")
-        }
-        _ if body.is_empty() => String::new(),
-        _ => format!("({} bytes)", body.len()),
-    }
-}
-
-fn word(value: &Value) -> String {
-    let text = |name| value.get(name).and_then(Value::as_str);
-    match value {
-        Value::String(text) if text.len() == 64 => format!("{text:.8}"),
-        Value::String(text) => format!("{text:.40}"),
-        Value::Array(items) if items.len() > 8 => format!("[{} items]", items.len()),
-        Value::Array(items) => {
-            format!("[{}]", items.iter().map(word).collect::<Vec<_>>().join(" "))
-        }
-        Value::Object(split) if split.contains_key("reach") => {
-            format!("{{level={} reach={}}}", word(&value["level"]), word(&value["reach"]))
-        }
-        Value::Object(_) => match (text("domain"), text("kind").or(text("event"))) {
-            (Some(domain), _) => format!("{:.40}", domain.trim_end_matches(".example")),
-            (_, Some(kind)) => format!("{kind:.20}"),
-            _ => "{..}".to_owned(),
-        },
-        other => other.to_string(),
     }
 }

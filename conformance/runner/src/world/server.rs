@@ -15,24 +15,24 @@ use tagring_spec::{Code, limits, problem};
 use tokio::sync::watch;
 
 use super::inspect::is_media_type;
-use super::{Act, Seen, Who, World, gist};
+use super::{Act, Seen, Who, World};
 use crate::Exchange;
 use crate::adapter::lock;
 use crate::error::excerpt;
 
 /// An HTTP response, read whole.
 #[derive(Clone)]
-pub(crate) struct Http {
-    pub(crate) status: u16,
-    pub(crate) media_type: String,
-    pub(crate) location: Option<String>,
-    pub(crate) body: Vec<u8>,
+pub struct Http {
+    pub status: u16,
+    pub media_type: String,
+    pub location: Option<String>,
+    pub body: Vec<u8>,
     /// The operation or call that it answers, if it has come from a node.
-    pub(crate) operation: String,
+    pub operation: String,
 }
 
 impl Http {
-    pub(crate) fn json(body: &impl Serialize) -> Self {
+    pub fn json(body: &impl Serialize) -> Self {
         let body = serde_json::to_vec(body).unwrap_or_default();
         Self {
             status: 200,
@@ -49,7 +49,7 @@ impl Http {
     }
 
     /// Sends a request, and reads enough of the response to tell that it is over its limit.
-    pub(crate) async fn fetch(request: reqwest::RequestBuilder) -> Result<Self, reqwest::Error> {
+    pub async fn fetch(request: reqwest::RequestBuilder) -> Result<Self, reqwest::Error> {
         let mut response = request.send().await?;
         let media_type = response.headers().get("content-type").and_then(|v| v.to_str().ok());
         let mut http = Self {
@@ -67,7 +67,7 @@ impl Http {
         Ok(http)
     }
 
-    pub(crate) fn is(&self, media_type: &str) -> bool {
+    pub fn is(&self, media_type: &str) -> bool {
         is_media_type(&self.media_type, media_type)
     }
 }
@@ -86,17 +86,9 @@ impl fmt::Display for Http {
     }
 }
 
-impl Exchange {
-    pub(crate) fn answered(&mut self, http: &Http) {
-        self.outcome = format!("{} {}", http.status, gist(&http.body));
-        self.response = excerpt(&http.body);
-        self.failed = http.status != 200;
-    }
-}
-
 pub(super) type Shared = (Arc<Mutex<World>>, reqwest::Client);
 
-pub(crate) async fn serve(listener: tokio::net::TcpListener, shared: Shared) {
+pub async fn serve(listener: tokio::net::TcpListener, shared: Shared) {
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     let _ = axum::serve(listener, axum::Router::new().fallback(handle).with_state(shared)).await;
 }
@@ -161,7 +153,7 @@ pub(super) async fn handle(
             let http =
                 Http::fetch(request).await.unwrap_or_else(|_| Http::refusal(Code::Unavailable));
             let mut world = lock(&world);
-            world.log[index].answered(&http);
+            world.log.answer(index, "", &http);
             if let Some((from, index)) = signed.filter(|_| http.status == 200) {
                 let Seen { to, request, .. } = world.seen[index].clone();
                 world.judge_exchange(from, to, &request, &http.body);
@@ -201,8 +193,7 @@ impl World {
             // A request for a document does not name its sender.
             from: if to.is_real() { "peer" } else { "node" }.to_owned(),
             to: format!("{to:?}"),
-            what: format!("{name:.40} {}", gist(body)).trim_end().to_owned(),
-            request: excerpt(body),
+            what: format!("{name:.40}"),
             ..Exchange::default()
         };
         let plan = if head.method == "GET" && name == "node" {
@@ -222,24 +213,25 @@ impl World {
                     self.plan_request(from, Seen { round: self.round, to, request })
                 }
                 Err(mut failure) => {
-                    failure.came += &format!("\nin `{name}` to {to:?}: {}", exchange.request);
+                    failure.came += &format!("\nin `{name}` to {to:?}: {}", excerpt(body));
                     self.violation.get_or_insert(*failure);
                     Plan::Answer(Http::refusal(Code::Malformed))
                 }
             }
         };
-        match &plan {
+        let answer = match &plan {
             Plan::Scripted(_, Act::HangUp | Act::Stall, _) => {
                 (exchange.outcome, exchange.failed) = ("half a reply".to_owned(), true);
+                None
             }
-            Plan::Scripted(http, Act::Hold(_) | Act::Delay(..), _) => {
-                exchange.answered(http);
-                exchange.outcome.insert_str(0, "held back: ");
-            }
-            Plan::Answer(http) | Plan::Scripted(http, ..) => exchange.answered(http),
-            Plan::Forward(..) => {}
+            Plan::Scripted(http, Act::Hold(_) | Act::Delay(..), _) => Some(("held back: ", http)),
+            Plan::Answer(http) | Plan::Scripted(http, ..) => Some(("", http)),
+            Plan::Forward(..) => None,
+        };
+        let index = self.log.push_request(exchange, body);
+        if let Some((manner, http)) = answer {
+            self.log.answer(index, manner, http);
         }
-        self.log.push(exchange);
         plan
     }
 
@@ -262,7 +254,7 @@ impl World {
     }
 
     /// Whether a partition lies between these two.
-    pub(crate) fn is_cut(&self, from: Who, to: Who) -> bool {
+    pub fn is_cut(&self, from: Who, to: Who) -> bool {
         self.cut.contains(&from) != self.cut.contains(&to)
     }
 
@@ -272,7 +264,7 @@ impl World {
         match &party.listener {
             Some(listener) => {
                 let signed = from.map(|from| (from, self.seen.len()));
-                Some(Plan::Forward(listener.operation(name), self.log.len(), signed))
+                Some(Plan::Forward(listener.operation(name), self.log.next_index(), signed))
             }
             None if name == "node" && self.documents_outlast => None,
             None if party.down || to.is_real() => {

@@ -8,29 +8,29 @@ use tagring_spec::{Id, Millis, Record, Ring};
 
 /// The newest version of each record, with its number in the order of arrival.
 #[derive(Default)]
-pub(crate) struct Store {
+pub struct Store {
     records: BTreeMap<Place, (u64, Record)>,
     arrivals: u64,
 }
 
 impl Store {
-    pub(crate) fn merge(&mut self, record: &Record) {
+    pub fn merge(&mut self, record: &Record) {
         if !self.has(&record.entry()) {
             self.arrivals += 1;
             self.records.insert(record.place(), (self.arrivals, record.clone()));
         }
     }
 
-    pub(crate) fn remove(&mut self, record: &Record) {
+    pub fn remove(&mut self, record: &Record) {
         self.records.remove(&record.place());
     }
 
     /// Whether it has this version or a higher one.
-    pub(crate) fn has(&self, entry: &Entry) -> bool {
+    pub fn has(&self, entry: &Entry) -> bool {
         self.records.get(&entry.place()).is_some_and(|(_, held)| held.version >= entry.version)
     }
 
-    pub(crate) fn records(&self) -> impl Iterator<Item = &Record> {
+    pub fn records(&self) -> impl Iterator<Item = &Record> {
         self.records.values().map(|(_, record)| record)
     }
 
@@ -38,7 +38,7 @@ impl Store {
         self.records.retain(|_, (_, record)| !record.expired(now));
     }
 
-    pub(crate) fn drop_later_than(&mut self, version: Millis) {
+    pub fn drop_later_than(&mut self, version: Millis) {
         self.records.retain(|_, (_, record)| record.version <= version);
     }
 

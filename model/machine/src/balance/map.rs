@@ -62,11 +62,11 @@ impl Map {
 
     /// For each ID, the size of the records that its host would hold in the node's place, if it
     /// took that position. `None` unless they are all IDs of one host on the ring.
-    pub(super) fn arcs(&self, ids: &[Id], cx: &Context) -> Option<Vec<u64>> {
+    pub(super) fn arcs(&self, ids: &[Id], asker: &BaseUrl, cx: &Context) -> Option<Vec<u64>> {
         if cx.disk.count(RING) == 0 {
             return Some(vec![0; ids.len()]);
         }
-        let candidates = self.candidates(ids, cx)?;
+        let candidates = self.candidates(ids, asker, cx)?;
         let mut parts = self.parts(&candidates, cx);
         parts.retain(|part| part.holders.iter().all(|holder| holder.url != candidates[0].url));
         let mut after = self.clone();
@@ -154,14 +154,17 @@ impl Map {
     }
 
     /// The positions that one of the hosts would have with these IDs.
-    fn candidates(&self, ids: &[Id], cx: &Context) -> Option<Vec<Peer>> {
+    fn candidates(&self, ids: &[Id], asker: &BaseUrl, cx: &Context) -> Option<Vec<Peer>> {
         let network = &cx.config.network;
         let at = |host: &Peer, index| Peer::derive(&host.node(), host.address, index, network).ok();
-        let (hosts, first) = (self.hosts(), *ids.first()?);
-        let has_first =
-            |host: &Peer, index| network.id(&host.domain, host.address, index) == Ok(first);
-        let host = (0..network.kappa)
-            .find_map(|index| hosts.values().find(|host| has_first(host, index)))?;
+        let first = *ids.first()?;
+        let has_first = |host: &&Peer| {
+            (0..network.kappa)
+                .any(|index| network.id(&host.domain, host.address, index) == Ok(first))
+        };
+        // Each try costs hashes, and the IDs are nearly always the asker's own.
+        let own = self.0.iter().rfind(|peer| peer.url == *asker).filter(has_first);
+        let host = own.or_else(|| self.hosts().into_values().find(has_first))?;
         let all: Vec<Peer> = (0..network.kappa).filter_map(|index| at(host, index)).collect();
         ids.iter().map(|&id| all.iter().find(|candidate| candidate.id == id).cloned()).collect()
     }

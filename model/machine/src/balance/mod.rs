@@ -23,7 +23,7 @@ pub use plan::{CONVEX, Cost, Give, Move, Planner, Shares, Situation, Standing, T
 pub(crate) use room::{Room, is_full, may_receive};
 use survey::Survey;
 use tagring_spec::message::{Load, LoadRequest, Reply, Wish};
-use tagring_spec::{Code, Id, Millis, Problem, Record, Ring, Shard, Split};
+use tagring_spec::{BaseUrl, Code, Id, Millis, Problem, Record, Ring, Shard, Split};
 use turn::Turn;
 
 use crate::config::Pace;
@@ -198,6 +198,7 @@ impl Balancer {
     /// Answers `load` (BAL-1, BAL-2).
     pub(crate) fn on_load(
         &mut self,
+        from: &BaseUrl,
         request: &LoadRequest,
         positions: &Positions,
         cx: &Context,
@@ -208,7 +209,8 @@ impl Balancer {
         positions.serve(ring)?;
         let on_ring = &self.rings[ring as usize];
         let arc = |&id| load::arc(ring, id, positions, self.meter.flows(), cx);
-        let walked = on_ring.map(ring, positions, cx).and_then(|map| map.arcs(&request.ids, cx));
+        let walked =
+            on_ring.map(ring, positions, cx).and_then(|map| map.arcs(&request.ids, from, cx));
         let arcs = walked.unwrap_or_else(|| request.ids.iter().map(arc).collect());
         Ok(Load { capacity, load, arcs, settled: on_ring.is_settled(ring, positions, cx) })
     }

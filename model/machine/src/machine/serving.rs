@@ -72,7 +72,9 @@ impl Chapters {
             Request::History(request) => Reply::Page(history::on_history(&request, cx)),
             Request::Changes(request) => Reply::Arrivals(history::on_changes(&request, cx)),
             Request::Fetch(request) => Reply::Found(history::on_fetch(&request, cx)),
-            Request::Load(request) => Reply::Load(balancer.on_load(&request, positions, cx)?),
+            Request::Load(request) => {
+                Reply::Load(balancer.on_load(&from.url, &request, positions, cx)?)
+            }
             Request::Alert(alert) => {
                 cx.agenda.on_change(alert.ring, cx.now);
                 Reply::Alerted(Alerted {})

@@ -140,11 +140,14 @@ impl Positions {
     }
 
     pub(crate) fn on(&self, ring: Ring) -> impl Iterator<Item = &Position> {
-        self.0.range((ring, 0)..=(ring, u8::MAX)).map(|(_, position)| &**position)
+        self.0.iter().filter(move |((on, _), _)| *on == ring).map(|(_, position)| &**position)
     }
 
     pub(crate) fn on_mut(&mut self, ring: Ring) -> impl Iterator<Item = &mut Position> {
-        self.0.range_mut((ring, 0)..=(ring, u8::MAX)).map(|(_, position)| &mut **position)
+        self.0
+            .iter_mut()
+            .filter(move |((on, _), _)| *on == ring)
+            .map(|(_, position)| &mut **position)
     }
 
     pub(crate) fn joined(&self, ring: Ring) -> impl Iterator<Item = &Position> {

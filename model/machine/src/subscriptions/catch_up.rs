@@ -186,7 +186,9 @@ fn read_page(ended: &Ended, before: Follow, allowance: u64, cx: &mut Context) ->
     let (holder, mut follow) = (&ended.to.url, before.clone());
     for (record, verdict) in page.records.iter().zip(records::admit(&page.records, trust, cx)) {
         if record.version >= follow.since
-            && is_refused_for_now(verdict.and_then(|admitted| receive(&admitted, allowance, cx)))
+            && is_refused_for_now(
+                verdict.and_then(|admitted| receive(&admitted, follow.since, allowance, cx)),
+            )
         {
             plan_return(&mut follow, holder, &asked.cursor, cx);
         }

@@ -1,8 +1,10 @@
 //! Turning what arrives into events.
 
+use std::collections::BTreeMap;
+
 use tagring_spec::limits::{CLOCK_SKEW, DAY};
 use tagring_spec::message::Results;
-use tagring_spec::{Code, Record, Statement};
+use tagring_spec::{Code, Millis, Record, Statement};
 
 use crate::balance::may_receive;
 use crate::context::Context;
@@ -16,10 +18,14 @@ pub(crate) fn on_deliver(
     allowance: u64,
     cx: &mut Context,
 ) -> Results {
-    let mut reply = Results::default();
+    let (mut reply, mut followed) = (Results::default(), BTreeMap::new());
     for (record, verdict) in records.iter().zip(verdicts) {
-        let result = verdict.and_then(|admitted| receive(&admitted, allowance, cx));
-        if is_refused_for_now(result) && cx.disk.follow(&record.tag).is_some() {
+        let read = || cx.disk.follow(&record.tag).map(|follow| follow.since);
+        let since = *followed.entry(&record.tag).or_insert_with(read);
+        let result = verdict.and_then(|admitted| {
+            receive(&admitted, since.ok_or(Code::NotSubscribed)?, allowance, cx)
+        });
+        if is_refused_for_now(result) && since.is_some() {
             cx.agenda.on_gap(&record.tag, 2);
         }
         if result == Err(Code::Full) {
@@ -36,10 +42,15 @@ pub(super) fn is_refused_for_now(result: Result<(), Code>) -> bool {
 }
 
 /// Makes an event of a record, unless the node has seen it or a later version (SUB-5, SUB-6, SUB-9).
-pub(super) fn receive(admitted: &Admitted, allowance: u64, cx: &mut Context) -> Result<(), Code> {
+/// The node has followed its tag from `since` on.
+pub(super) fn receive(
+    admitted: &Admitted,
+    since: Millis,
+    allowance: u64,
+    cx: &mut Context,
+) -> Result<(), Code> {
     let record = &admitted.record;
-    let follow = cx.disk.follow(&record.tag).ok_or(Code::NotSubscribed)?;
-    if record.version + CLOCK_SKEW < follow.since {
+    if record.version + CLOCK_SKEW < since {
         return Ok(());
     } else if !admitted.is_known {
         return Err(Code::Unconfirmed);

@@ -2,13 +2,16 @@
 //! outputs go, which is what makes an acknowledgement mean "on disk".
 
 use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use tagring_machine::{Caller, Disk, Input, Machine, Output, Ticket, Timer, Vetted};
-use tagring_spec::local::{Answer, Call};
+use tagring_spec::local::{Answer, Call, DEFAULT_LIMIT};
 use tagring_spec::message::{Reply, Request};
 use tagring_spec::{Code, Endpoint, Millis, NodeRef, Problem};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 
 use crate::database::Database;
 use crate::{Clock, Error};
@@ -18,16 +21,21 @@ const QUEUE: usize = 4096;
 /// How many steps share one commit.
 const BATCH: usize = 256;
 /// From this many inputs at once, the thread pauses after a commit, so that more share the next one
-/// and its requests. Otherwise small batches would take up all of a busy node's time.
+/// and its requests. Otherwise small batches would take up all of a busy node's time. A batch with
+/// `BATCH` inputs or records is not small.
 const BUSY: usize = 3;
 /// The pause is this many times as long as the batch took, but both together take at most `MAX_CYCLE`.
-const PAUSE_FACTOR: u32 = 4;
-const MAX_CYCLE: Duration = Duration::from_millis(25);
+const PAUSE_FACTOR: u32 = 8;
+const MAX_CYCLE: Duration = Duration::from_millis(40);
+/// An application that has been given many events may be behind. The pause waits this long for its next call.
+const NEXT_PAGE: Duration = Duration::from_millis(5);
 
 /// The way in to the machine's thread.
 #[derive(Clone)]
 pub(crate) struct Engine {
-    messages: mpsc::Sender<(Message, Work)>,
+    messages: Sender<Queued>,
+    room: Arc<Semaphore>,
+    thread: Thread,
     activity: watch::Sender<usize>,
     /// The number of the newest event. It closes when the thread ends.
     pub(crate) last_event: watch::Receiver<u64>,
@@ -46,6 +54,8 @@ pub(crate) struct Errand {
 /// While one of these exists the node is not idle.
 pub(crate) struct Work(watch::Sender<usize>);
 
+struct Queued(Message, (Work, OwnedSemaphorePermit));
+
 enum Message {
     Inputs(Vec<Input>),
     Request(NodeRef, Vetted<Request>, oneshot::Sender<Result<Reply, Problem>>),
@@ -62,13 +72,22 @@ impl Engine {
         clock: Clock,
         errands: mpsc::UnboundedSender<Errand>,
     ) -> (Self, oneshot::Receiver<Result<(), Error>>) {
-        let (messages, inbox) = mpsc::channel(QUEUE);
+        let (messages, inbox) = channel();
         let (events, last_event) = watch::channel(database.last_event());
         let (wakes, next_wake) = watch::channel(None);
         let (finished, result) = oneshot::channel();
-        let driver = Driver { machine, clock, errands, events, wakes, callers: Callers::default() };
-        std::thread::spawn(move || finished.send(driver.run(database, inbox)));
-        (Self { messages, activity: watch::Sender::new(0), last_event, next_wake }, result)
+        let driver = Driver {
+            machine,
+            database,
+            clock,
+            errands,
+            events,
+            wakes,
+            callers: Callers::default(),
+        };
+        let thread = thread::spawn(move || finished.send(driver.run(inbox))).thread().clone();
+        let (room, activity) = (Semaphore::new(QUEUE).into(), watch::Sender::new(0));
+        (Self { messages, room, thread, activity, last_event, next_wake }, result)
     }
 
     pub(crate) async fn input(&self, inputs: Vec<Input>) {
@@ -98,7 +117,7 @@ impl Engine {
 
     /// Returns once the thread has ended.
     pub(crate) async fn stopped(&self) {
-        self.messages.closed().await;
+        let _ = self.next_wake.clone().wait_for(|_| false).await;
     }
 
     pub(crate) fn work(&self) -> Work {
@@ -119,8 +138,26 @@ impl Engine {
     }
 
     async fn submit(&self, message: Message) {
+        let (work, asks_for_events) = (self.work(), message.asks_for_events());
+        let room = self.room.clone().acquire_owned().await.expect("it is never closed");
         // A stopped machine drops the message, and with it whoever waits for the outcome.
-        let _ = self.messages.send((message, self.work())).await;
+        let _ = self.messages.send(Queued(message, (work, room)));
+        if asks_for_events {
+            self.thread.unpark();
+        }
+    }
+}
+
+impl Message {
+    fn items(&self) -> usize {
+        match self {
+            Self::Request(_, request, _) => request.message.items().max(1),
+            _ => 1,
+        }
+    }
+
+    fn asks_for_events(&self) -> bool {
+        matches!(self, Self::Call(Call::Events(_), _))
     }
 }
 
@@ -145,6 +182,7 @@ impl Drop for Work {
 
 struct Driver {
     machine: Machine,
+    database: Database,
     clock: Clock,
     errands: mpsc::UnboundedSender<Errand>,
     events: watch::Sender<u64>,
@@ -161,40 +199,81 @@ struct Callers {
 }
 
 impl Driver {
-    fn run(
-        mut self,
-        mut database: Database,
-        mut inbox: mpsc::Receiver<(Message, Work)>,
-    ) -> Result<(), Error> {
+    fn run(mut self, inbox: Receiver<Queued>) -> Result<(), Error> {
         let mut batch = Vec::new();
-        while inbox.blocking_recv_many(&mut batch, BATCH) > 0 {
-            let began = Instant::now();
-            let (messages, work): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
-            if messages.iter().any(|message| matches!(message, Message::Halt)) {
-                break;
+        loop {
+            if batch.is_empty() {
+                batch.extend(inbox.recv());
             }
-            let count = messages.len();
-            let mut inputs: Vec<Input> =
-                messages.into_iter().flat_map(|m| self.callers.admit(m)).collect();
-            if count > 1 {
-                inputs.insert(0, Input::Timer(Timer::Gather));
-                inputs.push(Input::Timer(Timer::Flush));
+            batch.extend(inbox.try_iter().take(BATCH - batch.len()));
+            if batch.is_empty() || batch.iter().any(|queued| matches!(queued.0, Message::Halt)) {
+                return Ok(());
             }
-            let (outputs, last_event) = database.transaction(|disk| {
-                let step = |input| self.machine.handle(input, self.clock.now(), disk);
-                (inputs.into_iter().flat_map(step).collect::<Vec<_>>(), disk.last_event())
-            })?;
-            self.events.send_if_modified(|last| std::mem::replace(last, last_event) != last_event);
-            let wake = self.machine.next_wake();
-            self.wakes.send_if_modified(|last| std::mem::replace(last, wake) != wake);
-            outputs.into_iter().for_each(|output| self.carry_out(output, &work[0]));
-            drop(work);
-            if (BUSY..BATCH).contains(&count) {
-                let took = began.elapsed();
-                std::thread::sleep((PAUSE_FACTOR * took).min(MAX_CYCLE.saturating_sub(took)));
+            let (began, count) = (Instant::now(), batch.len());
+            let is_small = batch.iter().map(|queued| queued.0.items()).sum::<usize>() < BATCH;
+            let is_behind = self.take_steps(batch)?;
+            let (took, mut pause) = (began.elapsed(), Duration::ZERO);
+            if count >= BUSY && is_small {
+                pause = (PAUSE_FACTOR * took).min(MAX_CYCLE.saturating_sub(took));
+            }
+            batch = self.pause(&inbox, pause, is_behind && count > 1)?;
+        }
+    }
+
+    /// Gathers the next batch. Calls for events write nothing, so they are answered meanwhile.
+    fn pause(
+        &mut self,
+        inbox: &Receiver<Queued>,
+        time: Duration,
+        mut is_behind: bool,
+    ) -> Result<Vec<Queued>, Error> {
+        let (began, mut batch) = (Instant::now(), Vec::new());
+        let mut end = began + time;
+        while batch.len() < BATCH {
+            if std::mem::take(&mut is_behind) {
+                end = end.max(Instant::now() + NEXT_PAGE).min(began + MAX_CYCLE);
+            }
+            match (inbox.try_recv(), end.checked_duration_since(Instant::now())) {
+                (Ok(call), Some(_)) if call.0.asks_for_events() => {
+                    is_behind = self.take_steps(vec![call])?;
+                }
+                (Ok(other), _) => batch.push(other),
+                // Waiting on the channel would wake the thread for each message.
+                (Err(_), Some(left)) => thread::park_timeout(left),
+                (Err(_), None) => break,
             }
         }
-        Ok(())
+        Ok(batch)
+    }
+
+    /// Returns whether the application has been given many events.
+    fn take_steps(&mut self, batch: Vec<Queued>) -> Result<bool, Error> {
+        let (count, mut inputs, mut work) = (batch.len(), Vec::new(), Vec::new());
+        for Queued(message, (unfinished, _)) in batch {
+            inputs.extend(self.callers.admit(message));
+            work.push(unfinished);
+        }
+        // So that they are answered with the events of this very batch.
+        inputs.sort_by_key(|input| matches!(input, Input::Call { call: Call::Events(_), .. }));
+        if count > 1 {
+            inputs.insert(0, Input::Timer(Timer::Gather));
+            inputs.push(Input::Timer(Timer::Flush));
+        }
+        let (outputs, last_event) = self.database.transaction(|disk| {
+            let step = |input| self.machine.handle(input, self.clock.now(), disk);
+            (inputs.into_iter().flat_map(step).collect::<Vec<_>>(), disk.last_event())
+        })?;
+        self.events.send_if_modified(|last| std::mem::replace(last, last_event) != last_event);
+        let wake = self.machine.next_wake();
+        self.wakes.send_if_modified(|last| std::mem::replace(last, wake) != wake);
+        let has_many_events = outputs.iter().any(|output| match output {
+            Output::Answer { answer: Ok(Answer::Events(page)), .. } => {
+                page.events.len() >= DEFAULT_LIMIT
+            }
+            _ => false,
+        });
+        outputs.into_iter().for_each(|output| self.carry_out(output, &work[0]));
+        Ok(has_many_events)
     }
 
     /// A receiver that has gone has stopped waiting, so a failed send is no error.

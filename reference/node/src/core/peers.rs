@@ -14,7 +14,7 @@ use crate::Clock;
 use crate::clock::Wary;
 use crate::database::Entries;
 use crate::folder::random;
-use crate::http::Client;
+use crate::http::{Client, Silences};
 use crate::monitor::Counters;
 
 /// Five minutes of requests at over 10,000 a second.
@@ -28,6 +28,7 @@ pub(crate) struct Peers {
     engine: Engine,
     client: Client,
     documents: Documents,
+    silences: Arc<Silences>,
     nonces: Mutex<(ReplayGuard, Wary)>,
 }
 
@@ -48,6 +49,7 @@ impl Peers {
             client.clone(),
             entries,
         );
+        let silences = Silences::new(config.parameters, clock.clone(), client.clone());
         let nonces = Mutex::new((ReplayGuard::new(MAX_NONCES), Wary::default()));
         Self {
             document,
@@ -57,6 +59,7 @@ impl Peers {
             engine,
             client,
             documents,
+            silences,
             nonces,
         }
     }
@@ -127,11 +130,12 @@ impl Peers {
         let (target, nonce) = (to.url.operation(operation.name()), hex::encode(random::<16>()));
         let headers =
             Headers::sign(&target, &body, &network.name, self.clock.now() / 1000, &nonce, secret);
-        let body = self
-            .client
-            .post(to, operation.name(), &headers, body, patience)
-            .await
-            .map_err(|failure| failure.cause)?;
+        let body = tokio::select! {
+            answer = self.client.post(to, operation.name(), &headers, body, patience) => {
+                answer.map_err(|failure| failure.cause)?
+            }
+            () = self.silences.wait_for(to) => return Err("it does not even serve its document".to_owned()),
+        };
         let reply = operation
             .parse_reply(&body)
             .and_then(|reply| reply.validate(&request, network).map(|()| reply));

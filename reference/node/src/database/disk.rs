@@ -15,7 +15,8 @@ use tagring_spec::message::Mark;
 use tagring_spec::{BaseUrl, Domain, Endpoint, Id, Millis, Record, Ring, Tag};
 
 use super::Database;
-use super::totals::{ALL, ends};
+use super::digests::ends;
+use super::totals::ALL;
 
 pub(super) const INBOX: u8 = 3;
 
@@ -71,7 +72,8 @@ impl Disk for Database {
             self.has_remains |= record.ring() == Ring::Storage;
             self.execute(sql, row);
         }
-        self.add_to_totals(number(shelf), &record);
+        self.on_new_row();
+        self.change_usage(number(shelf), record.ring(), record.version, int(record.size()));
         if shelf == Shelf::Own {
             self.signed.get_mut().put(id, record.clone());
         }
@@ -182,8 +184,7 @@ impl Disk for Database {
     }
 
     fn usage(&self, shelf: Shelf) -> Vec<(Millis, u64)> {
-        let sql = "SELECT era, size FROM usage WHERE shelf = ? ORDER BY era";
-        self.query(sql, [number(shelf)], |row| Ok((unsigned(row, 0)?, unsigned(row, 1)?)))
+        self.usage_of(number(shelf))
     }
 
     fn share(&self, ring: Ring, payer: &str) -> u64 {
@@ -204,10 +205,13 @@ impl Disk for Database {
 
     fn note(&self, kind: Note, id: Id) -> Option<Millis> {
         let sql = "SELECT time FROM notes WHERE kind = ? AND id = ?";
-        self.query(sql, params![kind as u8, id.to_bytes()], |row| unsigned(row, 0)).pop()
+        let read =
+            || self.query(sql, params![kind as u8, id.to_bytes()], |row| unsigned(row, 0)).pop();
+        if (kind, id) == (Note::Steady, Id::ZERO) { *self.steady.get_or_init(read) } else { read() }
     }
 
     fn set_note(&mut self, kind: Note, id: Id, time: Option<Millis>) {
+        self.steady.take();
         let (kind, id) = (kind as u8, id.to_bytes());
         match time {
             Some(time) => self.execute(
@@ -219,6 +223,7 @@ impl Disk for Database {
     }
 
     fn expire_notes(&mut self, kind: Note, time: Millis, keep: usize) -> Vec<Id> {
+        self.steady.take();
         let mut ids = self.query(
             "DELETE FROM notes WHERE kind = ?1 AND id IN (
                  SELECT id FROM notes WHERE kind = ?1 AND time < ?2 UNION ALL SELECT id FROM (
@@ -239,11 +244,18 @@ impl Disk for Database {
         self.query(sql, params![ring as u8, first.to_bytes()], read).pop()
     }
 
+    fn kept(&self, ring: Ring, tag: Id) -> Option<Kept> {
+        let read =
+            || self.next_split(ring, tag).filter(|(found, _)| *found == tag).map(|(_, kept)| kept);
+        *self.splits.borrow_mut().get_or_insert((ring, tag), read)
+    }
+
     fn splits_len(&self, ring: Ring) -> u64 {
         self.integer("SELECT count(*) FROM splits WHERE ring = ?", [ring as u8])
     }
 
     fn set_split(&mut self, ring: Ring, tag: Id, kept: Option<Kept>) {
+        self.splits.get_mut().pop(&(ring, tag));
         match kept {
             Some(Kept { split, heard }) => self.execute(
                 "INSERT OR REPLACE INTO splits VALUES (?, ?, ?, ?)",
@@ -267,8 +279,8 @@ impl Disk for Database {
 
     fn own_about(&self, uri_hash: Id) -> Vec<Record> {
         let sql =
-            "SELECT body FROM records INDEXED BY records_by_uri WHERE shelf = 2 AND uri_hash = ?";
-        let mut records: Vec<Record> = self.query(sql, [uri_hash.to_bytes()], |row| json(row, 0));
+            "SELECT id FROM records INDEXED BY records_by_uri WHERE shelf = 2 AND uri_hash = ?";
+        let mut records = self.own(self.query(sql, [uri_hash.to_bytes()], |row| id(row, 0)));
         records.sort_by_key(|record| record.tag.clone());
         records
     }
@@ -299,13 +311,12 @@ impl Disk for Database {
     }
 
     fn due(&self, now: Millis, except: &[Id], limit: usize) -> Vec<Record> {
-        self.query(
-            "SELECT body FROM outbox CROSS JOIN records ON shelf = 2 AND records.id = outbox.id
-             WHERE due <= ? AND outbox.key NOT IN (SELECT unhex(value) FROM json_each(?))
-             ORDER BY due, outbox.id LIMIT ?",
+        self.own(self.query(
+            "SELECT id FROM outbox WHERE due <= ? AND key NOT IN (SELECT unhex(value) FROM json_each(?))
+             ORDER BY due, id LIMIT ?",
             params![int(now), text(&except), int(limit)],
-            |row| json(row, 0),
-        )
+            |row| id(row, 0),
+        ))
     }
 
     fn outbox_len(&self) -> u64 {
@@ -399,6 +410,11 @@ impl Disk for Database {
 }
 
 impl Database {
+    /// Most were signed a moment ago, and need not be parsed.
+    fn own(&self, ids: Vec<Id>) -> Vec<Record> {
+        ids.into_iter().filter_map(|id| self.get(Shelf::Own, id)).collect()
+    }
+
     fn scan<T>(
         &self,
         sql: &str,

@@ -1,5 +1,6 @@
 //! The node's SQLite file: opening it, and making each batch of steps one transaction.
 
+mod digests;
 mod disk;
 mod roster;
 mod sums;
@@ -8,7 +9,7 @@ mod tests;
 mod totals;
 mod upgrade;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::fs::File;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -17,17 +18,19 @@ use lru::LruCache;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row};
 use tagring_folder::database::{self, Fault, Log};
-use tagring_machine::disk::Roster;
-use tagring_spec::{Id, Record};
+use tagring_machine::disk::{Kept, Roster};
+use tagring_spec::{Id, Millis, Record, Ring};
 
 pub(crate) use self::roster::Entries;
 use crate::Error;
 use crate::folder::LAYOUT;
 
-const FORMAT_VERSION: i32 = 2;
-const CACHE_KIB: i32 = 16 << 10;
+const FORMAT_VERSION: i32 = 3;
+/// SQLite walks through its whole cache at most commits, so a larger one is slower.
+const CACHE_KIB: i32 = 8 << 10;
 const LOG_PAGES: i64 = 10_000;
-const MAX_SIGNED: NonZeroUsize = NonZeroUsize::new(2048).unwrap();
+/// How many entries each cache has.
+const MAX_CACHED: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 const IN_USE: &str = "another node is using it";
 
 pub(crate) struct Database {
@@ -37,8 +40,15 @@ pub(crate) struct Database {
     last_arrival: u64,
     last_event: u64,
     sums: sums::Cache,
+    totals: totals::Changes,
+    /// How many of the last rows of `records` are yet to be added to the kept digests.
+    unsummed: Cell<u64>,
+    /// By a tag's key. Each record that passes asks for its tag's, and most tags have none.
+    splits: RefCell<LruCache<(Ring, Id), Option<Kept>>>,
     /// The own records that were signed last. An attempt asks for each of them at every step.
     signed: RefCell<LruCache<Id, Record>>,
+    /// The steady time, once it has been read. A young node asks for it with each record.
+    steady: OnceCell<Option<Millis>>,
     roster: Roster,
     entries: Entries,
     /// Whether the files may still have a record that was replaced, until the log is emptied.
@@ -73,7 +83,11 @@ impl Database {
             last_arrival,
             last_event: 0,
             sums,
-            signed: RefCell::new(LruCache::sparse(MAX_SIGNED)),
+            totals: totals::Changes::default(),
+            unsummed: Cell::new(0),
+            splits: RefCell::new(LruCache::sparse(MAX_CACHED)),
+            signed: RefCell::new(LruCache::sparse(MAX_CACHED)),
+            steady: OnceCell::new(),
             roster,
             entries,
             has_remains,
@@ -82,10 +96,12 @@ impl Database {
             fault,
             _lock: lock,
         };
-        if database.query("PRAGMA user_version", [], |row| row.get::<_, i32>(0)) == [1] {
+        let format = database.integer("PRAGMA user_version", []);
+        if format < FORMAT_VERSION as u64 {
             tracing::info!("upgrading {} to format {FORMAT_VERSION}", path.display());
-            database.transaction(Self::upgrade)?;
+            database.transaction(|database| database.upgrade(format))?;
         }
+        database.unsummed.set(database.integer("SELECT unsummed FROM node", []));
         let sql = "SELECT seq FROM sqlite_sequence WHERE name = 'events'";
         database.last_event = database.integer(sql, []);
         Ok(database)
@@ -98,11 +114,14 @@ impl Database {
 
     /// Runs `work` and commits. After an error nothing of it is on disk, and the node must stop.
     pub(crate) fn transaction<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Result<T, Error> {
-        let (last_arrival, changes) = (self.last_arrival, self.connection.total_changes());
+        let counters = |database: &Self| [database.last_arrival, database.unsummed.get()];
+        let (before, changes) = (counters(self), self.connection.total_changes());
         self.has_to_begin.set(true);
         let result = work(self);
-        if self.last_arrival != last_arrival {
-            self.execute("UPDATE node SET last_arrival = ?", [disk::int(self.last_arrival)]);
+        self.write_totals();
+        if counters(self) != before {
+            let sql = "UPDATE node SET last_arrival = ?, unsummed = ?";
+            self.execute(sql, counters(self).map(disk::int));
         }
         if !self.has_to_begin.take() {
             self.execute("COMMIT", []);
@@ -170,7 +189,8 @@ fn prepare(path: &Path, identity: &str) -> Result<Result<(Connection, Log, u64),
             new.pragma_update(None, "page_size", 2048)?;
             new.execute_batch(include_str!("format-1.sql"))?;
             new.execute_batch(include_str!("format-2.sql"))?;
-            new.execute("INSERT INTO node VALUES (?, 0)", [identity])?;
+            new.execute_batch(include_str!("format-3.sql"))?;
+            new.execute("INSERT INTO node VALUES (?, 0, 0)", [identity])?;
             new.pragma_update(None, "user_version", FORMAT_VERSION)
         })?;
         tracing::info!("made a new database, {}", path.display());
@@ -186,7 +206,8 @@ fn prepare(path: &Path, identity: &str) -> Result<Result<(Connection, Log, u64),
             "it has format {version}, and this tagring reads up to {FORMAT_VERSION}; upgrade tagring"
         )));
     }
-    let node = connection.query_row("SELECT * FROM node", [], |row| row.try_into()).optional()?;
+    let sql = "SELECT identity, last_arrival FROM node";
+    let node = connection.query_row(sql, [], |row| row.try_into()).optional()?;
     let (owner, last_arrival): (String, i64) = node.ok_or(Fault::Empty)?;
     if owner != identity {
         return Ok(Err(format!(

@@ -11,8 +11,8 @@ use tagring_spec::digest::{Digest, Range};
 use tagring_spec::{Id, Ring};
 
 use super::Database;
+use super::digests::{ends, kept_digest, shard};
 use super::disk::{id, unsigned};
-use super::totals::{ends, kept_digest, shard};
 
 /// So at most some 70,000 branches of a ring are in memory.
 const MAX_DIGITS: u8 = 4;
@@ -45,6 +45,7 @@ struct Branch {
 impl Database {
     /// Of the held records in a range, widened to whole shards of the highest level.
     pub(super) fn sums(&self, ring: Ring, Range { first, last }: Range) -> Sums {
+        self.sum_new_rows();
         let range = Range { first: shard(first).first, last: shard(last).last };
         let mut ranges = self.sums.ranges.borrow_mut();
         let known = ranges.iter().find(|known| (known.0, known.1) == (ring, range));

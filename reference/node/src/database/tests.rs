@@ -73,6 +73,7 @@ fn change(disk: &mut dyn Disk, action: u8, record: &Record) {
         12 => {
             disk.set_note(Note::Known, id, Some(version).filter(|_| version > 2));
             disk.set_note(Note::Full, id, Some(version));
+            disk.set_note(Note::Steady, Id::ZERO, Some(version));
             let expired = disk.expire_notes(Note::Known, version / 2, 2);
             disk.set_indices(Ring::Relay, expired.iter().map(|id| id.to_bytes()[9]).collect());
         }
@@ -134,7 +135,13 @@ fn readings(disk: &dyn Disk, a: &Record, b: &Record) -> String {
         disk.follows(None, 9),
         disk.events(1, 3),
         (disk.contacts(ring), disk.roster(), disk.size_before(ring, since)),
-        (disk.next_split(ring, key), disk.indices(ring), disk.splits(ring), disk.splits_len(ring)),
+        (
+            disk.next_split(ring, key),
+            disk.kept(ring, key),
+            disk.indices(ring),
+            disk.splits(ring),
+            disk.splits_len(ring),
+        ),
     );
     let shares = (
         [UNKNOWN, "a.example"].map(|payer| (disk.share(ring, payer), disk.received(payer))),
@@ -145,6 +152,7 @@ fn readings(disk: &dyn Disk, a: &Record, b: &Record) -> String {
             disk.fewest_copies(),
         ),
         [Note::Known, Note::Full].map(|kind| disk.note(kind, b.id())),
+        disk.note(Note::Steady, Id::ZERO),
     );
     let counts = (Ring::ALL.map(|ring| disk.count(ring)), disk.last_arrival(), disk.last_event());
     format!(
@@ -236,8 +244,8 @@ fn a_file_that_is_not_this_nodes_is_refused_and_left_alone() {
     assert!(refusal("b").contains("belongs to a, not b"));
     Connection::open(&path).unwrap().execute("DELETE FROM node", []).unwrap();
     assert!(refusal("a").contains("lost its identity"));
-    Connection::open(&path).unwrap().pragma_update(None, "user_version", 3).unwrap();
-    assert!(refusal("a").contains("format 3"));
+    Connection::open(&path).unwrap().pragma_update(None, "user_version", 4).unwrap();
+    assert!(refusal("a").contains("format 4"));
     Connection::open(&path).unwrap().pragma_update(None, "application_id", 7).unwrap();
     assert!(refusal("a").contains("another program"));
     std::fs::write(&path, "").unwrap();
@@ -317,7 +325,32 @@ fn a_database_of_format_1_opens_whole() {
         disk.set_known(posts[0].id(), true);
         Ring::ALL.into_iter().for_each(|ring| disk.expire(ring, u64::MAX));
         disk.expire_events(u64::MAX);
-        disk.integer("SELECT count(*) FROM shares", [])
     };
-    assert_eq!(disk.transaction(expire).unwrap(), 0);
+    disk.transaction(expire).unwrap();
+    assert_eq!(disk.integer("SELECT count(*) FROM shares", []), 0);
+}
+
+#[test]
+fn rows_that_no_digest_has_yet_count_after_a_restart_a_backup_and_an_upgrade() {
+    let dir = tempfile::tempdir().unwrap();
+    let (path, mut memory) = (dir.path().join("db"), MemoryDisk::default());
+    let (a, b) = (record(2, 0, 5), record(0, 1, 5));
+    let mut sqlite = Database::open(&path, "a").unwrap();
+    for number in 0..60 {
+        // Held, own and received rows lie among one another, with a gap where one was replaced.
+        let (action, next) =
+            ([5, 5, 2, 3][number % 4], record(number as u8 % 5, number as u8 % 37, 5));
+        sqlite.transaction(|sqlite| change(sqlite, action, &next)).unwrap();
+        change(&mut memory, action, &next);
+    }
+    assert!(sqlite.unsummed.get() > 5);
+    drop(sqlite);
+    Connection::open(&path).unwrap().execute_batch("VACUUM").unwrap();
+    let read = || Database::open(&path, "a")?.transaction(|sqlite| readings(sqlite, &a, &b));
+    assert_eq!(read().unwrap(), readings(&memory, &a, &b));
+    assert_eq!(read().unwrap(), readings(&memory, &a, &b));
+
+    let to_format_2 = "ALTER TABLE node DROP COLUMN unsummed; PRAGMA user_version = 2";
+    Connection::open(&path).unwrap().execute_batch(to_format_2).unwrap();
+    assert_eq!(read().unwrap(), readings(&memory, &a, &b));
 }

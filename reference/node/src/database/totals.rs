@@ -1,13 +1,15 @@
-//! The sums that are kept up to date with each change, so that no round has to read every record.
+//! The sizes by payer and by era. They change with each record, and are written once in a transaction.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 
 use rusqlite::{Params, Row, params};
 use tagring_machine::disk::era;
-use tagring_spec::digest::{Digest, Entry, Place, Range};
-use tagring_spec::limits::MAX_LEVEL;
-use tagring_spec::{Id, Millis, Record, Ring, Shard};
+use tagring_spec::{Millis, Ring};
 
 use super::Database;
-use super::disk::{INBOX, digest_of, id, int, unsigned};
+use super::digests::summand;
+use super::disk::{INBOX, int, unsigned};
 
 /// The shelves with a number below these are held records, and held or own ones.
 const HELD: u8 = 2;
@@ -15,116 +17,111 @@ const HELD_OR_OWN: u8 = 3;
 /// The payer under which the inbox has its sum.
 pub(super) const ALL: &str = "*";
 
-impl Database {
-    pub(super) fn add_to_totals(&self, shelf: u8, record: &Record) {
-        self.change_totals(shelf, record.ring(), record.entry(), int(record.size()));
-    }
+/// What the open transaction has yet to write.
+#[derive(Default)]
+pub(super) struct Changes {
+    /// By shelf, each share that has been read or changed.
+    shares: RefCell<[BTreeMap<String, Share>; 4]>,
+    /// The growth by shelf and era.
+    usage: RefCell<BTreeMap<(u8, Millis), i64>>,
+}
 
+#[derive(Clone, Copy)]
+struct Share {
+    written: i64,
+    size: i64,
+}
+
+impl Database {
     /// Deletes the records that meet an SQL condition, and takes them off the totals.
     pub(super) fn delete(&self, condition: &str, params: impl Params) {
+        self.sum_new_rows();
         let sql = format!(
-            "DELETE FROM records WHERE {condition} RETURNING key, id, version, shelf, ring, size, payer"
+            "DELETE FROM records WHERE {condition} RETURNING key, id, version, ring, size, shelf, payer"
         );
-        let read = |row: &Row| {
-            let entry = Entry { key: id(row, 0)?, id: id(row, 1)?, version: unsigned(row, 2)? };
-            let ring = if row.get(4)? { Ring::Storage } else { Ring::Relay };
-            Ok((row.get(3)?, ring, entry, row.get::<_, i64>(5)?, row.get::<_, Option<String>>(6)?))
-        };
-        for (shelf, ring, entry, size, payer) in self.query(&sql, params, read) {
+        let read = |row: &Row| Ok((summand(row)?, row.get(5)?, row.get::<_, Option<String>>(6)?));
+        let mut held = Vec::new();
+        for ((ring, entry, size), shelf, payer) in self.query(&sql, params, read) {
             self.signed.borrow_mut().pop(&entry.id);
             if let Some(payer) = payer {
                 self.change_share(shelf, &payer, -size);
             }
-            self.change_totals(shelf, ring, entry, -size);
+            self.change_usage(shelf, ring, entry.version, -size);
+            if shelf < HELD {
+                held.push((ring, entry, -size));
+            }
         }
+        self.change_digests(held);
     }
 
     /// `size` is below zero for what has gone.
     pub(super) fn change_share(&self, shelf: u8, payer: &str, size: i64) {
-        let payers = if shelf == INBOX { &[payer, ALL][..] } else { &[payer] };
-        for payer in payers {
-            self.execute(
-                "INSERT INTO shares VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET size = size + ?3",
-                params![shelf, payer, size],
-            );
-            if size < 0 {
-                let sql = "DELETE FROM shares WHERE shelf = ? AND payer = ? AND size = 0";
-                self.execute(sql, params![shelf, payer]);
-            }
+        self.add_to_share(shelf, payer, size);
+        if shelf == INBOX {
+            self.add_to_share(shelf, ALL, size);
         }
     }
 
     pub(super) fn share_of(&self, shelf: u8, payer: &str) -> u64 {
-        self.integer("SELECT size FROM shares WHERE shelf = ? AND payer = ?", params![shelf, payer])
+        self.add_to_share(shelf, payer, 0).cast_unsigned()
     }
 
-    /// Takes whole shards from their kept digests, and reads only the records of one that is cut.
-    pub(super) fn digest_from_totals(&self, ring: Ring, range: Range, since: Millis) -> Digest {
-        let (head, tail) = (shard(range.first), shard(range.last));
-        if head == tail && range != head {
-            return self.digest_from_records(ring, range, since);
-        }
-        let whole = Range { first: head.first, last: tail.last };
-        let [a, b, c, d] = ends(whole);
-        let too_old = self.query(
-            "SELECT id, version FROM records INDEXED BY records_by_age WHERE ring = ?1
-             AND version < ?6 AND shelf = ?1 AND (key, id) >= (?2, ?3) AND (key, id) <= (?4, ?5)",
-            params![ring as u8, a, b, c, d, int(since)],
-            digest_of,
-        );
-        let before = (range.first != head.first).then(|| {
-            let last = Place { id: range.first.id - Id::ONE, ..range.first };
-            Range { last, ..head }
-        });
-        let outside = before.into_iter().chain(tail.after(range.last));
-        let outside = outside.map(|range| self.digest_from_records(ring, range, since));
-        self.sums(ring, whole).digest - too_old.into_iter().chain(outside).sum()
-    }
-
-    /// `size` is below zero for a record that has gone.
-    fn change_totals(&self, shelf: u8, ring: Ring, entry: Entry, size: i64) {
+    pub(super) fn change_usage(&self, shelf: u8, ring: Ring, version: Millis, size: i64) {
         if shelf < HELD_OR_OWN {
-            let era = int(era(ring, entry.version));
+            *self.totals.usage.borrow_mut().entry((shelf, era(ring, version))).or_default() += size;
+        }
+    }
+
+    /// The size of each era on a shelf, in order.
+    pub(super) fn usage_of(&self, shelf: u8) -> Vec<(Millis, u64)> {
+        self.write_usage();
+        let sql = "SELECT era, size FROM usage WHERE shelf = ? ORDER BY era";
+        self.query(sql, [shelf], |row| Ok((unsigned(row, 0)?, unsigned(row, 1)?)))
+    }
+
+    pub(super) fn write_totals(&self) {
+        self.write_usage();
+        for (shelf, shares) in (0u8..).zip(self.totals.shares.take()) {
+            for (payer, Share { size, .. }) in shares.iter().filter(|(_, it)| it.size != it.written)
+            {
+                if *size == 0 {
+                    self.execute(
+                        "DELETE FROM shares WHERE shelf = ? AND payer = ?",
+                        params![shelf, payer],
+                    );
+                } else {
+                    self.execute(
+                        "REPLACE INTO shares VALUES (?, ?, ?)",
+                        params![shelf, payer, size],
+                    );
+                }
+            }
+        }
+    }
+
+    /// Returns the share.
+    fn add_to_share(&self, shelf: u8, payer: &str, size: i64) -> i64 {
+        let shares = &mut self.totals.shares.borrow_mut()[usize::from(shelf)];
+        if let Some(share) = shares.get_mut(payer) {
+            share.size += size;
+            return share.size;
+        }
+        let sql = "SELECT size FROM shares WHERE shelf = ? AND payer = ?";
+        let written = int(self.integer(sql, params![shelf, payer]));
+        shares.insert(payer.to_owned(), Share { written, size: written + size });
+        written + size
+    }
+
+    fn write_usage(&self) {
+        for ((shelf, era), growth) in self.totals.usage.take() {
             self.execute(
                 "INSERT INTO usage VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET size = size + ?3",
-                params![shelf, era, size],
+                params![shelf, int(era), growth],
             );
-            if size < 0 {
+            if growth <= 0 {
                 let sql = "DELETE FROM usage WHERE shelf = ? AND era = ? AND size = 0";
-                self.execute(sql, params![shelf, era]);
-            }
-        }
-        if shelf < HELD {
-            self.sums.forget(ring, entry.key);
-            let [.., key, last] = ends(shard(entry.place()));
-            let sql = "SELECT count, sum FROM digests WHERE ring = ? AND key = ? AND last = ?";
-            let kept = self.query(sql, params![shelf, key, last], kept_digest).pop();
-            let (kept, one) = (kept.unwrap_or_default(), Digest::of(entry.id, entry.version));
-            match if size < 0 { kept - one } else { kept + one } {
-                Digest { count: 0, .. } => self.execute(
-                    "DELETE FROM digests WHERE ring = ? AND key = ? AND last = ?",
-                    params![shelf, key, last],
-                ),
-                Digest { count, sum } => self.execute(
-                    "INSERT INTO digests VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-                     ON CONFLICT DO UPDATE SET count = ?4, sum = ?5, size = size + ?6",
-                    params![shelf, key, last, int(count), sum.to_bytes(), size],
-                ),
+                self.execute(sql, params![shelf, int(era)]);
             }
         }
     }
-}
-
-/// The places of the shard of the highest level that has this one.
-pub(super) fn shard(place: Place) -> Range {
-    Shard::of(place.key, MAX_LEVEL, place.id).range()
-}
-
-/// From a row that starts with a count and a sum.
-pub(super) fn kept_digest(row: &Row) -> rusqlite::Result<Digest> {
-    Ok(Digest { count: unsigned(row, 0)?, sum: id(row, 1)? })
-}
-
-pub(super) fn ends(Range { first, last }: Range) -> [[u8; 32]; 4] {
-    [first.key, first.id, last.key, last.id].map(Id::to_bytes)
 }

@@ -1,4 +1,4 @@
-//! Bringing a database of format 1 to format 2.
+//! Bringing a database of an earlier format up to date.
 
 use rusqlite::params;
 use tagring_machine::disk::{UNKNOWN, registered};
@@ -12,7 +12,15 @@ const ROWS: i64 = 1024;
 
 impl Database {
     /// To be run in one transaction.
-    pub(super) fn upgrade(&mut self) {
+    pub(super) fn upgrade(&mut self, format: u64) {
+        if format == 1 {
+            self.upgrade_to_2();
+        }
+        self.attempt(|| self.connection.execute_batch(include_str!("format-3.sql")));
+        self.attempt(|| self.connection.pragma_update(None, "user_version", FORMAT_VERSION));
+    }
+
+    fn upgrade_to_2(&mut self) {
         self.attempt(|| self.connection.execute_batch(include_str!("format-2.sql")));
         // Format 1 does not say which posts were confirmed, so the node checks each again (REC-11).
         self.execute("UPDATE records SET payer = ? WHERE shelf = 1", [UNKNOWN]);
@@ -25,7 +33,6 @@ impl Database {
             "records",
         );
         self.fill_in(&format!("SELECT rowid, body, {INBOX} FROM events WHERE"), "events");
-        self.attempt(|| self.connection.pragma_update(None, "user_version", FORMAT_VERSION));
     }
 
     fn fill_in(&self, select: &str, table: &str) {

@@ -2,6 +2,7 @@
 
 mod client;
 mod listener;
+mod silence;
 
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ pub use client::check_delegation;
 use futures_util::StreamExt;
 pub(crate) use listener::{Entrance, Listener, Source};
 use serde::Serialize;
+pub(crate) use silence::Silences;
 use tagring_spec::limits::MAX_BODY;
 use tagring_spec::{Code, Id, Problem, problem};
 

@@ -13,7 +13,7 @@ use rustls::pki_types::PrivatePkcs8KeyDer;
 
 /// What a site presents for its host.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Certificate {
+pub enum Certificate {
     Valid,
     ForAnotherName,
     SelfSigned,

@@ -26,7 +26,7 @@ use crate::world::{Http, World};
 use crate::{Exchange, Failure};
 
 /// Starts the DNS server and the listeners. They take every address, so only in the namespaces.
-pub(crate) async fn open(shared: Shared) -> io::Result<()> {
+pub async fn open(shared: Shared) -> io::Result<()> {
     tokio::spawn(dns::serve(UdpSocket::bind((NAME_SERVER, 53)).await?, Arc::clone(&shared.0)));
     for port in [HTTP, HTTPS, OTHER_PORT] {
         // In a new namespace, this takes IPv4 too.

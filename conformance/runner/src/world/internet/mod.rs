@@ -16,63 +16,63 @@ use tagring_spec::address::AddressRange;
 use tagring_spec::{Domain, Net};
 
 use self::authority::Authority;
-pub(crate) use self::authority::Certificate;
-pub(crate) use self::listeners::open;
+pub use self::authority::Certificate;
+pub use self::listeners::open;
 use super::{Http, Who, parsed};
 
 /// Also where a resolver asks if it has no settings.
-pub(crate) const NAME_SERVER: Ipv4Addr = Ipv4Addr::LOCALHOST;
-pub(crate) const HTTPS: u16 = 443;
+pub const NAME_SERVER: Ipv4Addr = Ipv4Addr::LOCALHOST;
+pub const HTTPS: u16 = 443;
 /// The other ports at which a site can stand.
-pub(crate) const HTTP: u16 = 80;
-pub(crate) const OTHER_PORT: u16 = 8443;
+pub const HTTP: u16 = 80;
+pub const OTHER_PORT: u16 = 8443;
 
-pub(crate) struct Internet {
-    pub(crate) names: BTreeMap<String, Name>,
+pub struct Internet {
+    pub names: BTreeMap<String, Name>,
     /// Those at one address and port are told apart by the name in the handshake.
-    pub(crate) sites: Vec<Site>,
+    pub sites: Vec<Site>,
     /// Every connection that the node has opened.
-    pub(crate) dials: Vec<Dial>,
+    pub dials: Vec<Dial>,
     /// The ranges that the node's operator lists.
-    pub(crate) allowed: Vec<AddressRange>,
+    pub allowed: Vec<AddressRange>,
     /// Whether a connection may carry a second request.
-    pub(crate) keeps_alive: bool,
+    pub keeps_alive: bool,
     /// The file with the root certificate.
-    pub(crate) authorities: PathBuf,
+    pub authorities: PathBuf,
     authority: Authority,
     addresses_given: u16,
 }
 
 /// What DNS says of a name.
 #[derive(Default)]
-pub(crate) struct Name {
-    pub(crate) addresses: Vec<IpAddr>,
+pub struct Name {
+    pub addresses: Vec<IpAddr>,
     /// Takes the place of `addresses` once one of them has been given.
-    pub(crate) afterwards: Option<Vec<IpAddr>>,
+    pub afterwards: Option<Vec<IpAddr>>,
 }
 
 /// A web server for one host.
 #[derive(Clone)]
-pub(crate) struct Site {
-    pub(crate) at: SocketAddr,
-    pub(crate) host: String,
-    pub(crate) certificate: Certificate,
+pub struct Site {
+    pub at: SocketAddr,
+    pub host: String,
+    pub certificate: Certificate,
     /// By path and query. These come before what the party would answer.
-    pub(crate) pages: BTreeMap<String, Http>,
-    pub(crate) party: Option<Who>,
+    pub pages: BTreeMap<String, Http>,
+    pub party: Option<Who>,
     /// Whether it takes requests and never answers.
-    pub(crate) hangs: bool,
+    pub hangs: bool,
 }
 
-pub(crate) struct Dial {
-    pub(crate) to: IpAddr,
-    pub(crate) time: Instant,
+pub struct Dial {
+    pub to: IpAddr,
+    pub time: Instant,
     /// The paths of the signed requests that came over it.
-    pub(crate) posts: Vec<String>,
+    pub posts: Vec<String>,
 }
 
 impl Internet {
-    pub(crate) fn new(folder: &Path) -> std::io::Result<Self> {
+    pub fn new(folder: &Path) -> std::io::Result<Self> {
         let authority = Authority::new().map_err(std::io::Error::other)?;
         let authorities = folder.join("authority.pem");
         std::fs::write(&authorities, authority.root())?;
@@ -89,7 +89,7 @@ impl Internet {
     }
 
     /// A global address that nobody has, of each family in turn.
-    pub(crate) fn fresh_address(&mut self) -> IpAddr {
+    pub fn fresh_address(&mut self) -> IpAddr {
         self.addresses_given += 1;
         let [high, low] = self.addresses_given.to_be_bytes();
         match self.addresses_given % 2 {
@@ -99,7 +99,7 @@ impl Internet {
     }
 
     /// Puts up a site with a valid certificate, and has DNS lead there.
-    pub(crate) fn host(&mut self, host: &str, at: Option<IpAddr>, party: Option<Who>) -> &mut Site {
+    pub fn host(&mut self, host: &str, at: Option<IpAddr>, party: Option<Who>) -> &mut Site {
         let address = at.unwrap_or_else(|| self.fresh_address());
         self.resolve(host, &[address]);
         self.sites.push_mut(Site {
@@ -112,13 +112,13 @@ impl Internet {
         })
     }
 
-    pub(crate) fn resolve(&mut self, host: &str, addresses: &[IpAddr]) {
+    pub fn resolve(&mut self, host: &str, addresses: &[IpAddr]) {
         self.names
             .insert(host.to_owned(), Name { addresses: addresses.to_vec(), afterwards: None });
     }
 
     /// The first site of this host: for a member, the one at its claimed address.
-    pub(crate) fn site(&mut self, host: &str) -> &mut Site {
+    pub fn site(&mut self, host: &str) -> &mut Site {
         let found = self.sites.iter_mut().find(|site| site.host == host);
         found.expect("a case names only hosts that it has put up")
     }

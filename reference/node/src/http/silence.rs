@@ -1,0 +1,51 @@
+//! Tells a peer that is frozen from one that is slow, so that a request need not wait out its timeout.
+//!
+//! A reply may take long because the peer asks others first. Its node document needs nobody else.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tagring_spec::{Endpoint, Parameters};
+use tokio::time::{sleep, timeout};
+
+use super::Client;
+use crate::Clock;
+use crate::cache::Cache;
+
+/// A request that is answered within this part of a timeout causes no other.
+const PARTS: u64 = 5;
+
+pub(crate) struct Silences {
+    parameters: Parameters,
+    client: Client,
+    /// Whether each peer left the last request for its document unanswered.
+    peers: Cache<Endpoint, bool>,
+}
+
+impl Silences {
+    pub(crate) fn new(parameters: Parameters, clock: Clock, client: Client) -> Arc<Self> {
+        Arc::new(Self { parameters, client, peers: Cache::new(clock) })
+    }
+
+    /// Returns once the peer has proved silent, and so never if it is alive.
+    pub(crate) async fn wait_for(self: &Arc<Self>, peer: &Endpoint) {
+        loop {
+            sleep(Duration::from_millis(self.parameters.timeout_ms / PARTS)).await;
+            // In a task of its own, since the finding serves other requests after this one has ended.
+            if tokio::spawn(self.clone().is_silent(peer.clone())).await.unwrap_or(false) {
+                return;
+            }
+        }
+    }
+
+    /// All requests to a peer share one finding for a timeout.
+    async fn is_silent(self: Arc<Self>, peer: Endpoint) -> bool {
+        let patience = Duration::from_millis(self.parameters.document_timeout_ms());
+        // A refusal is no silence. The peer may only have no room for another connection.
+        let read = async {
+            Ok(timeout(patience, self.client.document(&peer, true, 2 * patience)).await.is_err())
+        };
+        let keeps = |_: &bool| self.parameters.timeout_ms;
+        self.peers.get(peer.clone(), keeps, async { Ok(()) }, 2 * patience, read).await == Ok(true)
+    }
+}
