@@ -58,8 +58,7 @@ async def run(tagring: str, folder: Path, posts: Counter[str], sheet: Sheet) -> 
             )
             began, before = time.monotonic(), cpu_seconds(nodes)
             with start(3) as third:
-                shares = await shares_with(third, nodes, posts)
-                await until_held(shares)
+                shares = await until_moved(third, nodes, posts)
                 costs["Join: s"] = time.monotonic() - began
                 costs["Join: s of CPU"] = cpu_seconds([*nodes, third]) - before
                 sheet.note(f"Records that move, of {posts.total():,}", shares[third])
@@ -73,16 +72,19 @@ async def run(tagring: str, folder: Path, posts: Counter[str], sheet: Sheet) -> 
     return costs
 
 
-async def shares_with(new: Node, nodes: list[Node], posts: Counter[str]) -> Counter[Node]:
-    """How many records each node has to hold once the new one has joined."""
-    deadline, shares = time.monotonic() + 60, Counter[Node]()
-    while new not in (ring := await Ring.of("storage", [*nodes, new])).positions.values():
-        if time.monotonic() > deadline:
-            raise BenchError(f"{new.domain} does not join")
-        await asyncio.sleep(0.02)
-    for tag, count in posts.items():
-        shares.update(dict.fromkeys(ring.holders(tag, COPIES), count))
-    return shares
+async def until_moved(new: Node, old: list[Node], posts: Counter[str]) -> Counter[Node]:
+    """Returns how many records each node holds. The new one takes its positions one by one."""
+    nodes, deadline = [*old, new], time.monotonic() + 1200
+    positions, shares = None, Counter[Node]()
+    while time.monotonic() < deadline:
+        if (ring := await Ring.of("storage", nodes)).positions != positions:
+            positions, shares = ring.positions, Counter()
+            for tag, count in posts.items():
+                shares.update(dict.fromkeys(ring.holders(tag, COPIES), count))
+        if shares[new] and all([await node.held() == shares[node] for node in nodes]):
+            return shares
+        await asyncio.sleep(0.2)
+    raise BenchError(f"{new.domain} does not join, or does not get its records")
 
 
 async def until_held(shares: dict[Node, int]) -> None:

@@ -74,6 +74,16 @@ fn a_copy_without_the_log_is_refused_however_often_the_log_was_folded() {
 }
 
 #[test]
+fn a_log_of_many_small_commits_is_folded_before_it_is_full() {
+    let mut writer = Writer::start();
+    writer.log = Log::start(&writer.connection, 7, 10_000).unwrap();
+    writer.connection.pragma_update(None, "synchronous", "OFF").unwrap();
+    (0..3000).for_each(|_| writer.write());
+    let pages = writer.dir.join("db-wal").metadata().unwrap().len() / 4096;
+    assert!((1000..1100).contains(&pages), "{pages}");
+}
+
+#[test]
 fn what_is_left_of_a_database_is_refused_and_kept() {
     let mut writer = Writer::start();
     writer.write();

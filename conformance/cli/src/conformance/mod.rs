@@ -1,5 +1,6 @@
 //! `test`, `replay` and `explain`.
 
+#[cfg(feature = "full")]
 mod explain;
 mod session;
 
@@ -37,6 +38,7 @@ pub(crate) enum Command {
         session: Session,
     },
     /// Show a requirement and what covers it, or what a case does
+    #[cfg(feature = "full")]
     #[command(
         after_help = "Examples:\n  tagring explain ring-10\n  tagring explain ring/found/alone"
     )]
@@ -101,6 +103,7 @@ pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
             let options = session.options(&["replay", &file.to_string_lossy()])?;
             session.conclude(&session.run(&Suite::of_scenario(&file)?, &options)?)
         }
+        #[cfg(feature = "full")]
         Command::Explain { id, json } => explain::run(&id, json),
         Command::Confined => {
             Ok(tagring_runner::run_confined(tagring_cases::all()).map(|()| ExitCode::SUCCESS)?)

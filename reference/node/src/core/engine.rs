@@ -1,36 +1,22 @@
-//! The one thread that runs the machine. It commits each batch of steps before it lets any of their
-//! outputs go, which is what makes an acknowledgement mean "on disk".
+//! The way in to the machine's thread.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Sender, channel};
 use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
 
-use tagring_machine::{Caller, Disk, Input, Machine, Output, Ticket, Timer, Vetted};
-use tagring_spec::local::{Answer, Call, DEFAULT_LIMIT};
+use tagring_machine::{Disk, Input, Machine, Vetted};
+use tagring_spec::local::{Answer, Call};
 use tagring_spec::message::{Reply, Request};
-use tagring_spec::{Code, Endpoint, Millis, NodeRef, Problem};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
+use tagring_spec::{Code, Millis, NodeRef, Problem};
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 
+use super::driver::{Callers, Driver, Errand, Message, Queued, Work};
 use crate::database::Database;
 use crate::{Clock, Error};
 
 /// How many inputs may wait for the machine before their senders wait too.
 const QUEUE: usize = 4096;
-/// How many steps share one commit.
-const BATCH: usize = 256;
-/// From this many inputs at once, the thread pauses after a commit, so that more share the next one
-/// and its requests. Otherwise small batches would take up all of a busy node's time. A batch with
-/// `BATCH` inputs or records is not small.
-const BUSY: usize = 3;
-/// The pause is this many times as long as the batch took, but both together take at most `MAX_CYCLE`.
-const PAUSE_FACTOR: u32 = 8;
-const MAX_CYCLE: Duration = Duration::from_millis(40);
-/// An application that has been given many events may be behind. The pause waits this long for its next call.
-const NEXT_PAGE: Duration = Duration::from_millis(5);
 
-/// The way in to the machine's thread.
 #[derive(Clone)]
 pub(crate) struct Engine {
     messages: Sender<Queued>,
@@ -41,27 +27,6 @@ pub(crate) struct Engine {
     pub(crate) last_event: watch::Receiver<u64>,
     /// When the machine wants its early timer.
     pub(crate) next_wake: watch::Receiver<Option<Millis>>,
-}
-
-/// A request that the machine wants sent.
-pub(crate) struct Errand {
-    pub(crate) ticket: Ticket,
-    pub(crate) to: Endpoint,
-    pub(crate) request: Request,
-    pub(crate) work: Work,
-}
-
-/// While one of these exists the node is not idle.
-pub(crate) struct Work(watch::Sender<usize>);
-
-struct Queued(Message, (Work, OwnedSemaphorePermit));
-
-enum Message {
-    Inputs(Vec<Input>),
-    Request(NodeRef, Vetted<Request>, oneshot::Sender<Result<Reply, Problem>>),
-    Call(Call, oneshot::Sender<Result<Answer, Problem>>),
-    Leave(oneshot::Sender<()>),
-    Halt,
 }
 
 impl Engine {
@@ -144,176 +109,6 @@ impl Engine {
         let _ = self.messages.send(Queued(message, (work, room)));
         if asks_for_events {
             self.thread.unpark();
-        }
-    }
-}
-
-impl Message {
-    fn items(&self) -> usize {
-        match self {
-            Self::Request(_, request, _) => request.message.items().max(1),
-            _ => 1,
-        }
-    }
-
-    fn asks_for_events(&self) -> bool {
-        matches!(self, Self::Call(Call::Events(_), _))
-    }
-}
-
-impl Work {
-    fn new(activity: &watch::Sender<usize>) -> Self {
-        activity.send_if_modified(|count| {
-            *count += 1;
-            false
-        });
-        Self(activity.clone())
-    }
-}
-
-impl Drop for Work {
-    fn drop(&mut self) {
-        self.0.send_if_modified(|count| {
-            *count -= 1;
-            *count == 0
-        });
-    }
-}
-
-struct Driver {
-    machine: Machine,
-    database: Database,
-    clock: Clock,
-    errands: mpsc::UnboundedSender<Errand>,
-    events: watch::Sender<u64>,
-    wakes: watch::Sender<Option<Millis>>,
-    callers: Callers,
-}
-
-#[derive(Default)]
-struct Callers {
-    last: u64,
-    requests: HashMap<Caller, oneshot::Sender<Result<Reply, Problem>>>,
-    calls: HashMap<Caller, oneshot::Sender<Result<Answer, Problem>>>,
-    leaving: Option<oneshot::Sender<()>>,
-}
-
-impl Driver {
-    fn run(mut self, inbox: Receiver<Queued>) -> Result<(), Error> {
-        let mut batch = Vec::new();
-        loop {
-            if batch.is_empty() {
-                batch.extend(inbox.recv());
-            }
-            batch.extend(inbox.try_iter().take(BATCH - batch.len()));
-            if batch.is_empty() || batch.iter().any(|queued| matches!(queued.0, Message::Halt)) {
-                return Ok(());
-            }
-            let (began, count) = (Instant::now(), batch.len());
-            let is_small = batch.iter().map(|queued| queued.0.items()).sum::<usize>() < BATCH;
-            let is_behind = self.take_steps(batch)?;
-            let (took, mut pause) = (began.elapsed(), Duration::ZERO);
-            if count >= BUSY && is_small {
-                pause = (PAUSE_FACTOR * took).min(MAX_CYCLE.saturating_sub(took));
-            }
-            batch = self.pause(&inbox, pause, is_behind && count > 1)?;
-        }
-    }
-
-    /// Gathers the next batch. Calls for events write nothing, so they are answered meanwhile.
-    fn pause(
-        &mut self,
-        inbox: &Receiver<Queued>,
-        time: Duration,
-        mut is_behind: bool,
-    ) -> Result<Vec<Queued>, Error> {
-        let (began, mut batch) = (Instant::now(), Vec::new());
-        let mut end = began + time;
-        while batch.len() < BATCH {
-            if std::mem::take(&mut is_behind) {
-                end = end.max(Instant::now() + NEXT_PAGE).min(began + MAX_CYCLE);
-            }
-            match (inbox.try_recv(), end.checked_duration_since(Instant::now())) {
-                (Ok(call), Some(_)) if call.0.asks_for_events() => {
-                    is_behind = self.take_steps(vec![call])?;
-                }
-                (Ok(other), _) => batch.push(other),
-                // Waiting on the channel would wake the thread for each message.
-                (Err(_), Some(left)) => thread::park_timeout(left),
-                (Err(_), None) => break,
-            }
-        }
-        Ok(batch)
-    }
-
-    /// Returns whether the application has been given many events.
-    fn take_steps(&mut self, batch: Vec<Queued>) -> Result<bool, Error> {
-        let (count, mut inputs, mut work) = (batch.len(), Vec::new(), Vec::new());
-        for Queued(message, (unfinished, _)) in batch {
-            inputs.extend(self.callers.admit(message));
-            work.push(unfinished);
-        }
-        // So that they are answered with the events of this very batch.
-        inputs.sort_by_key(|input| matches!(input, Input::Call { call: Call::Events(_), .. }));
-        if count > 1 {
-            inputs.insert(0, Input::Timer(Timer::Gather));
-            inputs.push(Input::Timer(Timer::Flush));
-        }
-        let (outputs, last_event) = self.database.transaction(|disk| {
-            let step = |input| self.machine.handle(input, self.clock.now(), disk);
-            (inputs.into_iter().flat_map(step).collect::<Vec<_>>(), disk.last_event())
-        })?;
-        self.events.send_if_modified(|last| std::mem::replace(last, last_event) != last_event);
-        let wake = self.machine.next_wake();
-        self.wakes.send_if_modified(|last| std::mem::replace(last, wake) != wake);
-        let has_many_events = outputs.iter().any(|output| match output {
-            Output::Answer { answer: Ok(Answer::Events(page)), .. } => {
-                page.events.len() >= DEFAULT_LIMIT
-            }
-            _ => false,
-        });
-        outputs.into_iter().for_each(|output| self.carry_out(output, &work[0]));
-        Ok(has_many_events)
-    }
-
-    /// A receiver that has gone has stopped waiting, so a failed send is no error.
-    fn carry_out(&mut self, output: Output, cause: &Work) {
-        match output {
-            Output::Send { ticket, to, request } => {
-                drop(self.errands.send(Errand { ticket, to, request, work: Work::new(&cause.0) }));
-            }
-            Output::Reply { caller, reply } => {
-                drop(self.callers.requests.remove(&caller).map(|waiter| waiter.send(reply)));
-            }
-            Output::Answer { caller, answer } => {
-                if let Some(waiter) = self.callers.calls.remove(&caller) {
-                    drop(waiter.send(answer));
-                }
-            }
-            Output::Left => drop(self.callers.leaving.take()),
-        }
-    }
-}
-
-impl Callers {
-    fn admit(&mut self, message: Message) -> Vec<Input> {
-        self.last += 1;
-        let caller = Caller(self.last);
-        match message {
-            Message::Inputs(inputs) => inputs,
-            Message::Request(from, request, waiter) => {
-                self.requests.insert(caller, waiter);
-                vec![Input::Request { caller, from, request }]
-            }
-            Message::Call(call, waiter) => {
-                self.calls.insert(caller, waiter);
-                vec![Input::Call { caller, call }]
-            }
-            Message::Leave(waiter) => {
-                self.leaving = Some(waiter);
-                vec![Input::Leave]
-            }
-            Message::Halt => Vec::new(),
         }
     }
 }

@@ -12,7 +12,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, sleep, timeout};
 
-use super::engine::{Engine, Errand};
+use super::driver::Errand;
+use super::engine::Engine;
 use super::peers::Peers;
 use super::{local_api, peer_api};
 use crate::database::{Database, Entries};

@@ -9,7 +9,8 @@ use tagring_spec::signature::{Headers, ReplayGuard, SignatureParameters};
 use tagring_spec::{Endpoint, NodeDocument, Problem, confirm};
 
 use super::documents::Documents;
-use super::engine::{Engine, Errand};
+use super::driver::Errand;
+use super::engine::Engine;
 use crate::Clock;
 use crate::clock::Wary;
 use crate::database::Entries;

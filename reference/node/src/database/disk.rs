@@ -35,9 +35,7 @@ macro_rules! by_place {
 
 impl Disk for Database {
     fn get(&self, shelf: Shelf, id: Id) -> Option<Record> {
-        if shelf == Shelf::Own
-            && let Some(record) = self.signed.borrow().peek(&id)
-        {
+        if let Some(record) = self.recent.borrow().peek(&(number(shelf), id)) {
             return Some(record.clone());
         }
         let sql = "SELECT body FROM records WHERE shelf = ? AND id = ?";
@@ -75,7 +73,7 @@ impl Disk for Database {
         self.on_new_row();
         self.change_usage(number(shelf), record.ring(), record.version, int(record.size()));
         if shelf == Shelf::Own {
-            self.signed.get_mut().put(id, record.clone());
+            self.recent.get_mut().put((number(shelf), id), record.clone());
         }
     }
 
@@ -125,7 +123,12 @@ impl Disk for Database {
     }
 
     fn in_range(&self, ring: Ring, range: Range, since: Millis, limit: usize) -> Vec<Record> {
-        self.scan(by_place!("body"), ring, range, since, (limit, 0), |row| json(row, 0))
+        let records: Vec<Record> =
+            self.scan(by_place!("body"), ring, range, since, (limit, 0), |row| json(row, 0));
+        for record in records.iter().filter(|_| ring == Ring::Storage) {
+            self.recent.borrow_mut().put((ring as u8, record.id()), record.clone());
+        }
+        records
     }
 
     fn nth_place(&self, ring: Ring, range: Range, since: Millis, skip: u64) -> Option<Place> {

@@ -30,7 +30,7 @@ const FORMAT_VERSION: i32 = 3;
 const CACHE_KIB: i32 = 8 << 10;
 const LOG_PAGES: i64 = 10_000;
 /// How many entries each cache has.
-const MAX_CACHED: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
+const MAX_CACHED: NonZeroUsize = NonZeroUsize::new(8192).unwrap();
 const IN_USE: &str = "another node is using it";
 
 pub(crate) struct Database {
@@ -45,8 +45,9 @@ pub(crate) struct Database {
     unsummed: Cell<u64>,
     /// By a tag's key. Each record that passes asks for its tag's, and most tags have none.
     splits: RefCell<LruCache<(Ring, Id), Option<Kept>>>,
-    /// The own records that were signed last. An attempt asks for each of them at every step.
-    signed: RefCell<LruCache<Id, Record>>,
+    /// By shelf and ID, the records that were last signed, or read for repair. An attempt or a
+    /// hand-over asks for each of its records again at every step.
+    recent: RefCell<LruCache<(u8, Id), Record>>,
     /// The steady time, once it has been read. A young node asks for it with each record.
     steady: OnceCell<Option<Millis>>,
     roster: Roster,
@@ -86,7 +87,7 @@ impl Database {
             totals: totals::Changes::default(),
             unsummed: Cell::new(0),
             splits: RefCell::new(LruCache::sparse(MAX_CACHED)),
-            signed: RefCell::new(LruCache::sparse(MAX_CACHED)),
+            recent: RefCell::new(LruCache::sparse(MAX_CACHED)),
             steady: OnceCell::new(),
             roster,
             entries,

@@ -42,7 +42,7 @@ impl Database {
         let read = |row: &Row| Ok((summand(row)?, row.get(5)?, row.get::<_, Option<String>>(6)?));
         let mut held = Vec::new();
         for ((ring, entry, size), shelf, payer) in self.query(&sql, params, read) {
-            self.signed.borrow_mut().pop(&entry.id);
+            self.recent.borrow_mut().pop(&(shelf, entry.id));
             if let Some(payer) = payer {
                 self.change_share(shelf, &payer, -size);
             }

@@ -49,3 +49,38 @@ impl Silences {
         self.peers.get(peer.clone(), keeps, async { Ok(()) }, 2 * patience, read).await == Ok(true)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tagring_outbound::Outbound;
+    use tagring_spec::Network;
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    /// The listener takes connections, and reads nothing.
+    async fn frozen_peer(timeout_ms: u64) -> (Arc<Silences>, Endpoint, TcpListener) {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
+        let client = Client::new(Outbound::local(), Network::local("test"));
+        let parameters = Parameters { timeout_ms, ..Parameters::default() };
+        (Silences::new(parameters, Clock::Real, client), Endpoint { url, address: None }, listener)
+    }
+
+    #[tokio::test]
+    async fn a_peer_that_answers_nothing_is_silent() {
+        let (silences, peer, _listener) = frozen_peer(200).await;
+        assert!(timeout(Duration::from_secs(60), silences.wait_for(&peer)).await.is_ok());
+    }
+
+    #[tokio::test]
+    async fn a_peer_that_answers_or_hangs_up_is_not() {
+        let (silences, peer, listener) = frozen_peer(60_000).await;
+        tokio::spawn(axum::serve(listener, axum::Router::new()).into_future());
+        assert!(!silences.is_silent(peer).await);
+
+        let (silences, peer, listener) = frozen_peer(60_000).await;
+        tokio::spawn(async move { drop(listener.accept().await) });
+        assert!(!silences.is_silent(peer).await);
+    }
+}
