@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::properties::{Property, Violation, violation};
 use crate::shared::Interner;
-use crate::stepper::{Duty, Overflow, Stepper};
-use crate::store::{BLOCK, Key, StateId, Store, has_room, resident};
+use crate::stepper::{Duty, Overflow, Stepper, Unpacked};
+use crate::store::{BLOCK, Key, MAX_STATES, StateId, Store, has_room, resident};
 use crate::world::{State, World};
 
 pub(crate) type Duties = [u128; 2];
@@ -145,7 +145,9 @@ impl Graph {
     }
 
     pub(crate) fn state(&self, id: StateId) -> State {
-        self.stepper.unpack(self.store.key(id)).state
+        let mut unpacked = Unpacked::default();
+        self.stepper.unpack(self.store.key(id), &mut unpacked);
+        unpacked.state
     }
 
     pub(crate) fn edges(&self, id: StateId) -> &[Edge] {
@@ -184,7 +186,7 @@ impl Graph {
         let mut start = 0;
         for &(end, idle) in &batch.states {
             let before = self.len();
-            if before > cap {
+            if before > cap.min(MAX_STATES) {
                 return Some(Ending::Capped);
             }
             if self.children.len().is_multiple_of(BLOCK) {
@@ -253,8 +255,9 @@ impl Worker {
             steps: Vec::with_capacity(8 * BATCH),
             broken: None,
         };
+        let mut from = Unpacked::default();
         for &key in keys {
-            let from = stepper.unpack(key);
+            stepper.unpack(key, &mut from);
             batch.broken = violation(&mut stepper.world, &from.state, invariants);
             if batch.broken.is_some() {
                 break;

@@ -44,6 +44,7 @@ pub(crate) struct Stepper {
 }
 
 /// A state in all of its forms.
+#[derive(Default)]
 pub(crate) struct Unpacked {
     pub(crate) state: State,
     key: Key,
@@ -110,21 +111,26 @@ impl Stepper {
         })
     }
 
-    pub(crate) fn unpack(&self, key: Key) -> Unpacked {
-        let past = key as u32 & ((1 << self.past_bits) - 1);
-        let (mut state, mut sites) = (State::default(), [0; MAX_HOSTS]);
+    /// In place, since a search would spend a thirtieth of its time moving the result.
+    pub(crate) fn unpack(&self, key: Key, into: &mut Unpacked) {
+        let Unpacked { state, past, sites, .. } = into;
+        *past = key as u32 & ((1 << self.past_bits) - 1);
+        state.messages.clear();
+        let mut fields = key >> self.past_bits;
         for (host, table) in self.sites.iter().enumerate() {
-            sites[host] = (key >> self.shift(host as HostId)) as u32 & ((1 << self.width) - 1);
+            sites[host] = fields as u32 & ((1 << self.width) - 1);
+            fields >>= self.width;
             let site = &table[sites[host]];
             state.hosts[host] = site.local;
             site.messages.iter().for_each(|&message| state.messages.push(message));
         }
         state.messages.sort_unstable();
-        state.past = self.pasts[past];
-        Unpacked { state, key, past, sites }
+        state.past = self.pasts[*past];
+        into.key = key;
     }
 
     /// Where an action leads, and its duty if it is one of maintenance.
+    #[inline]
     pub(crate) fn step(
         &mut self,
         from: &Unpacked,
@@ -203,6 +209,7 @@ impl Stepper {
     }
 
     /// Faults and the application's calls may never happen, so they are no duties.
+    #[cold]
     fn duty(&mut self, action: Action) -> Option<Duty> {
         // A duty is done with any roster, so a fair run may always get the worst one.
         let kind = match action.unlisted().0 {

@@ -5,8 +5,8 @@ pub(crate) type Key = u128;
 /// States are numbered as they are found, so a lower number is never farther from the start.
 pub(crate) type StateId = u32;
 
-/// A slot has a state's number plus one in these bits, and part of its hash in the others.
-const NUMBER: u32 = (1 << 28) - 1;
+/// So that a slot has room for every number.
+pub(crate) const MAX_STATES: usize = 1 << 31;
 
 /// What is kept for each state lies in blocks of this many. One vector would be copied as it grows,
 /// and new memory costs as much as the search of the states in it.
@@ -16,7 +16,8 @@ pub(crate) const BLOCK: usize = 1 << 12;
 pub(crate) struct Store {
     keys: Vec<Box<[Key; BLOCK]>>,
     len: usize,
-    /// A power of two, at most two thirds full.
+    /// A power of two, at most two thirds full. A slot has a state's number plus one in the bits of
+    /// [`Store::mask`], and a tag from its hash in the others.
     slots: Vec<u32>,
 }
 
@@ -39,14 +40,18 @@ impl Store {
 
     /// Brings what `add` will read for these keys into the cache, with the waits for memory side by side.
     pub(crate) fn warm(&self, keys: impl Iterator<Item = Key>) {
-        let slots: Vec<(u32, u32)> =
-            keys.map(|key| self.home(key)).map(|(place, tag)| (self.slots[place], tag)).collect();
+        let (homes, mask): (Vec<_>, _) = (keys.map(|key| self.home(key)).collect(), self.mask());
+        std::hint::black_box(homes.iter().fold(0, |seen, home| seen ^ self.slots[home.0]));
         // With no branch, since a wrong guess of the processor's would end the waits that it has begun.
-        let likely = |(slot, tag): (u32, u32)| (slot & NUMBER) * u32::from(slot & !NUMBER == tag);
-        let ids = slots.into_iter().map(|slot| likely(slot).saturating_sub(1));
-        std::hint::black_box(ids.fold(0, |seen, id| seen ^ self.key(id)));
+        let likely = |&(place, tag): &(usize, u32)| {
+            let near = [0, 1, 2].map(|step| self.slots[(place + step) & mask as usize]);
+            let numbers = near.map(|slot| (slot & mask) * u32::from(slot & !mask == tag));
+            numbers[0].max(numbers[1]).max(numbers[2]).saturating_sub(1)
+        };
+        std::hint::black_box(homes.iter().fold(0, |seen, home| seen ^ self.key(likely(home))));
     }
 
+    #[inline]
     pub(crate) fn add(&mut self, key: Key) -> StateId {
         self.probe(key).unwrap_or_else(|(place, tag)| {
             if self.len.is_multiple_of(BLOCK) {
@@ -64,14 +69,14 @@ impl Store {
 
     /// The key's number, or else the free slot for it and its tag.
     fn probe(&self, key: Key) -> Result<StateId, (usize, u32)> {
-        let (mut place, tag) = self.home(key);
+        let ((mut place, tag), mask) = (self.home(key), self.mask());
         loop {
             match self.slots[place] {
                 0 => return Err((place, tag)),
-                slot if slot & !NUMBER == tag && self.key((slot & NUMBER) - 1) == key => {
-                    return Ok((slot & NUMBER) - 1);
+                slot if slot & !mask == tag && self.key((slot & mask) - 1) == key => {
+                    return Ok((slot & mask) - 1);
                 }
-                _ => place = (place + 1) & (self.slots.len() - 1),
+                _ => place = (place + 1) & mask as usize,
             }
         }
     }
@@ -82,9 +87,14 @@ impl Store {
             product as u64 ^ (product >> 64) as u64
         };
         let hash = mix(mix(key as u64) ^ (key >> 64) as u64);
-        (hash as usize & (self.slots.len() - 1), (hash >> 32) as u32 & !NUMBER)
+        ((hash as u32 & self.mask()) as usize, (hash >> 32) as u32 & !self.mask())
     }
 
+    fn mask(&self) -> u32 {
+        (self.slots.len() - 1) as u32
+    }
+
+    #[cold]
     fn grow(&mut self) {
         let size = 2 * self.slots.len();
         self.slots.clear();

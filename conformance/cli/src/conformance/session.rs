@@ -44,6 +44,7 @@ pub(crate) struct Session {
 
 impl Session {
     /// The reference node, with a transcript, and otherwise as by default.
+    #[cfg(feature = "full")]
     pub(super) fn for_a_transcript() -> Self {
         Self {
             adapter: None,

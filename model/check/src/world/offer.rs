@@ -185,7 +185,6 @@ impl World {
             let message = self.tables.message(id);
             let (is_request, wanted, writes) =
                 (matches!(message.stage, Stage::Request(_)), message.wanted, writes(message));
-            let reachable = self.arrives(state, id);
             if matches!(message.stage, Stage::Serving(_))
                 || state.messages[..place].last() == Some(&id)
             {
@@ -198,7 +197,7 @@ impl World {
                 continue;
             }
             actions.push(Action::Deliver(id));
-            if is_request && wanted && reachable {
+            if is_request && wanted && self.arrives(state, id) {
                 let model = &self.tables.model;
                 let is_forwarded =
                     message.operation == Operation::Deliver && message.asker >= model.hosts();
