@@ -109,7 +109,7 @@ pub struct CaseResult {
     /// With a transcript: what the case did and checked, in order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<String>,
-    /// The last exchanges, oldest first. With a transcript, all of them.
+    /// The last exchanges of a check that has not passed, oldest first. With a transcript, all of any check.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub log: Vec<Exchange>,
 }

@@ -214,7 +214,11 @@ fn pending_follows(db: &Db, only: Option<&str>, report: &mut Report) -> Sql {
 fn queue(db: &Db, report: &mut Report) -> Sql {
     // That some server on the Fediverse is down is no fault of this bridge.
     let level = |lane: &str| {
-        if crate::queue::is_own(db.settings, lane) { Level::Problem } else { Level::Note }
+        if crate::queue::own_lanes(db.settings).iter().any(|own| own == lane) {
+            Level::Problem
+        } else {
+            Level::Note
+        }
     };
     let sql = "SELECT name, size, fault FROM lanes WHERE failures > 0 ORDER BY size DESC LIMIT ?";
     for (lane, size, fault) in db.all::<(String, i64, String)>(sql, [SHOWN])? {

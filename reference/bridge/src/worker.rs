@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 
 use crate::bridge::Bridge;
 use crate::error::{Error, Fault, printable};
-use crate::queue::{BATCH, Job, NODE, Next, is_own, own_lanes};
+use crate::queue::{BATCH, Job, NODE, Next, own_lanes};
 use crate::store::{Db, Json, Sql};
 use crate::time::{HOUR, Millis, SECOND, sleep};
 use crate::{announce, events, follows, publish, subscriptions};
@@ -31,8 +31,8 @@ pub(crate) async fn run(bridge: Arc<Bridge>) -> Error {
         let lanes = "SELECT name, max(due, resume) AS start FROM lanes WHERE name IN (
             SELECT name FROM (SELECT name FROM lanes ORDER BY max(due, resume) LIMIT ?)
             UNION ALL SELECT value FROM json_each(?)) ORDER BY start";
-        // The busy ones may all come first.
-        let enough = (busy.len() + MAX_WORKERS) as i64;
+        // The busy ones may all come first. With no worker free, only own lanes can start.
+        let enough = if busy.len() < MAX_WORKERS { MAX_WORKERS as i64 + 1 } else { 0 };
         let lanes: Vec<(String, Millis)> =
             match bridge.store.with(|db| db.all(lanes, (enough, &own))) {
                 Ok(lanes) => lanes,
@@ -44,9 +44,7 @@ pub(crate) async fn run(bridge: Arc<Bridge>) -> Error {
                 wait = wait.min(start - now);
                 break;
             }
-            if !busy.contains(&lane)
-                && (busy.len() < MAX_WORKERS || is_own(bridge.settings(), &lane))
-            {
+            if !busy.contains(&lane) && (busy.len() < MAX_WORKERS || own.0.contains(&lane)) {
                 busy.insert(lane.clone());
                 let bridge = bridge.clone();
                 workers.spawn(async move { work(&bridge, &lane).await.map(|()| lane) });

@@ -318,7 +318,7 @@ impl<'a> Rig<'a> {
             w.rules.clear();
             w.release.send_replace(());
         });
-        let trace = self.trace(&mut result);
+        let mut trace = self.trace(&mut result);
         // Nodes that are cut off from one another leave quickly.
         self.with(|w| w.parties.values_mut().for_each(|party| party.listener = None));
         for who in self.running() {
@@ -336,6 +336,10 @@ impl<'a> Rig<'a> {
                 }
                 _ => {}
             }
+        }
+        // Leaving may have failed a case that had passed.
+        if result.is_err() && trace.log.is_empty() {
+            trace.log = self.with(|w| w.log.exchanges());
         }
         (result, trace)
     }

@@ -12,7 +12,7 @@ use tagring_spec::{Code, Id, Problem, Record, Ring, SecretKey, limits, problem};
 
 use super::Rig;
 use crate::error::{Check, Citing, excerpt, expect, fail};
-use crate::world::{Http, Who};
+use crate::world::{Http, Who, check_escapes};
 use crate::{Exchange, story};
 
 /// A request before it is signed. A case may spoil any part.
@@ -160,6 +160,7 @@ impl Rig<'_> {
                 return Err(Code::TooLarge.because("the body is over 1 MiB"));
             }
             let reply = operation.parse_reply(&http.body)?;
+            check_escapes(&http.body)?;
             reply.validate(request, &network)?;
             self.with(|w| w.judge_reply(who, request, &reply));
             Ok(serde_json::from_slice(&http.body)?)

@@ -3,7 +3,7 @@
 use axum::http::request::Parts;
 use tagring_spec::message::{Offer, Operation, Publish, Request, RosterRequest, Store};
 use tagring_spec::signature::Headers;
-use tagring_spec::{Code, Record, Ring, limits};
+use tagring_spec::{Code, Problem, Record, Ring, limits};
 
 use super::{Who, World};
 use crate::Failure;
@@ -32,18 +32,13 @@ impl World {
         }
         let (from, request) = (operation.parse_request(body))
             .and_then(|(from, request)| {
+                check_escapes(body)?;
                 request.validate(&from, &self.network).map(|()| (from, request))
             })
             .or_else(|problem| {
                 let id = if problem.code == Code::BadIdentity { "ID-1" } else { "MSG-1" };
                 broke(id, format!("a valid `{name}`"), problem.to_string())
             })?;
-        // The reader above skips unknown fields, and with them their lone surrogates.
-        if body.contains(&b'\\')
-            && let Err(error) = serde_json::from_slice::<serde_json::Value>(body)
-        {
-            return broke("MSG-1", format!("a valid `{name}`"), error.to_string());
-        }
         let sender = self.parties.iter().find(|(who, party)| who.is_real() && party.node == from);
         let Some((&sender, _)) = sender else {
             return broke("MSG-1", "the node's own domain and URL in `from`", format!("{from:?}"));
@@ -115,6 +110,14 @@ impl World {
         }
         Ok(())
     }
+}
+
+/// A message's reader skips unknown fields, and with them their lone surrogates.
+pub(crate) fn check_escapes(body: &[u8]) -> Result<(), Problem> {
+    if body.contains(&b'\\') {
+        serde_json::from_slice::<serde_json::Value>(body)?;
+    }
+    Ok(())
 }
 
 /// Whether a `Content-Type` header names this media type.

@@ -27,6 +27,7 @@ use tagring_spec::{
 };
 use tokio::sync::watch;
 
+pub(crate) use inspect::check_escapes;
 use internet::Internet;
 pub use log::Log;
 pub use mishaps::{Mishap, Mishaps};

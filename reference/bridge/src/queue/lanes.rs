@@ -7,12 +7,7 @@ pub(super) const HISTORY: &str = "history";
 /// Jobs of one lane in a row, before other lanes get a turn.
 pub(crate) const BATCH: usize = 20;
 
-/// Whether the lane leads to the node or to one of the operator's servers.
-pub(crate) fn is_own(settings: &Settings, lane: &str) -> bool {
-    lane.split_once(' ').is_none_or(|(_, server)| settings.is_own(server))
-}
-
-/// All the lanes of which [`is_own`] holds.
+/// The lanes that lead to the node or to one of the operator's servers.
 pub(crate) fn own_lanes(settings: &Settings) -> Vec<String> {
     let of_server = |server| [format!("fetch {server}"), format!("deliver {server}")];
     let servers = settings.servers.iter().flat_map(|server| of_server(&server.0));

@@ -6,4 +6,4 @@ mod lanes;
 mod room;
 
 pub(crate) use job::{Job, Next};
-pub(crate) use lanes::{BATCH, NODE, is_own, own_lanes};
+pub(crate) use lanes::{BATCH, NODE, own_lanes};

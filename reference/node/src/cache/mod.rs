@@ -39,6 +39,12 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
         crate::lock(&self.slots).pop(key);
     }
 
+    pub(crate) fn forget_if(&self, key: &K, is_outdated: impl Fn(&V) -> bool) {
+        if let Some(slot) = crate::lock(&self.slots).peek(key) {
+            crate::lock(&slot.copy).take_if(|(value, ..)| is_outdated(value));
+        }
+    }
+
     /// The value, from a copy that is younger than `keeps` allows for it or was made during this
     /// call, or else from `read`. That runs while the outcome of `turn` is held, and after at most
     /// `wait` behind other readers. An error means that there was no room to read, and is not kept.

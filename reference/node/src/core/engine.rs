@@ -22,6 +22,8 @@ pub(crate) struct Engine {
     messages: Sender<Queued>,
     room: Arc<Semaphore>,
     thread: Thread,
+    /// The thread has the one receiver.
+    running: watch::Sender<()>,
     activity: watch::Sender<usize>,
     /// The number of the newest event. It closes when the thread ends.
     pub(crate) last_event: watch::Receiver<u64>,
@@ -50,9 +52,14 @@ impl Engine {
             wakes,
             callers: Callers::default(),
         };
-        let thread = thread::spawn(move || finished.send(driver.run(inbox))).thread().clone();
+        let (running, alive) = watch::channel(());
+        let run = move || {
+            let _alive = alive;
+            finished.send(driver.run(inbox))
+        };
+        let thread = thread::spawn(run).thread().clone();
         let (room, activity) = (Semaphore::new(QUEUE).into(), watch::Sender::new(0));
-        (Self { messages, room, thread, activity, last_event, next_wake }, result)
+        (Self { messages, room, thread, running, activity, last_event, next_wake }, result)
     }
 
     pub(crate) async fn input(&self, inputs: Vec<Input>) {
@@ -82,7 +89,7 @@ impl Engine {
 
     /// Returns once the thread has ended.
     pub(crate) async fn stopped(&self) {
-        let _ = self.next_wake.clone().wait_for(|_| false).await;
+        self.running.closed().await;
     }
 
     pub(crate) fn work(&self) -> Work {

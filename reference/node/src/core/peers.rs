@@ -135,8 +135,9 @@ impl Peers {
             answer = self.client.post(to, operation.name(), &headers, body, patience) => {
                 answer.map_err(|failure| failure.cause)?
             }
-            () = self.silences.wait_for(to) => return Err("it does not even serve its document".to_owned()),
+            () = self.silences.wait_for(to, || self.engine.work()) => return Err("it does not even serve its document".to_owned()),
         };
+        self.silences.on_answer(to);
         let reply = operation
             .parse_reply(&body)
             .and_then(|reply| reply.validate(&request, network).map(|()| reply));

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tagring_spec::{Endpoint, Parameters};
 use tokio::time::{sleep, timeout};
 
@@ -27,18 +28,28 @@ impl Silences {
         Arc::new(Self { parameters, client, peers: Cache::new(clock) })
     }
 
-    /// Returns once the peer has proved silent, and so never if it is alive.
-    pub(crate) async fn wait_for(self: &Arc<Self>, peer: &Endpoint) {
+    pub(crate) fn on_answer(&self, peer: &Endpoint) {
+        self.peers.forget_if(peer, |&is_silent| is_silent);
+    }
+
+    /// Returns once the peer has proved silent, and so never if it is alive. Each request for its
+    /// document holds what `hold` gives.
+    pub(crate) async fn wait_for<H: Send + 'static>(
+        self: &Arc<Self>,
+        peer: &Endpoint,
+        hold: impl Fn() -> H,
+    ) {
         loop {
             sleep(Duration::from_millis(self.parameters.timeout_ms / PARTS)).await;
             // In a task of its own, since the finding serves other requests after this one has ended.
-            if tokio::spawn(self.clone().is_silent(peer.clone())).await.unwrap_or(false) {
+            let (is_silent, held) = (self.clone().is_silent(peer.clone()), hold());
+            if tokio::spawn(is_silent.inspect(|_| drop(held))).await.unwrap_or(false) {
                 return;
             }
         }
     }
 
-    /// All requests to a peer share one finding for a timeout.
+    /// All requests to a peer share one finding for a timeout, or until it answers one.
     async fn is_silent(self: Arc<Self>, peer: Endpoint) -> bool {
         let patience = Duration::from_millis(self.parameters.document_timeout_ms());
         // A refusal is no silence. The peer may only have no room for another connection.
@@ -70,7 +81,19 @@ mod tests {
     #[tokio::test]
     async fn a_peer_that_answers_nothing_is_silent() {
         let (silences, peer, _listener) = frozen_peer(200).await;
-        assert!(timeout(Duration::from_secs(60), silences.wait_for(&peer)).await.is_ok());
+        assert!(timeout(Duration::from_secs(60), silences.wait_for(&peer, || ())).await.is_ok());
+    }
+
+    #[tokio::test]
+    async fn a_silence_ends_with_the_next_answer() {
+        let (silences, peer, listener) = frozen_peer(60_000).await;
+        tokio::spawn(axum::serve(listener, axum::Router::new()).into_future());
+        let silent = async { Ok(true) };
+        let _ =
+            silences.peers.get(peer.clone(), |_| 0, async { Ok(()) }, Duration::MAX, silent).await;
+        assert!(silences.clone().is_silent(peer.clone()).await);
+        silences.on_answer(&peer);
+        assert!(!silences.is_silent(peer).await);
     }
 
     #[tokio::test]
