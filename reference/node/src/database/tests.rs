@@ -337,9 +337,10 @@ fn rows_that_no_digest_has_yet_count_after_a_restart_a_backup_and_an_upgrade() {
     let (a, b) = (record(2, 0, 5), record(0, 1, 5));
     let mut sqlite = Database::open(&path, "a").unwrap();
     for number in 0..60 {
-        // Held, own and received rows lie among one another, with a gap where one was replaced.
-        let (action, next) =
-            ([5, 5, 2, 3][number % 4], record(number as u8 % 5, number as u8 % 37, 5));
+        // Held, own and received rows lie among one another. The first replace others, and leave gaps.
+        let next =
+            if number < 30 { record(number % 5, number % 7, 5) } else { record(2, number, 5) };
+        let action = [5, 5, 2, 3][usize::from(number % 4)];
         sqlite.transaction(|sqlite| change(sqlite, action, &next)).unwrap();
         change(&mut memory, action, &next);
     }
