@@ -145,11 +145,12 @@ def oversized(sender: Visitor) -> list[tuple[bytes, set[str]]]:
 
 
 def state(node: Node) -> object:
+    # This comes first, since it has the node write the digests of its newest records.
+    # Its own positions are still learning of one another.
+    status = node.call("/v1/status") | {"positions": [p["id"] for p in node.positions()]}
     # SQLite's -shm file holds no data, and readers write to it too.
     kept = [path for path in node.dir.iterdir() if path.name != "tagring.db-shm"]
     files = {path.name: sha256(path.read_bytes()).digest() for path in kept}
-    # Its own positions are still learning of one another.
-    status = node.call("/v1/status") | {"positions": [p["id"] for p in node.positions()]}
     return files, status, node.known(), node.events()
 
 
