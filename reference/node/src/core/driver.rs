@@ -57,8 +57,9 @@ impl Message {
         }
     }
 
-    pub(super) fn asks_for_events(&self) -> bool {
-        matches!(self, Self::Call(Call::Events(_), _))
+    /// An application makes many calls to publish side by side, but waits for each other call.
+    pub(super) fn is_urgent(&self) -> bool {
+        matches!(self, Self::Call(call, _) if !matches!(call, Call::Publish(_) | Call::Retract(_)))
     }
 }
 
@@ -122,6 +123,7 @@ impl Driver {
     }
 
     /// Gathers the next batch. Calls for events write nothing, so they are answered meanwhile.
+    /// Any other urgent call ends the pause.
     fn pause(
         &mut self,
         inbox: &Receiver<Queued>,
@@ -135,8 +137,12 @@ impl Driver {
                 end = end.max(Instant::now() + NEXT_PAGE).min(began + MAX_CYCLE);
             }
             match (inbox.try_recv(), end.checked_duration_since(Instant::now())) {
-                (Ok(call), Some(_)) if call.0.asks_for_events() => {
+                (Ok(call @ Queued(Message::Call(Call::Events(_), _), _)), Some(_)) => {
                     is_behind = self.take_steps(vec![call])?;
+                }
+                (Ok(call), _) if call.0.is_urgent() => {
+                    batch.push(call);
+                    break;
                 }
                 (Ok(other), _) => batch.push(other),
                 // Waiting on the channel would wake the thread for each message.

@@ -110,11 +110,11 @@ impl Engine {
     }
 
     async fn submit(&self, message: Message) {
-        let (work, asks_for_events) = (self.work(), message.asks_for_events());
+        let (work, is_urgent) = (self.work(), message.is_urgent());
         let room = self.room.clone().acquire_owned().await.expect("it is never closed");
         // A stopped machine drops the message, and with it whoever waits for the outcome.
         let _ = self.messages.send(Queued(message, (work, room)));
-        if asks_for_events {
+        if is_urgent {
             self.thread.unpark();
         }
     }
