@@ -72,6 +72,9 @@ impl Config {
     /// The position that the node has or could have at this index, if it serves `ring`.
     pub fn position(&self, ring: Ring, index: u8) -> Option<Peer> {
         let (_, own) = self.positions.iter().find(|(on, _)| *on == ring)?;
+        if own.index == index {
+            return Some(own.clone());
+        }
         Peer::derive(&self.node, own.address, index, &self.network).ok()
     }
 }

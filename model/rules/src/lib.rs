@@ -38,7 +38,7 @@ mod walks;
 
 pub use acknowledgements::receipted;
 pub use judge::Judge;
-pub use node::{Disk, Node, Position, Setup};
+pub use node::{Disk, Entries, Node, Position, Setup};
 pub use onlooker::Onlooker;
 pub use rule::{Breach, Rule};
 pub use step::{Cause, Duty, Effect, Step};

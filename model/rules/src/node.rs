@@ -67,11 +67,13 @@ pub struct Disk {
     pub contacts: Vec<(Ring, BaseUrl)>,
     /// The indices that it has chosen, if it balances.
     pub indices: Vec<(Ring, u8)>,
-    /// Its roster, by arrival.
-    pub entries: BTreeMap<Millis, Arc<RosterEntry>>,
+    pub entries: Entries,
     /// How many zones its roster's entries come from.
     pub listed_zones: usize,
 }
+
+/// A node's roster, by arrival. The rules about it are skipped while it is shared.
+pub type Entries = Arc<BTreeMap<Millis, Arc<RosterEntry>>>;
 
 impl Setup {
     /// Whether a zone can have several hosts.

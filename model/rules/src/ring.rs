@@ -34,7 +34,7 @@ pub(crate) fn judge(seen: &Seen) {
             }
         }
     }
-    if seen.wrote() {
+    if seen.wrote() && seen.before.disk.contacts != seen.after.disk.contacts {
         judge_contacts(seen);
     }
 }

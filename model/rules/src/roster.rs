@@ -1,5 +1,7 @@
 //! Which entries a node keeps, and which it passes on (chapter "Roster").
 
+use std::sync::Arc;
+
 use tagring_spec::limits::MAX_BATCH;
 use tagring_spec::message::{Reply, Request, RosterPage};
 use tagring_spec::{Millis, Ring};
@@ -35,7 +37,7 @@ pub(crate) fn judge(seen: &Seen) {
             );
         }
     }
-    if seen.wrote() {
+    if !Arc::ptr_eq(&seen.before.disk.entries, &seen.after.disk.entries) {
         judge_kept(seen);
     }
 }

@@ -15,7 +15,7 @@ pub use hosts::{Hosts, Known};
 use tagring_machine::disk::{MemoryDisk, Note, Shelf};
 use tagring_machine::{Config, Disk, Input, Machine, Output, Step, Ticket, Timer, Trust};
 pub use tagring_rules::{Breach, Rule};
-use tagring_rules::{Cause, Duty, Effect, Node, Position, Setup};
+use tagring_rules::{Cause, Duty, Effect, Entries, Node, Position, Setup};
 use tagring_spec::local::State;
 use tagring_spec::{Millis, Record, Ring};
 pub use tie::{judges, tie_broken_by};
@@ -45,7 +45,7 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(machine: &Machine, disk: &MemoryDisk) -> Self {
-        let node = Node { positions: positions(machine).into(), disk: contents(disk).into() };
+        let node = Node { positions: positions(machine).into(), disk: contents(disk, None).into() };
         let lists = tie::Lists::of(machine);
         Self { setup: setup(machine.config()), node, lists, disk: disk.clone() }
     }
@@ -100,7 +100,9 @@ impl Watch {
         }
         // Equal at once while the contents are shared.
         if *disk != self.disk {
-            self.node.disk = Arc::new(contents(disk));
+            let has_same_roster = Arc::ptr_eq(&disk.roster, &self.disk.roster);
+            let entries = has_same_roster.then(|| self.node.disk.entries.clone());
+            self.node.disk = Arc::new(contents(disk, entries));
         }
         self.disk.clone_from(disk);
     }
@@ -135,20 +137,25 @@ fn positions(machine: &Machine) -> Vec<Position> {
     Ring::ALL.into_iter().flat_map(on).collect()
 }
 
-fn contents(disk: &MemoryDisk) -> tagring_rules::Disk {
+/// `entries` are the roster's, if they are known.
+fn contents(disk: &MemoryDisk, entries: Option<Entries>) -> tagring_rules::Disk {
+    let read = || Arc::new(disk.roster.since(0).map(|it| (it.arrival, it.entry.clone())).collect());
     let mut contents = tagring_rules::Disk {
+        held: Ring::ALL
+            .into_iter()
+            .flat_map(|ring| disk.records(Shelf::Held(ring)).map(|r| (r.id(), r.clone())))
+            .collect(),
+        entries: entries.unwrap_or_else(read),
         listed_zones: disk.roster.zones(),
         unknown: disk.unknown.clone(),
         knows_keys: disk.notes.keys().any(|&(kind, _)| kind == Note::Known),
         ..Default::default()
     };
     for ring in Ring::ALL {
-        contents.held.extend(disk.records(Shelf::Held(ring)).map(|r| (r.id(), r.clone())));
         contents.splits.extend(disk.splits(ring).into_iter().map(|(tag, s)| ((ring, tag), s)));
         contents.indices.extend(disk.indices(ring).into_iter().map(|index| (ring, index)));
         contents.contacts.extend(disk.contacts(ring).into_iter().map(|host| (ring, host.url)));
     }
-    contents.entries.extend(disk.roster.since(0).map(|it| (it.arrival, it.entry.clone())));
     for record in disk.records(Shelf::Own) {
         let state = if disk.retry(record.id()).is_some() { State::Accepted } else { State::Stored };
         contents.own.insert(record.id(), (record.clone(), state));

@@ -42,8 +42,8 @@ impl<'a> Listing<'a> {
     }
 
     /// A few of those that precede a key most closely, so that each route of a lookup can have its own.
-    pub(crate) fn before(self, ring: Ring, key: Id) -> Vec<Peer> {
-        self.from(ring, key).rev().take(4).collect()
+    pub(crate) fn before(self, ring: Ring, key: Id) -> impl Iterator<Item = Peer> + 'a {
+        self.from(ring, key).rev().take(4)
     }
 
     /// The first of these in each zone, as far as any walk can go.

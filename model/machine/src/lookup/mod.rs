@@ -18,24 +18,25 @@ use verify::{Lookup, Next};
 
 use crate::context::Context;
 use crate::job::{Errand, LookupId, Queue};
+use crate::listing::Listing;
 use crate::owners::Walk;
 
 /// For how long a contact that has failed is asked only as a last resort.
 const SILENCE: Millis = 600_000;
 
-/// What the position `at` knows of the way to `key` (LOOK-1, LOOK-2). `listed` is from the roster.
+/// What the position `at` knows of the way to `key` (LOOK-1, LOOK-2).
 pub(crate) fn refer(
     at: &Peer,
     list: &[Peer],
     fingers: &Fingers,
-    listed: &[Peer],
-    key: Id,
+    listing: Listing,
+    (ring, key): (Ring, Id),
 ) -> Referral {
     let on_the_way = |peer: &Peer| peer.id.between(at.id, key);
     let (mut closer, beyond): (Vec<_>, Vec<_>) = list.iter().cloned().partition(on_the_way);
     // Only where the list falls short of the key, so that a finger never decides an answer.
     if beyond.is_empty() && !closer.is_empty() {
-        closer.extend(fingers.iter().chain(listed).filter(|peer| on_the_way(peer)).cloned());
+        closer.extend(fingers.iter().cloned().chain(listing.before(ring, key)).filter(on_the_way));
     }
     closer.sort_by_key(|peer| shortfall(peer, key));
     closer.dedup_by_key(|peer| peer.id);

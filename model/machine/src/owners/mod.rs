@@ -200,16 +200,26 @@ impl Owners {
         if let Queue::Own(_) = queue {
             return Some((job, Holders::owners(found)));
         }
+        let keys = starts.iter().filter(|key| found.contains_key(key));
+        let followed: Vec<_> =
+            keys.map(|&key| (key, walk::follow(key, found, without, network))).collect();
+        for (_, (peers, end)) in &followed {
+            if let &End::Before(next) = end {
+                let named = peers.last().copied().filter(|last| last.id == next).cloned();
+                missing.extend(further.insert(next, named).is_none().then_some(next));
+            }
+        }
+        if !missing.is_empty() {
+            self.questions.insert(job.clone(), question);
+            self.asking.push(job);
+            return None;
+        }
         let (mut walks, mut is_whole) = (BTreeMap::new(), false);
-        for &key in starts.iter().filter(|key| found.contains_key(key)) {
-            let (mut peers, end) = walk::follow(key, found, without, network);
+        for (key, (peers, end)) in followed {
+            let mut peers: Vec<Peer> = peers.into_iter().cloned().collect();
             match end {
-                End::Enough => {}
+                End::Enough | End::Before(_) => {}
                 End::Whole => is_whole = true,
-                End::Before(next) => {
-                    let named = peers.last().filter(|last| last.id == next).cloned();
-                    missing.extend(further.insert(next, named).is_none().then_some(next));
-                }
                 End::TooLong => {
                     let had = peers.len();
                     peers.extend(listing.by_zone(listing.from(*ring, peers[had - 1].id + Id::ONE)));
@@ -218,16 +228,11 @@ impl Owners {
             }
             walks.insert(key, peers);
         }
-        if missing.is_empty() {
-            let mut holders = Holders::new(walks, is_whole, &own(*ring), network);
-            for &key in firsts.iter().filter(|_| listing.is_broad()) {
-                holders.listed.insert(key, ListedHolders::of(*ring, key, found, listing));
-            }
-            return Some((job, holders));
+        let mut holders = Holders::new(walks, is_whole, &own(*ring), network);
+        for &key in firsts.iter().filter(|_| listing.is_broad()) {
+            holders.listed.insert(key, ListedHolders::of(*ring, key, found, listing));
         }
-        self.questions.insert(job.clone(), question);
-        self.asking.push(job);
-        None
+        Some((job, holders))
     }
 
     /// A job has one question at a time.

@@ -52,20 +52,25 @@ pub(super) enum End {
 
 /// Joins the walks that follow one another from `key`, which has been found (PLACE-3).
 /// The hosts in `without` bring no zone.
-pub(super) fn follow(
+pub(super) fn follow<'a>(
     key: Id,
-    found: &BTreeMap<Id, Walk>,
+    found: &'a BTreeMap<Id, Walk>,
     without: &[IpAddr],
     network: &Network,
-) -> (Vec<Peer>, End) {
-    let (grain, mut peers) = (network.grain(), found[&key].positions.to_vec());
+) -> (Vec<&'a Peer>, End) {
+    let (grain, mut peers) = (network.grain(), Vec::from_iter(found[&key].positions.iter()));
+    // A successor list reaches enough hosts, so only zones can make it too short.
+    if grain.zone_bits == grain.prefix_bits {
+        return (peers, End::Enough);
+    }
     let counts = |at: &IpAddr| without.iter().all(|&other| grain.net(other) != grain.net(*at));
+    let (mut zones, mut counted) = (BTreeSet::new(), 0);
     let mut is_asked = peers.len() == 1;
     for _ in 0..MAX_STEPS {
-        let addresses = peers.iter().map(|peer| peer.address).filter(counts);
-        let zones: BTreeSet<_> = addresses.map(|address| grain.zone(address)).collect();
-        // A successor list reaches enough hosts, so only zones can make it too short.
-        if zones.len() >= network.copies.into() || grain.zone_bits == grain.prefix_bits {
+        let addresses = peers[counted..].iter().map(|peer| peer.address).filter(counts);
+        zones.extend(addresses.map(|address| grain.zone(address)));
+        counted = peers.len();
+        if zones.len() >= network.copies.into() {
             return (peers, End::Enough);
         }
         // A peer may be waiting, and the last position's own list takes one request.
@@ -77,7 +82,7 @@ pub(super) fn follow(
             if key.distance_to(peer.id) <= key.distance_to(peers[peers.len() - 1].id) {
                 return (peers, End::Whole);
             }
-            peers.push(peer.clone());
+            peers.push(peer);
         }
     }
     (peers, End::TooLong)

@@ -189,7 +189,7 @@ impl Positions {
     /// The referral of the position that most closely precedes `key`.
     pub(crate) fn refer(&self, ring: Ring, key: Id, cx: &Context) -> Result<Referral, Problem> {
         let nearest = self.joined(ring).min_by_key(|position| shortfall(position.own(), key));
-        Ok(nearest.ok_or_else(|| not_member(ring))?.refer(key, &cx.listing().before(ring, key)))
+        Ok(nearest.ok_or_else(|| not_member(ring))?.refer(key, cx.listing()))
     }
 }
 

@@ -6,6 +6,7 @@ use tagring_spec::{Endpoint, Id, Peer, Ring};
 
 use crate::context::Context;
 use crate::job::{Errand, Job};
+use crate::listing::Listing;
 use crate::lookup::{self, Fingers, Route};
 use crate::owners::Holders;
 
@@ -109,8 +110,8 @@ impl Position {
         Neighbourhood { predecessor: self.predecessor.clone(), successors: self.successors.clone() }
     }
 
-    pub(super) fn refer(&self, key: Id, listed: &[Peer]) -> Referral {
-        lookup::refer(&self.own, &self.successors, &self.fingers, listed, key)
+    pub(super) fn refer(&self, key: Id, listing: Listing) -> Referral {
+        lookup::refer(&self.own, &self.successors, &self.fingers, listing, (self.ring, key))
     }
 
     /// Whether the roster can stand in for fingers and most self-lookups.

@@ -88,7 +88,7 @@ impl Partners {
         if is_renewed {
             self.drawn(cx).into_iter().for_each(|partner| self.start(partner, false, cx));
         }
-        let is_alone = self.drawn(cx).is_empty();
+        let is_alone = !cx.disk.roster().drawn(Id::ZERO).any(|entry| self.may_ask(entry, cx));
         for seed in &cx.config.seeds {
             let is_unread =
                 cx.disk.note(Note::Read, name(seed)).is_none() || last_read(cx).is_none();
@@ -175,14 +175,17 @@ impl Partners {
             let month = (cx.now / (7 * DAY) + number) / DRAWN;
             let key = cx.config.secret.hash(&[b"partner", &[number as u8], &month.to_be_bytes()]);
             let is_fit = |entry: &&RosterEntry| {
-                entry.is_live(cx.now)
-                    && entry.url != cx.config.node.url
-                    && !self.resting.contains_key(&entry.url)
-                    && drawn.iter().all(|other| other.url != entry.url)
+                self.may_ask(entry, cx) && drawn.iter().all(|other| other.url != entry.url)
             };
             drawn.extend(cx.disk.roster().drawn(key).find(is_fit).map(RosterEntry::endpoint));
         }
         drawn
+    }
+
+    fn may_ask(&self, entry: &RosterEntry, cx: &Context) -> bool {
+        entry.is_live(cx.now)
+            && entry.url != cx.config.node.url
+            && !self.resting.contains_key(&entry.url)
     }
 }
 

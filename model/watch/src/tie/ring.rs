@@ -1,7 +1,7 @@
 //! Holds each position to the steps of `model/proof/ring/steps.smt2`.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use rustc_hash::FxHashSet;
 use tagring_machine::{Machine, Position};
@@ -61,7 +61,10 @@ impl Lists {
         step: &Step,
         requests: &Requests,
     ) -> Result<(), Breach> {
-        if !self.is_current(machine) {
+        // Only a joiner's entrances can change without its position moving.
+        let has_moved = !Arc::ptr_eq(&step.before.positions, &step.after.positions);
+        if (has_moved || self.lists.iter().any(|list| !list.is_member)) && !self.is_current(machine)
+        {
             let before = std::mem::replace(self, Self::of(machine));
             let ended = ended(step, requests);
             for &List { ring, own, .. } in before.lists.iter().chain(&self.lists) {
