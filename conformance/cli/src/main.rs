@@ -1,21 +1,11 @@
 //! `tagring`: the workspace's only binary.
 
-#[cfg(feature = "full")]
-mod backup;
-#[cfg(feature = "full")]
-mod bridge;
-#[cfg(feature = "full")]
-mod check;
 mod conformance;
 mod derive;
+#[cfg_attr(not(feature = "full"), path = "left_out.rs")]
+mod full;
 mod node;
 mod output;
-#[cfg(feature = "full")]
-mod prove;
-#[cfg(feature = "full")]
-mod sim;
-#[cfg(feature = "full")]
-mod vectors;
 
 use std::process::ExitCode;
 
@@ -39,67 +29,27 @@ struct Cli {
 enum Command {
     #[command(flatten)]
     Conformance(conformance::Command),
-    /// Model-check the state machine, for safety and convergence
-    #[cfg(feature = "full")]
-    Check(check::Args),
-    /// Prove the ring and hand-over safe for any number of hosts, with z3 or cvc5
-    #[cfg(feature = "full")]
-    Prove(prove::Args),
-    /// Simulate many hosts in virtual time
-    #[cfg(feature = "full")]
-    #[command(subcommand, after_help = "Example:\n  tagring sim faults --hosts 50 --seed 1")]
-    Sim(sim::Command),
-    /// Rebuild, export or verify the test vectors
-    #[cfg(feature = "full")]
-    #[command(subcommand, after_help = "Example:\n  tagring vectors export bundle")]
-    Vectors(vectors::Command),
     #[command(flatten)]
     Derive(derive::Command),
     #[command(flatten)]
     Node(node::Command),
-    /// Connect Fediverse servers to a node, by ActivityPub
-    #[cfg(feature = "full")]
-    #[command(subcommand, after_help = "Example:\n  tagring bridge inspect activity.json")]
-    Bridge(bridge::Command),
-    /// Copy the folder of a node or a bridge, also while it runs
-    #[cfg(feature = "full")]
-    #[command(after_help = "Example:\n  tagring backup --dir node backups/monday")]
-    Backup(backup::Args),
+    #[command(flatten)]
+    Full(full::Command),
     /// Print a script with which a shell completes tagring's commands
     #[command(after_help = "Example:\n  source <(tagring completions bash)")]
     Completions {
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
-    #[cfg(not(feature = "full"))]
-    #[command(external_subcommand)]
-    LeftOut(Vec<String>),
 }
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Conformance(command) => conformance::run(command),
-        #[cfg(feature = "full")]
-        Command::Check(args) => check::run(args),
-        #[cfg(feature = "full")]
-        Command::Prove(args) => prove::run(args),
-        #[cfg(feature = "full")]
-        Command::Sim(command) => sim::run(command),
-        #[cfg(feature = "full")]
-        Command::Vectors(command) => vectors::run(command),
         Command::Derive(command) => derive::run(command),
         Command::Node(command) => node::run(command),
-        #[cfg(feature = "full")]
-        Command::Bridge(command) => bridge::run(command),
-        #[cfg(feature = "full")]
-        Command::Backup(args) => backup::run(args),
+        Command::Full(command) => full::run(command),
         Command::Completions { shell } => completions(shell),
-        #[cfg(not(feature = "full"))]
-        Command::LeftOut(words) => Err(anyhow::anyhow!(
-            "this build has no command {:?}. It has only the suite and the node; \
-             for the rest, build without --no-default-features",
-            words[0]
-        )),
     };
     outcome.unwrap_or_else(|error| {
         // Whoever reads our output, such as `head`, has had enough.
@@ -122,11 +72,8 @@ fn is_refusal(error: &anyhow::Error) -> bool {
     use tagring_folder::Error::Content;
     use tagring_node::Error::{Folder, Settings};
     use tagring_spec::{Code, Problem};
-    #[cfg(feature = "full")]
-    if bridge::is_refusal(error) {
-        return true;
-    }
-    matches!(error.downcast_ref(), Some(Content { .. }))
+    full::is_refusal(error)
+        || matches!(error.downcast_ref(), Some(Content { .. }))
         || matches!(error.downcast_ref(), Some(Folder(Content { .. }) | Settings { .. }))
         || error
             .downcast_ref::<Problem>()
