@@ -38,6 +38,7 @@ BENCHMARKS: dict[str, Callable[[str, Sheet], None]] = {
     "simulator": whole.simulator,
     "faults": whole.faults,
     "suite": whole.suite,
+    "first-command": whole.first_command,
     "requests": costs.requests,
     "disk": costs.disk,
     "frozen": frozen.until_stored,

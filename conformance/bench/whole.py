@@ -1,11 +1,14 @@
-"""Whole commands: the simulator, and the conformance suite."""
+"""Whole commands: the simulator, the conformance suite, and the first build."""
 
 import json
+from pathlib import Path
 from statistics import median
 
+from cluster import scratch
 from measure import MIB, RUNS, Sheet, timed
 
 HOSTS = 1000, 10_000
+ROOT = Path(__file__).parents[2]
 
 
 def simulator(tagring: str, sheet: Sheet) -> None:
@@ -31,3 +34,13 @@ def faults(tagring: str, sheet: Sheet) -> None:
     seeds = range(1, 6)
     runs = (timed(tagring, "sim", "faults", "--hosts=50", f"--seed={seed}") for seed in seeds)
     sheet.at_most("Seconds for one seed", median(run.seconds for run in runs), 0.5)
+
+
+def first_command(_: str, sheet: Sheet) -> None:
+    """Builds a program of its own, from the crates that cargo has downloaded."""
+    with scratch() as target:
+        command = "env", f"CARGO_TARGET_DIR={target}", "cargo", "--offline", "--quiet", "suite"
+        compiling, testing = (timed(*command, *more, cwd=ROOT).seconds for more in (["--help"], []))
+    sheet.note("Seconds of compiling", compiling)
+    sheet.note("Seconds of the suite", testing)
+    sheet.at_most("  together", compiling + testing, 240)
