@@ -68,6 +68,8 @@ pub fn create(
     connection.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")?;
     fill(&connection)?;
     set_identity(&connection, identity)?;
+    // Later, this change would take four syncs of its own.
+    connection.execute_batch("PRAGMA journal_mode = WAL")?;
     drop(connection);
     sync(&new)?;
     fs::rename(&new, path)?;

@@ -14,10 +14,13 @@ use tagring_spec::digest::{Digest, Place, Range};
 use tagring_spec::message::Mark;
 use tagring_spec::{BaseUrl, Domain, Endpoint, Id, Millis, Record, Ring, Tag};
 
-use super::Database;
 use super::digests::ends;
 use super::totals::ALL;
+use super::{Database, rows};
 
+/// The numbers of three shelves.
+pub(super) const STORED: u8 = 1;
+pub(super) const OWN: u8 = 2;
 pub(super) const INBOX: u8 = 3;
 
 /// A query of held records by place: ?1 ring, ?2 to ?5 the range, ?6 since, ?7 limit, ?8 offset.
@@ -38,42 +41,27 @@ impl Disk for Database {
         if let Some(record) = self.recent.borrow().peek(&(number(shelf), id)) {
             return Some(record.clone());
         }
-        let sql = "SELECT body FROM records WHERE shelf = ? AND id = ?";
-        self.query(sql, params![number(shelf), id.to_bytes()], |row| json(row, 0)).pop()
+        let sql = "SELECT * FROM records WHERE shelf = ? AND id = ?";
+        self.query(sql, params![number(shelf), id.to_bytes()], rows::record).pop()
     }
 
     fn put(&mut self, shelf: Shelf, record: Record, arrival: u64) {
-        let Place { key, id } = record.place();
         self.last_arrival = self.last_arrival.max(arrival);
         let payer =
             if shelf == Shelf::Own { None } else { Some(registered(&record.origin.domain)) };
         if let Some(payer) = payer {
             self.change_share(number(shelf), payer, int(record.size()));
         }
-        let sql =
-            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
-        let row = params![
-            number(shelf),
-            id.to_bytes(),
-            key.to_bytes(),
-            int(record.version),
-            record.ring() as u8,
-            int(arrival),
-            int(record.size()),
-            record.statement.uri_hash().map(Id::to_bytes),
-            text(&record),
-            payer,
-        ];
         // Most records are new, so nothing is looked for first.
-        if self.change(sql, row) == 0 {
-            self.remove(shelf, id);
+        if !self.insert_record(number(shelf), &record, arrival, payer) {
+            self.remove(shelf, record.id());
             self.has_remains |= record.ring() == Ring::Storage;
-            self.execute(sql, row);
+            self.insert_record(number(shelf), &record, arrival, payer);
         }
         self.on_new_row();
         self.change_usage(number(shelf), record.ring(), record.version, int(record.size()));
         if shelf == Shelf::Own {
-            self.recent.get_mut().put((number(shelf), id), record.clone());
+            self.recent.get_mut().put((OWN, record.id()), record.clone());
         }
     }
 
@@ -124,7 +112,7 @@ impl Disk for Database {
 
     fn in_range(&self, ring: Ring, range: Range, since: Millis, limit: usize) -> Vec<Record> {
         let records: Vec<Record> =
-            self.scan(by_place!("body"), ring, range, since, (limit, 0), |row| json(row, 0));
+            self.scan(by_place!("*"), ring, range, since, (limit, 0), rows::record);
         for record in records.iter().filter(|_| ring == Ring::Storage) {
             self.recent.borrow_mut().put((ring as u8, record.id()), record.clone());
         }
@@ -143,20 +131,20 @@ impl Disk for Database {
     fn newest(&self, key: Id, since: Millis, before: Option<Mark>, limit: usize) -> Vec<Record> {
         let Mark { version, id } = before.unwrap_or(Mark { version: u64::MAX, id: Id::MAX });
         self.query(
-            "SELECT body FROM records INDEXED BY records_by_mark
+            "SELECT * FROM records INDEXED BY records_by_mark
              WHERE shelf = 1 AND key = ?1 AND version BETWEEN ?2 AND ?3 AND (version, id) < (?3, ?4)
              ORDER BY version DESC, id DESC LIMIT ?5",
             params![key.to_bytes(), int(since), int(version), id.to_bytes(), int(limit)],
-            |row| json(row, 0),
+            rows::record,
         )
     }
 
     fn arrivals(&self, key: Id, since: Millis, after: u64, limit: usize) -> Vec<(u64, Record)> {
         self.query(
-            "SELECT arrival, body FROM records INDEXED BY records_by_arrival
+            "SELECT * FROM records INDEXED BY records_by_arrival
              WHERE shelf = 1 AND key = ? AND arrival > ? AND version >= ? ORDER BY arrival LIMIT ?",
             params![key.to_bytes(), int(after), int(since), int(limit)],
-            |row| Ok((unsigned(row, 0)?, json(row, 1)?)),
+            rows::arrival,
         )
     }
 
@@ -289,9 +277,9 @@ impl Disk for Database {
     }
 
     fn own_after(&self, time: Millis) -> Vec<Record> {
-        let sql = "SELECT body FROM records INDEXED BY records_by_age
+        let sql = "SELECT * FROM records INDEXED BY records_by_age
                    WHERE ring IN (0, 1) AND version > ? AND shelf = 2 ORDER BY id";
-        self.query(sql, [int(time)], |row| json(row, 0))
+        self.query(sql, [int(time)], rows::record)
     }
 
     fn schedule(&mut self, id: Id, retry: Option<Retry>) {
@@ -369,20 +357,15 @@ impl Disk for Database {
         self.delete("shelf = 3 AND key IN (SELECT unhex(value) FROM json_each(?))", [text(&keys)]);
     }
 
-    fn add_event(&mut self, number: u64, Event { time, record, uri }: Event) {
-        let (payer, size) = (registered(&record.origin.domain), int(record.size()));
-        let sql = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)";
-        self.execute(sql, params![int(number), int(time), text(&record), text(&uri), payer, size]);
-        self.change_share(INBOX, payer, size);
+    fn add_event(&mut self, number: u64, event: Event) {
+        self.insert_event(number, &event);
+        self.change_share(INBOX, registered(&event.record.origin.domain), int(event.record.size()));
         self.last_event = self.last_event.max(number);
     }
 
     fn events(&self, after: u64, limit: usize) -> Vec<(u64, Event)> {
         let sql = "SELECT * FROM events WHERE number > ? ORDER BY number LIMIT ?";
-        self.query(sql, [int(after), int(limit)], |row| {
-            let (time, record, uri) = (unsigned(row, 1)?, json(row, 2)?, json(row, 3)?);
-            Ok((unsigned(row, 0)?, Event { time, record, uri }))
-        })
+        self.query(sql, [int(after), int(limit)], rows::event)
     }
 
     fn last_event(&self) -> u64 {
@@ -450,8 +433,8 @@ pub(super) fn int(value: impl TryInto<i64>) -> i64 {
 fn number(shelf: Shelf) -> u8 {
     match shelf {
         Shelf::Held(Ring::Relay) => 0,
-        Shelf::Held(Ring::Storage) => 1,
-        Shelf::Own => 2,
+        Shelf::Held(Ring::Storage) => STORED,
+        Shelf::Own => OWN,
         Shelf::Inbox => INBOX,
     }
 }
@@ -464,7 +447,7 @@ pub(super) fn json<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
     serde_json::from_str(row.get_ref(column)?.as_str()?).map_err(|error| damaged(column, error))
 }
 
-fn damaged(
+pub(super) fn damaged(
     column: usize,
     error: impl std::error::Error + Send + Sync + 'static,
 ) -> rusqlite::Error {
@@ -487,7 +470,7 @@ pub(super) fn digest_of(row: &Row) -> Result<Digest> {
 fn follow(row: &Row) -> Result<Follow> {
     let returns = json::<Vec<_>>(row, 4)?.into_iter();
     Ok(Follow {
-        tag: row.get::<_, String>(0)?.parse().map_err(|error| damaged(0, error))?,
+        tag: rows::parsed(row, 0)?,
         since: unsigned(row, 1)?,
         acknowledged: row.get::<_, Option<i64>>(2)?.map(i64::cast_unsigned),
         cursors: json(row, 3)?,

@@ -3,6 +3,7 @@
 mod digests;
 mod disk;
 mod roster;
+mod rows;
 mod sums;
 #[cfg(test)]
 mod tests;
@@ -25,7 +26,8 @@ pub(crate) use self::roster::Entries;
 use crate::Error;
 use crate::folder::LAYOUT;
 
-const FORMAT_VERSION: i32 = 3;
+const FORMAT_VERSION: i32 = 4;
+const SCHEMA: &str = include_str!("schema.sql");
 /// SQLite walks through its whole cache at most commits, so a larger one is slower.
 const CACHE_KIB: i32 = 8 << 10;
 const LOG_PAGES: i64 = 10_000;
@@ -103,8 +105,7 @@ impl Database {
             database.transaction(|database| database.upgrade(format))?;
         }
         database.unsummed.set(database.integer("SELECT unsummed FROM node", []));
-        let sql = "SELECT seq FROM sqlite_sequence WHERE name = 'events'";
-        database.last_event = database.integer(sql, []);
+        database.last_event = database.integer("SELECT last_event FROM node", []);
         Ok(database)
     }
 
@@ -115,13 +116,14 @@ impl Database {
 
     /// Runs `work` and commits. After an error nothing of it is on disk, and the node must stop.
     pub(crate) fn transaction<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Result<T, Error> {
-        let counters = |database: &Self| [database.last_arrival, database.unsummed.get()];
+        let counters =
+            |database: &Self| [database.last_arrival, database.unsummed.get(), database.last_event];
         let (before, changes) = (counters(self), self.connection.total_changes());
         self.has_to_begin.set(true);
         let result = work(self);
         self.write_totals();
         if counters(self) != before {
-            let sql = "UPDATE node SET last_arrival = ?, unsummed = ?";
+            let sql = "UPDATE node SET last_arrival = ?, unsummed = ?, last_event = ?";
             self.execute(sql, counters(self).map(disk::int));
         }
         if !self.has_to_begin.take() {
@@ -188,10 +190,8 @@ fn prepare(path: &Path, identity: &str) -> Result<Result<(Connection, Log, u64),
         database::create(path, LAYOUT.identity, |new| {
             // A record dirties a page in each of several indexes, and each is written whole, twice.
             new.pragma_update(None, "page_size", 2048)?;
-            new.execute_batch(include_str!("format-1.sql"))?;
-            new.execute_batch(include_str!("format-2.sql"))?;
-            new.execute_batch(include_str!("format-3.sql"))?;
-            new.execute("INSERT INTO node VALUES (?, 0, 0)", [identity])?;
+            new.execute_batch(&format!("BEGIN; {SCHEMA} COMMIT"))?;
+            new.execute("INSERT INTO node (identity, last_arrival) VALUES (?, 0)", [identity])?;
             new.pragma_update(None, "user_version", FORMAT_VERSION)
         })?;
         tracing::info!("made a new database, {}", path.display());

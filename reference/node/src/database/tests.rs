@@ -26,6 +26,15 @@ fn record(kind: u8, subject: u8, version: u64) -> Record {
     Record::sign(statement, tag, version, origin, "test", &SecretKey::from_seed([1; 32]))
 }
 
+fn event(record: &Record) -> Event {
+    let uri = match &record.statement {
+        Statement::Post { uri } => Some(uri.clone()),
+        Statement::Retraction { .. } if record.version > 5 => "https://a.example/1".parse().ok(),
+        _ => None,
+    };
+    Event { time: record.version, record: record.clone(), uri }
+}
+
 fn change(disk: &mut dyn Disk, action: u8, record: &Record) {
     let (id, version, held) = (record.id(), record.version, Shelf::Held(record.ring()));
     let arrival = disk.last_arrival() + 1;
@@ -47,10 +56,7 @@ fn change(disk: &mut dyn Disk, action: u8, record: &Record) {
         }
         3 => {
             disk.put(Shelf::Inbox, record.clone(), arrival);
-            disk.add_event(
-                disk.last_event() + version,
-                Event { time: version, record: record.clone(), uri: None },
-            );
+            disk.add_event(disk.last_event() + version, event(record));
             disk.expire_events(version / 2);
         }
         4 => {
@@ -244,8 +250,8 @@ fn a_file_that_is_not_this_nodes_is_refused_and_left_alone() {
     assert!(refusal("b").contains("belongs to a, not b"));
     Connection::open(&path).unwrap().execute("DELETE FROM node", []).unwrap();
     assert!(refusal("a").contains("lost its identity"));
-    Connection::open(&path).unwrap().pragma_update(None, "user_version", 4).unwrap();
-    assert!(refusal("a").contains("format 4"));
+    Connection::open(&path).unwrap().pragma_update(None, "user_version", 5).unwrap();
+    assert!(refusal("a").contains("format 5"));
     Connection::open(&path).unwrap().pragma_update(None, "application_id", 7).unwrap();
     assert!(refusal("a").contains("another program"));
     std::fs::write(&path, "").unwrap();
@@ -293,45 +299,7 @@ fn the_file_is_no_larger_than_the_sizes_of_its_records() {
 }
 
 #[test]
-fn a_database_of_format_1_opens_whole() {
-    let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("db");
-    let fill = |old: &Connection| {
-        old.execute_batch(include_str!("format-1.sql"))?;
-        old.execute_batch(include_str!("format-1-rows.sql"))?;
-        old.execute("UPDATE node SET identity = 'a'", [])?;
-        old.pragma_update(None, "user_version", 1)
-    };
-    database::create(&path, LAYOUT.identity, fill).unwrap();
-    drop(Database::open(&path, "a").unwrap());
-    let mut disk = Database::open(&path, "a").unwrap();
-
-    let posts = disk.in_range(Ring::Storage, Range::ALL, 0, 9);
-    assert_eq!((posts.len(), disk.count(Ring::Relay), disk.own_after(0).len()), (3, 1, 4));
-    assert_eq!(disk.events(0, 9).iter().map(|(number, _)| *number).collect::<Vec<_>>(), [1, 2, 3]);
-    assert_eq!((disk.last_event(), disk.follows(None, 9)[0].cursors.len()), (3, 1));
-    let waiting = disk.due(5, &[], 9)[0].id();
-    assert_eq!(disk.retry(waiting), Some(Retry { due: 5, failures: 2, ..Retry::default() }));
-    assert_eq!(disk.unknown(Id::ZERO, 9).len(), 3);
-    assert_eq!(
-        (disk.share(Ring::Storage, UNKNOWN), disk.share(Ring::Relay, "node1.example")),
-        (4800, 1570)
-    );
-    let received = 3 * 1616 + 2 * 1570;
-    assert_eq!(disk.received("node1.example"), (received, received));
-
-    // The shares add up, so none is left once everything has expired.
-    let expire = |disk: &mut Database| {
-        disk.set_known(posts[0].id(), true);
-        Ring::ALL.into_iter().for_each(|ring| disk.expire(ring, u64::MAX));
-        disk.expire_events(u64::MAX);
-    };
-    disk.transaction(expire).unwrap();
-    assert_eq!(disk.integer("SELECT count(*) FROM shares", []), 0);
-}
-
-#[test]
-fn rows_that_no_digest_has_yet_count_after_a_restart_a_backup_and_an_upgrade() {
+fn rows_that_no_digest_has_yet_count_after_a_restart_and_a_backup() {
     let dir = tempfile::tempdir().unwrap();
     let (path, mut memory) = (dir.path().join("db"), MemoryDisk::default());
     let (a, b) = (record(2, 0, 5), record(0, 1, 5));
@@ -350,8 +318,36 @@ fn rows_that_no_digest_has_yet_count_after_a_restart_a_backup_and_an_upgrade() {
     let read = || Database::open(&path, "a")?.transaction(|sqlite| readings(sqlite, &a, &b));
     assert_eq!(read().unwrap(), readings(&memory, &a, &b));
     assert_eq!(read().unwrap(), readings(&memory, &a, &b));
+}
 
-    let to_format_2 = "ALTER TABLE node DROP COLUMN unsummed; PRAGMA user_version = 2";
-    Connection::open(&path).unwrap().execute_batch(to_format_2).unwrap();
-    assert_eq!(read().unwrap(), readings(&memory, &a, &b));
+#[test]
+fn each_kind_of_record_and_event_comes_back_as_it_was() {
+    let dir = tempfile::tempdir().unwrap();
+    let open = || Database::open(&dir.path().join("db"), "a").unwrap();
+    let ended = RecordFields {
+        statement: Statement::Unsubscription,
+        ..RecordFields::clone(&record(0, 1, 5))
+    };
+    let records =
+        [record(0, 0, 5), ended.into(), record(1, 2, 5), record(1, 3, 6), record(2, 8, 5)];
+    let shelves = |record: &Record| [Shelf::Held(record.ring()), Shelf::Own, Shelf::Inbox];
+    let events: Vec<_> = (1..).zip(records[2..].iter().map(event)).collect();
+    let write = |disk: &mut Database| {
+        for record in &records {
+            shelves(record).into_iter().for_each(|shelf| disk.put(shelf, record.clone(), 1));
+        }
+        events.iter().for_each(|(number, event)| disk.add_event(*number, event.clone()));
+    };
+    open().transaction(write).unwrap();
+    let mut disk = open();
+    for record in &records {
+        assert_eq!(
+            shelves(record).map(|shelf| disk.get(shelf, record.id()).unwrap()),
+            [0; 3].map(|_| record.clone())
+        );
+    }
+    assert_eq!(disk.events(0, 9), events);
+    disk.transaction(|disk| disk.expire_events(u64::MAX)).unwrap();
+    drop(disk);
+    assert_eq!((open().events(0, 9).len(), open().last_event()), (0, 3));
 }
