@@ -210,11 +210,21 @@ impl Record {
 
     /// Checks the signature, and that the origin's URL may be dialled (REC-3, NET-1).
     pub fn verify(&self, network: &Network) -> Result<(), Problem> {
-        network.check_node(&self.origin)?;
-        if !self.key.verifies(self.signed_text(&network.name).as_bytes(), &self.signature) {
-            return Err(Code::BadSignature.because("the record's signature does not verify"));
-        }
-        Ok(())
+        Self::verify_each(&[(self, self.signed_text(&network.name))], network).remove(0)
+    }
+
+    /// The same for several, each with its signed text.
+    pub fn verify_each(records: &[(&Self, String)], network: &Network) -> Vec<Result<(), Problem>> {
+        let claims: Vec<_> =
+            records.iter().map(|(r, text)| (&r.key, text.as_bytes(), &r.signature)).collect();
+        let judge = |((record, _), is_signed): (&(&Self, String), bool)| {
+            network.check_node(&record.origin)?;
+            if !is_signed {
+                return Err(Code::BadSignature.because("the record's signature does not verify"));
+            }
+            Ok(())
+        };
+        records.iter().zip(PublicKey::verify_each(&claims)).map(judge).collect()
     }
 
     /// Checks the record's time, and that its origin may say this (REC-4, REC-5, REC-6).

@@ -16,8 +16,8 @@ const COMPONENTS: &str = r#"("@method" "@target-uri" "content-digest" "tagring-n
 
 /// RFC 9421's signature base, for components that are already in their canonical form.
 pub fn signature_base(components: &[(&str, &str)], parameters: &str) -> String {
-    let lines = components.iter().map(|(name, value)| format!("\"{name}\": {value}\n"));
-    lines.collect::<String>() + "\"@signature-params\": " + parameters
+    let lines = components.iter().flat_map(|&(name, value)| ["\"", name, "\": ", value, "\n"]);
+    lines.chain(["\"@signature-params\": ", parameters]).collect::<Vec<_>>().concat()
 }
 
 /// The `Content-Digest` of a body (RFC 9530).

@@ -20,7 +20,7 @@ impl BaseUrl {
 
     /// The URL of one operation, such as `lookup`.
     pub fn operation(&self, name: &str) -> String {
-        format!("{self}/v1/{name}")
+        [&self.0, "/v1/", name].concat()
     }
 
     pub fn is_https(&self) -> bool {

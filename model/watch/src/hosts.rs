@@ -175,8 +175,8 @@ impl Sources for View<'_> {
         verified.contains(batch) || is_signed() && verified.insert(batch.clone())
     }
 
-    fn verify(&self, _: &Record) -> Result<(), Problem> {
-        Ok(())
+    fn verify(&self, records: &[Record]) -> Vec<Result<(), Problem>> {
+        vec![Ok(()); records.len()]
     }
 
     fn pinned(&self, _: &Domain) -> Option<BaseUrl> {

@@ -69,8 +69,8 @@ pub trait Sources {
         batch.is_signed(&self.own().network.name)
     }
 
-    /// As [`Record::verify`].
-    fn verify(&self, record: &Record) -> Result<(), Problem>;
+    /// As [`Record::verify`], for each.
+    fn verify(&self, records: &[Record]) -> Vec<Result<(), Problem>>;
 
     /// The URL that a domain is pinned to.
     fn pinned(&self, domain: &Domain) -> Option<BaseUrl>;

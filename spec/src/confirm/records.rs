@@ -32,10 +32,10 @@ pub async fn records(
     }
     // Records that make the same claim share one check.
     let (mut claims, mut places) = (Vec::new(), Vec::new());
-    for record in records {
+    for (record, verdict) in records.iter().zip(sources.verify(records)) {
         let host = delegation::host(record, &sources.own().network);
         let claim = Claim { origin: &record.origin, key: record.key, host };
-        places.push(sources.verify(record).map(|()| {
+        places.push(verdict.map(|()| {
             claims.iter().position(|other| *other == claim).unwrap_or_else(|| {
                 claims.push(claim);
                 claims.len() - 1

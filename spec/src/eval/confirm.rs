@@ -124,8 +124,8 @@ impl Sources for Given {
         None
     }
 
-    fn verify(&self, record: &Record) -> Result<(), Problem> {
-        record.verify(&self.own.network)
+    fn verify(&self, records: &[Record]) -> Vec<Result<(), Problem>> {
+        records.iter().map(|record| record.verify(&self.own.network)).collect()
     }
 
     fn pinned(&self, domain: &Domain) -> Option<BaseUrl> {

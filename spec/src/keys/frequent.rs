@@ -72,13 +72,13 @@ impl Verifier {
         Some(Self { key, negated: Multiples::of(-CompressedEdwardsY(key.0).decompress()?) })
     }
 
-    /// Steps 2 and 3 of ID-6, as `[S]B - [k]A = R`.
-    pub(super) fn verifies(&self, message: &[u8], signature: &Signature) -> bool {
+    /// `[S]B - [k]A`, which steps 2 and 3 of ID-6 compare with `R`. `None` if `S` is too large.
+    pub(super) fn point(&self, message: &[u8], signature: &Signature) -> Option<EdwardsPoint> {
         let ([r, s], _) = signature.0.as_chunks::<32>() else { unreachable!("it has two halves") };
-        let Some(s) = Scalar::from_canonical_bytes(*s).into_option() else { return false };
+        let s = Scalar::from_canonical_bytes(*s).into_option()?;
         let hash = Sha512::new().chain_update(r).chain_update(self.key.0).chain_update(message);
         let k = Scalar::from_bytes_mod_order_wide(&hash.finalize().into());
-        (BASE.times(&s) + self.negated.times(&k)).compress().0 == *r
+        Some(BASE.times(&s) + self.negated.times(&k))
     }
 }
 
@@ -126,6 +126,12 @@ mod tests {
 
     use super::*;
     use crate::SecretKey;
+
+    impl Verifier {
+        fn verifies(&self, message: &[u8], signature: &Signature) -> bool {
+            self.point(message, signature).is_some_and(|r| r.compress().0 == signature.0[..32])
+        }
+    }
 
     fn scalar(seed: usize) -> Scalar {
         Scalar::from_bytes_mod_order_wide(&Sha512::digest(seed.to_be_bytes()).into())
@@ -182,6 +188,30 @@ mod tests {
             }
         }
         assert!(verdicts[0] > 100 && verdicts[1] > 10, "{verdicts:?}");
+    }
+
+    #[test]
+    fn each_of_many_signatures_gets_its_own_verdict() {
+        let secrets = [51, 52].map(|seed| SecretKey::from_seed([seed; 32]));
+        let signed = |number: usize| {
+            // The first key earns its verifier on the way, and the second never does.
+            let secret = &secrets[usize::from(number.is_multiple_of(11))];
+            let mut signature = secret.sign(&number.to_be_bytes());
+            match number % 7 {
+                1 => signature.0[3] ^= 1,
+                2 => signature.0[63] = 0xff,
+                4 => signature.0[..32].fill(0),
+                _ => {}
+            }
+            (secret.public(), number.to_be_bytes(), signature)
+        };
+        let all: Vec<_> = (0..200).map(signed).collect();
+        let claims: Vec<_> =
+            all.iter().map(|(key, text, signature)| (key, &text[..], signature)).collect();
+        let expected: Vec<bool> =
+            (0..200).map(|number| ![1, 2, 4].contains(&(number % 7))).collect();
+        assert_eq!(PublicKey::verify_each(&claims), expected);
+        assert!(verifier(&secrets[0].public()).is_some());
     }
 
     #[test]

@@ -8,6 +8,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
+use curve25519_dalek::EdwardsPoint;
 
 use crate::Problem;
 use crate::text::{from_hex, json_string};
@@ -57,16 +58,37 @@ const SMALL_ORDER: [[u8; 32]; 5] = [
 const P: [u8; 32] = number(b"edffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff7f");
 
 impl PublicKey {
-    /// Whether `signature` is this key's signature over `message` (ID-6). aws-lc checks `S` and the
-    /// equation, but takes points of small order and keys in a second encoding.
+    /// Whether `signature` is this key's signature over `message` (ID-6).
     pub fn verifies(&self, message: &[u8], signature: &Signature) -> bool {
-        if !is_allowed(&self.0) || !is_allowed(&signature.0[..32]) {
-            return false;
+        Self::verify_each(&[(self, message, signature)])[0]
+    }
+
+    /// The same for several. Each has its own equation. They share only the division that
+    /// encoding a point takes, which is a fifth of the work.
+    pub fn verify_each(claims: &[(&Self, &[u8], &Signature)]) -> Vec<bool> {
+        let (mut verdicts, mut places, mut points) =
+            (vec![false; claims.len()], Vec::new(), Vec::new());
+        for (place, &(key, message, signature)) in claims.iter().enumerate() {
+            // aws-lc checks `S` and the equation, but takes points of small order and keys in a
+            // second encoding.
+            if !is_allowed(&key.0) || !is_allowed(&signature.0[..32]) {
+                continue;
+            }
+            let Some(verifier) = frequent::verifier(key) else {
+                verdicts[place] = key.verifies_afresh(message, signature);
+                continue;
+            };
+            if let Some(point) = verifier.point(message, signature) {
+                places.push(place);
+                points.push(point);
+            }
         }
-        match frequent::verifier(self) {
-            Some(verifier) => verifier.verifies(message, signature),
-            None => self.verifies_afresh(message, signature),
+        if !points.is_empty() {
+            for (place, r) in places.into_iter().zip(EdwardsPoint::compress_batch_alloc(&points)) {
+                verdicts[place] = r.0 == claims[place].2.0[..32];
+            }
         }
+        verdicts
     }
 
     fn verifies_afresh(&self, message: &[u8], signature: &Signature) -> bool {

@@ -19,18 +19,29 @@ impl Default for Verified {
 }
 
 impl Verified {
-    /// As [`Record::verify`], for one network.
-    pub(crate) fn check(&self, record: &Record, network: &Network) -> Result<(), Problem> {
-        let hash = hash(record, network);
-        if self.passed().get(&hash).is_none() {
-            record.verify(network)?;
-            self.keep(hash);
+    /// As [`Record::verify`] for each, on one network.
+    pub(crate) fn check(&self, records: &[Record], network: &Network) -> Vec<Result<(), Problem>> {
+        let (mut places, mut new) = (Vec::new(), Vec::new());
+        for (place, record) in records.iter().enumerate() {
+            let text = record.signed_text(&network.name);
+            let hash = hash(record, &text);
+            if self.passed().get(&hash).is_none() {
+                places.push((place, hash));
+                new.push((record, text));
+            }
         }
-        Ok(())
+        let mut verdicts = vec![Ok(()); records.len()];
+        for ((place, hash), verdict) in places.into_iter().zip(Record::verify_each(&new, network)) {
+            if verdict.is_ok() {
+                self.keep(hash);
+            }
+            verdicts[place] = verdict;
+        }
+        verdicts
     }
 
     pub(crate) fn add(&self, record: &Record, network: &Network) {
-        self.keep(hash(record, network));
+        self.keep(hash(record, &record.signed_text(&network.name)));
     }
 
     fn keep(&self, hash: Id) {
@@ -42,8 +53,8 @@ impl Verified {
     }
 }
 
-fn hash(record: &Record, network: &Network) -> Id {
-    Id::hash(&[&record.signature.0, record.signed_text(&network.name).as_bytes()])
+fn hash(record: &Record, signed_text: &str) -> Id {
+    Id::hash(&[&record.signature.0, signed_text.as_bytes()])
 }
 
 #[cfg(test)]
@@ -73,8 +84,8 @@ mod tests {
             RecordFields { signature: Signature([0; 64]), ..RecordFields::clone(&record) };
         let records = [record, later.into(), unsigned.into()];
         for _ in 0..2 {
-            let passes = records.each_ref().map(|record| verified.check(record, &network).is_ok());
-            assert_eq!(passes, [true, false, false]);
+            let verdicts = verified.check(&records, &network);
+            assert_eq!(Vec::from_iter(verdicts.iter().map(Result::is_ok)), [true, false, false]);
         }
     }
 }

@@ -149,8 +149,8 @@ impl Sources for Documents {
         self.entries.get(domain).filter(|entry| entry.is_live(self.clock.now()))
     }
 
-    fn verify(&self, record: &Record) -> Result<(), Problem> {
-        self.verified.check(record, &self.own.network)
+    fn verify(&self, records: &[Record]) -> Vec<Result<(), Problem>> {
+        self.verified.check(records, &self.own.network)
     }
 
     fn pinned(&self, domain: &Domain) -> Option<BaseUrl> {

@@ -1,7 +1,8 @@
 //! Accepts connections, and ends those that dawdle.
 
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::Router;
@@ -13,13 +14,12 @@ use hyper_util::service::TowerToHyperService;
 use prometheus_client::metrics::counter::Counter;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use crate::core::Engine;
 use crate::quotas::Quotas;
-use crate::{Certificate, Error};
+use crate::{Certificate, Error, lock};
 
 /// For the TLS handshake and the first request's headers.
 const OPENING_TIME: Duration = Duration::from_secs(10);
@@ -117,18 +117,18 @@ impl Site {
         opened_by: Instant,
     ) {
         // There is none while a request is being answered; that has time limits of its own.
-        let (set_deadline, mut deadline) = watch::channel(Some(opened_by));
+        let deadline = &Mutex::new(Some(opened_by));
         let service = service_fn(|mut request: hyper::Request<Incoming>| {
             let source = match self.entrance {
                 Entrance::Proxy => forwarded_for(request.headers()),
                 _ => from,
             };
             request.extensions_mut().insert(Source(source));
-            set_deadline.send_replace(None);
-            let (response, set_deadline) = (self.router.call(request), set_deadline.clone());
+            *lock(deadline) = None;
+            let response = self.router.call(request);
             async move {
                 let response = response.await;
-                set_deadline.send_replace(Some(Instant::now() + IDLE_TIME));
+                *lock(deadline) = Some(Instant::now() + IDLE_TIME);
                 response
             }
         });
@@ -138,23 +138,26 @@ impl Site {
             // A caller that hangs up must not free its share while its request is still worked on.
             .half_close(true)
             .serve_connection(TokioIo::new(stream), service);
-        let (mut connection, mut closing) = (std::pin::pin!(connection), false);
-        loop {
-            let due = *deadline.borrow_and_update();
-            tokio::select! {
-                biased;
-                _ = deadline.changed() => {}
-                _ = &mut connection => return,
-                () = self.engine.stopped(), if !closing => {
-                    closing = true;
-                    connection.as_mut().graceful_shutdown();
+        // A deadline only ever moves on, so it is looked at only when an earlier one has come.
+        let overdue = async {
+            loop {
+                let due = lock(deadline).unwrap_or_else(|| Instant::now() + IDLE_TIME);
+                if due <= Instant::now() {
+                    return;
                 }
-                () = sleep_until(due.unwrap_or(opened_by)), if due.is_some() => {
-                    if *deadline.borrow() == due {
-                        return;
-                    }
-                }
+                sleep_until(due).await;
             }
+        };
+        let (mut connection, mut overdue) = (pin!(connection), pin!(overdue));
+        tokio::select! {
+            biased;
+            _ = &mut connection => return,
+            () = self.engine.stopped() => connection.as_mut().graceful_shutdown(),
+            () = &mut overdue => return,
+        }
+        tokio::select! {
+            _ = connection => {}
+            () = overdue => {}
         }
     }
 }
