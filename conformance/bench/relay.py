@@ -136,7 +136,7 @@ def fan_out(tagring: str, sheet: Sheet) -> None:
     async def run(traffic: Traffic) -> None:
         await traffic.subscribe()
         note_latencies(sheet, await traffic.pace(50, 5), "5 posts a second")
-        rate = await traffic.flood(1000)
+        rate = median([await traffic.flood(1000) for _ in range(RUNS)])
         sheet.at_least("Posts a second, each to 100 subscribers", rate, 450)
         sheet.note("Events a second", 100 * rate)
 

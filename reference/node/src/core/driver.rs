@@ -23,7 +23,9 @@ const BATCH: usize = 256;
 const BUSY: usize = 3;
 /// The pause is this many times as long as the batch took, but both together take at most `MAX_CYCLE`.
 const PAUSE_FACTOR: u32 = 8;
-const MAX_CYCLE: Duration = Duration::from_millis(40);
+const MAX_CYCLE: Duration = Duration::from_millis(48);
+/// A busy node takes patient messages in one of this many cycles, since they write the most pages.
+const PATIENCE: u32 = 3;
 /// An application that has been given many events may be behind. The pause waits this long for its next call.
 const NEXT_PAGE: Duration = Duration::from_millis(5);
 
@@ -49,6 +51,18 @@ pub(super) enum Message {
     Halt,
 }
 
+/// When a busy node takes a message.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Haste {
+    /// During the pause. It is on a post's way to the application, and writes little or nothing.
+    AtOnce,
+    EndsPause,
+    /// After the pause.
+    Usual,
+    /// After up to `PATIENCE` pauses. No subscriber waits for it.
+    Patient,
+}
+
 impl Message {
     fn items(&self) -> usize {
         match self {
@@ -57,9 +71,19 @@ impl Message {
         }
     }
 
-    /// An application makes many calls to publish side by side, but waits for each other call.
-    pub(super) fn is_urgent(&self) -> bool {
-        matches!(self, Self::Call(call, _) if !matches!(call, Call::Publish(_) | Call::Retract(_)))
+    pub(super) fn haste(&self) -> Haste {
+        match self {
+            Self::Call(Call::Events(_), _) => Haste::AtOnce,
+            // An application makes many of these side by side, but waits for each other call.
+            Self::Call(Call::Publish(_) | Call::Retract(_), _) => Haste::Usual,
+            Self::Call(..) => Haste::EndsPause,
+            Self::Request(_, request, _) => match request.message {
+                Request::Deliver(_) => Haste::AtOnce,
+                Request::Store(_) | Request::Compare(_) => Haste::Patient,
+                _ => Haste::Usual,
+            },
+            _ => Haste::Usual,
+        }
     }
 }
 
@@ -102,55 +126,64 @@ pub(super) struct Callers {
 
 impl Driver {
     pub(super) fn run(mut self, inbox: Receiver<Queued>) -> Result<(), Error> {
-        let mut batch = Vec::new();
+        let (mut batch, mut pauses) = (Vec::new(), 0);
         loop {
             if batch.is_empty() {
                 batch.extend(inbox.recv());
             }
-            batch.extend(inbox.try_iter().take(BATCH - batch.len()));
+            batch.extend(inbox.try_iter().take(BATCH.saturating_sub(batch.len())));
             if batch.is_empty() || batch.iter().any(|queued| matches!(queued.0, Message::Halt)) {
                 return Ok(());
             }
+            let mut later: Vec<_> =
+                batch.extract_if(.., |it| it.0.haste() == Haste::Patient).collect();
+            if pauses % PATIENCE == 0 || batch.is_empty() || !is_small(&later) {
+                batch.append(&mut later);
+                pauses = 0;
+            }
             let (began, count) = (Instant::now(), batch.len());
-            let is_small = batch.iter().map(|queued| queued.0.items()).sum::<usize>() < BATCH;
+            let is_busy = count >= BUSY && is_small(&batch);
             let is_behind = self.take_steps(batch)?;
             let (took, mut pause) = (began.elapsed(), Duration::ZERO);
-            if count >= BUSY && is_small {
+            if is_busy {
                 pause = (PAUSE_FACTOR * took).min(MAX_CYCLE.saturating_sub(took));
             }
-            batch = self.pause(&inbox, pause, is_behind && count > 1)?;
+            pauses = if is_busy { pauses + 1 } else { 0 };
+            batch = self.pause(&inbox, later, pause, is_behind && count > 1)?;
         }
     }
 
-    /// Gathers the next batch. Calls for events write nothing, so they are answered meanwhile.
-    /// Any other urgent call ends the pause.
+    /// Adds to the next batch for this long, and meanwhile takes what is to be taken at once.
     fn pause(
         &mut self,
         inbox: &Receiver<Queued>,
+        mut batch: Vec<Queued>,
         time: Duration,
         mut is_behind: bool,
     ) -> Result<Vec<Queued>, Error> {
-        let (began, mut batch) = (Instant::now(), Vec::new());
+        let began = Instant::now();
         let mut end = began + time;
-        while batch.len() < BATCH {
+        loop {
             if std::mem::take(&mut is_behind) {
                 end = end.max(Instant::now() + NEXT_PAGE).min(began + MAX_CYCLE);
             }
-            match (inbox.try_recv(), end.checked_duration_since(Instant::now())) {
-                (Ok(call @ Queued(Message::Call(Call::Events(_), _), _)), Some(_)) => {
-                    is_behind = self.take_steps(vec![call])?;
-                }
-                (Ok(call), _) if call.0.is_urgent() => {
-                    batch.push(call);
-                    break;
-                }
-                (Ok(other), _) => batch.push(other),
+            batch.extend(inbox.try_iter().take(BATCH.saturating_sub(batch.len())));
+            let left = end.saturating_duration_since(Instant::now());
+            if left.is_zero()
+                || batch.len() >= BATCH
+                || batch.iter().any(|it| it.0.haste() == Haste::EndsPause)
+            {
+                return Ok(batch);
+            }
+            let at_once: Vec<_> =
+                batch.extract_if(.., |it| it.0.haste() == Haste::AtOnce).collect();
+            if at_once.is_empty() {
                 // Waiting on the channel would wake the thread for each message.
-                (Err(_), Some(left)) => thread::park_timeout(left),
-                (Err(_), None) => break,
+                thread::park_timeout(left);
+            } else {
+                is_behind = self.take_steps(at_once)?;
             }
         }
-        Ok(batch)
     }
 
     /// Returns whether the application has been given many events.
@@ -200,6 +233,10 @@ impl Driver {
             Output::Left => drop(self.callers.leaving.take()),
         }
     }
+}
+
+fn is_small(batch: &[Queued]) -> bool {
+    batch.iter().map(|queued| queued.0.items()).sum::<usize>() < BATCH
 }
 
 impl Callers {

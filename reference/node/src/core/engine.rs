@@ -10,7 +10,7 @@ use tagring_spec::message::{Reply, Request};
 use tagring_spec::{Code, Millis, NodeRef, Problem};
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 
-use super::driver::{Callers, Driver, Errand, Message, Queued, Work};
+use super::driver::{Callers, Driver, Errand, Haste, Message, Queued, Work};
 use crate::database::Database;
 use crate::{Clock, Error};
 
@@ -110,11 +110,11 @@ impl Engine {
     }
 
     async fn submit(&self, message: Message) {
-        let (work, is_urgent) = (self.work(), message.is_urgent());
+        let (work, haste) = (self.work(), message.haste());
         let room = self.room.clone().acquire_owned().await.expect("it is never closed");
         // A stopped machine drops the message, and with it whoever waits for the outcome.
         let _ = self.messages.send(Queued(message, (work, room)));
-        if is_urgent {
+        if matches!(haste, Haste::AtOnce | Haste::EndsPause) {
             self.thread.unpark();
         }
     }
