@@ -210,14 +210,17 @@ impl Record {
 
     /// Checks the signature, and that the origin's URL may be dialled (REC-3, NET-1).
     pub fn verify(&self, network: &Network) -> Result<(), Problem> {
-        Self::verify_each(&[(self, self.signed_text(&network.name))], network).remove(0)
+        Self::verify_each(&[self], network).remove(0)
     }
 
-    /// The same for several, each with its signed text.
-    pub fn verify_each(records: &[(&Self, String)], network: &Network) -> Vec<Result<(), Problem>> {
+    /// The same for several.
+    pub fn verify_each(records: &[&Self], network: &Network) -> Vec<Result<(), Problem>> {
+        let texts: Vec<_> =
+            records.iter().map(|record| record.signed_text(&network.name)).collect();
+        let claims = records.iter().zip(&texts);
         let claims: Vec<_> =
-            records.iter().map(|(r, text)| (&r.key, text.as_bytes(), &r.signature)).collect();
-        let judge = |((record, _), is_signed): (&(&Self, String), bool)| {
+            claims.map(|(it, text)| (&it.key, text.as_bytes(), &it.signature)).collect();
+        let judge = |(record, is_signed): (&&Self, bool)| {
             network.check_node(&record.origin)?;
             if !is_signed {
                 return Err(Code::BadSignature.because("the record's signature does not verify"));

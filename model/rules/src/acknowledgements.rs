@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tagring_onlooker::{entries, receipted, results};
 use tagring_spec::digest::Entry;
-use tagring_spec::message::{Outcome, Reply, Request};
-use tagring_spec::{Code, Id, Net, Receipt};
+use tagring_spec::message::{Outcome, Request};
+use tagring_spec::{Code, Id, Net};
 
 use crate::Rule;
-use crate::step::{Asked, Seen, entries, results};
+use crate::step::{Asked, Seen};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Acknowledgements {
@@ -98,19 +99,6 @@ impl Acknowledgements {
             }
         }
     }
-}
-
-/// Each record of a `publish`, with each receipt in the reply that names it and has that request's nonce.
-pub fn receipted<'a>(request: &Request, reply: Option<&'a Reply>) -> Vec<(Entry, &'a Receipt)> {
-    let (Request::Publish(publish), Some(Reply::Results(reply))) = (request, reply) else {
-        return Vec::new();
-    };
-    let mut named = Vec::new();
-    for receipt in reply.receipts.iter().filter(|receipt| Some(receipt.nonce) == publish.nonce) {
-        let records = publish.records.iter().filter(|&r| receipt.entries.contains(&r.into()));
-        named.extend(records.map(|record| (record.entry(), receipt)));
-    }
-    named
 }
 
 fn is_write(request: &Request) -> bool {

@@ -1,10 +1,11 @@
 //! Which calls a node refuses, what a call leaves alone, and the node's status (chapter "Local API").
 
+use tagring_onlooker::named;
 use tagring_spec::limits::MAX_TAGS_PER_CALL;
 use tagring_spec::local::{Answer, Call, PositionStatus, State, Status};
 use tagring_spec::{Id, PostUri, Record, Ring, Tag};
 
-use crate::step::{Seen, named};
+use crate::step::Seen;
 use crate::{Position, Rule};
 
 pub(crate) fn judge(seen: &Seen) {

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tagring_onlooker::Passed;
 use tagring_spec::message::{Deliver, Forward, Operation, Outcome, Reply, Request};
-use tagring_spec::{BaseUrl, NodeRef, Statement, Tag};
+use tagring_spec::{BaseUrl, Statement, Tag};
 
 use crate::relay::subscribers;
 use crate::step::Seen;
 use crate::walks::Awaits;
-use crate::{Breach, Duty, Rule};
+use crate::{Duty, Rule};
 
 /// The subscribers of each group, by its tag and by the node at the other end of its `forward`.
 type Groups = BTreeMap<(Tag, BaseUrl), BTreeSet<BaseUrl>>;
@@ -23,30 +24,6 @@ pub(crate) struct Feeds {
     /// The batches that followers have asked for, each with its tag and receiver.
     owed: BTreeSet<(Tag, u64, BaseUrl)>,
     is_regrouping: bool,
-}
-
-/// The relay, the tag, the number and the receiver of each batch that the node has passed on since
-/// it last took a group.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Passed(BTreeSet<(BaseUrl, Tag, u64, BaseUrl)>);
-
-impl Passed {
-    /// Notes a delivery by the node `own`.
-    pub(crate) fn repeated(
-        &mut self,
-        own: &NodeRef,
-        to: &BaseUrl,
-        deliver: &Deliver,
-    ) -> Option<Breach> {
-        for batch in deliver.batches.iter().filter(|batch| batch.relay != *own) {
-            let name = (batch.relay.url.clone(), batch.tag.clone(), batch.number, to.clone());
-            if !self.0.insert(name) {
-                let how = format!("sends {to} a batch again");
-                return Some(Breach { rule: Rule::ForwardedOnce, how });
-            }
-        }
-        None
-    }
 }
 
 impl Feeds {

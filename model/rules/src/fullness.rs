@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use tagring_onlooker::results;
 use tagring_spec::message::{Outcome, Reply, Request};
 use tagring_spec::{Code, Id, Millis, Ring};
 
 use crate::Rule;
-use crate::step::{Seen, results};
+use crate::step::Seen;
 
 /// For how many rounds after a refusal.
 const ROUNDS: u64 = 128;

@@ -2,12 +2,13 @@
 
 use std::cmp::Reverse;
 
+use tagring_onlooker::named;
 use tagring_spec::digest::Have;
 use tagring_spec::message::{Arrivals, Changes, History, Mark, Page, Reply, Request, Selection};
 use tagring_spec::{Record, Ring};
 
 use crate::Rule;
-use crate::step::{Seen, named};
+use crate::step::Seen;
 
 pub(crate) fn judge(seen: &Seen) {
     for served in &seen.served {

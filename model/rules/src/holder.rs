@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
+use tagring_onlooker::{named, results, unearned_receipt};
 use tagring_spec::digest::Entry;
-use tagring_spec::message::{Mark, Outcome, Reply, Request};
+use tagring_spec::message::{Outcome, Reply, Request};
 use tagring_spec::{Code, Id, Record, Ring, Shard, Statement};
 
-use crate::step::{Seen, Served, named, results};
+use crate::step::{Seen, Served};
 use crate::walks::Walks;
-use crate::{Breach, Node, Rule};
+use crate::{Node, Rule};
 
 /// One item of a `store` or an `offer`, with its result.
 struct Item<'a> {
@@ -209,26 +210,6 @@ fn judge_refusal(seen: &Seen, walks: &Walks, item: &Item) {
         }
         _ => {}
     }
-}
-
-/// The hand-over's proof takes each receipt for an `ok` that its signer has given.
-pub(crate) fn unearned_receipt(request: &Request, reply: &Reply) -> Option<Breach> {
-    let (Request::Store(store), Reply::Results(reply)) = (request, reply) else { return None };
-    for receipt in &reply.receipts {
-        let is_earned = |mark: &&Mark| {
-            let mut items = store.records.iter().zip(&store.nonces).zip(&reply.results);
-            (receipt.ring, receipt.level) == (store.ring, store.level)
-                && items.any(|((record, &nonce), &outcome)| {
-                    (Mark::from(record), nonce, outcome)
-                        == (**mark, Some(receipt.nonce), Outcome::Ok)
-                })
-        };
-        if let Some(Mark { id, .. }) = receipt.entries.iter().find(|mark| !is_earned(mark)) {
-            let how = format!("gives a receipt for the record {id:.6}, and no `ok` to match");
-            return Some(Breach { rule: Rule::Receipts, how });
-        }
-    }
-    None
 }
 
 fn is_owner(seen: &Seen, item: &Item) -> bool {

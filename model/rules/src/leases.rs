@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tagring_onlooker::{entries, named, results};
 use tagring_spec::digest::Entry;
 use tagring_spec::local::State;
 use tagring_spec::message::{Operation, Outcome, Request};
 use tagring_spec::{Net, Ring};
 
 use crate::acknowledgements::Acknowledgements;
-use crate::step::{Seen, entries, named, results};
+use crate::step::Seen;
 use crate::walks::{Awaits, Walks};
 use crate::{Node, Rule};
 

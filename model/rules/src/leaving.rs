@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
+use tagring_onlooker::{entries, results};
 use tagring_spec::digest::Place;
 use tagring_spec::limits::CLOCK_SKEW;
 use tagring_spec::message::{Outcome, Request};
 use tagring_spec::{Record, Ring};
 
 use crate::Rule;
-use crate::step::{Seen, entries, results};
+use crate::step::Seen;
 
 /// The records that the node has yet to compare, offer or store anywhere.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

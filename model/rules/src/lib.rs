@@ -3,8 +3,7 @@
 //! Retries and repair heal most faults, so the state in which a run ends shows few of them. A
 //! [`Judge`] follows one node from its start. For each [`Step`] it is told what came in, what went
 //! out, and how the [`Node`] looked before and after. It returns a [`Breach`] for each [`Rule`] that
-//! the step broke. Nothing here knows how a node is built. An [`Onlooker`] judges the rules that
-//! need only the messages.
+//! the step broke. Nothing here knows how a node is built.
 //!
 //! The rules take every signature for good, and every key for confirmed unless the step says otherwise.
 
@@ -22,7 +21,6 @@ mod leaving;
 mod lookup;
 mod lowering;
 mod node;
-mod onlooker;
 mod origin;
 mod reader;
 mod relay;
@@ -30,15 +28,12 @@ mod repair;
 mod ring;
 mod roster;
 mod rounds;
-mod rule;
 mod splitting;
 mod step;
 mod subscriber;
 mod walks;
 
-pub use acknowledgements::receipted;
 pub use judge::Judge;
 pub use node::{Disk, Entries, Node, Position, Setup};
-pub use onlooker::Onlooker;
-pub use rule::{Breach, Rule};
 pub use step::{Cause, Duty, Effect, Step};
+pub use tagring_onlooker::{Breach, Rule, receipted};

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tagring_onlooker::{entries, named, results};
 use tagring_spec::digest::Entry;
 use tagring_spec::local::{
     Answer, Call, Kind, Listing, PostQuery, PublishCall, RetractCall, State,
@@ -10,7 +11,7 @@ use tagring_spec::message::{Operation, Outcome, Publish, Request};
 use tagring_spec::{Id, Millis, PostUri, Record, Ring, Shard, Statement, Tag};
 
 use crate::acknowledgements::Acknowledgements;
-use crate::step::{Seen, entries, named, results};
+use crate::step::Seen;
 use crate::walks::{Awaits, Unasked, Walks};
 use crate::{Node, Rule};
 

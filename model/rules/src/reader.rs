@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tagring_onlooker::named;
 use tagring_spec::limits::CLOCK_SKEW;
 use tagring_spec::local::{Answer, Call, DEFAULT_LIMIT, HistoryPage, HistoryQuery, Post};
 use tagring_spec::message::{History, Mark, Reply, Request};
 use tagring_spec::{BaseUrl, Id, Net, Record, Ring, Statement, Tag};
 
 use crate::Rule;
-use crate::step::{Seen, named};
+use crate::step::Seen;
 use crate::walks::Walks;
 
 /// Requests do not say which call they serve, so calls that overlap are not judged.

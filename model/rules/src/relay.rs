@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tagring_onlooker::{named, results};
 use tagring_spec::digest::Entry;
 use tagring_spec::message::{
     Lookup, Neighbours, Operation, Outcome, Publish, Reply, Request, Results,
@@ -9,7 +10,7 @@ use tagring_spec::message::{
 use tagring_spec::{BaseUrl, Code, Id, Record, Ring, Shard, Statement, Tag};
 
 use crate::feeds::Feeds;
-use crate::step::{Got, Seen, Served, named, results};
+use crate::step::{Got, Seen, Served};
 use crate::walks::{Awaits, Unasked, Walks};
 use crate::{Node, Rule};
 

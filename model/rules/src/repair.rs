@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use tagring_onlooker::named;
 use tagring_spec::digest::{Digest, Range};
 use tagring_spec::message::{Compare, Operation, Reply, Request};
 use tagring_spec::{BaseUrl, Record, Ring, Shard};
 
 use crate::acknowledgements::Acknowledgements;
-use crate::step::{Seen, named};
+use crate::step::Seen;
 use crate::walks::Awaits;
 use crate::{Node, Rule};
 

@@ -4,9 +4,8 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tagring_spec::digest::Entry;
 use tagring_spec::local::{Answer, Call};
-use tagring_spec::message::{Outcome, Reply, Request};
+use tagring_spec::message::{Reply, Request};
 use tagring_spec::{BaseUrl, Endpoint, Id, Millis, Net, NodeRef, Problem, Record, Ring};
 
 use crate::{Breach, Node, Rule, Setup};
@@ -194,27 +193,4 @@ impl<'a> Seen<'a> {
     pub(crate) fn may_show(&self, record: &Record) -> bool {
         !record.expired(self.now) && !self.setup.blocks.is_blocked(record, &self.setup.node.domain)
     }
-}
-
-/// The versions that a `store`, an `offer` or a `publish` is about.
-pub(crate) fn entries(request: &Request) -> Vec<Entry> {
-    match request {
-        Request::Offer(offer) => offer.entries.clone(),
-        other => other.records().iter().map(Record::entry).collect(),
-    }
-}
-
-/// Each of those versions with its result.
-pub(crate) fn results(request: &Request, reply: Option<&Reply>) -> Vec<(Entry, Outcome)> {
-    match reply {
-        Some(Reply::Results(reply)) => {
-            entries(request).into_iter().zip(reply.results.iter().copied()).collect()
-        }
-        _ => Vec::new(),
-    }
-}
-
-/// A record in a breach.
-pub(crate) fn named(record: &Record) -> String {
-    format!("the {} {:.6} of #{}", record.statement.kind(), record.id(), record.tag)
 }

@@ -1,11 +1,12 @@
 //! What becomes an event (chapter "Subscriptions").
 
+use tagring_onlooker::{named, results};
 use tagring_spec::limits::CLOCK_SKEW;
 use tagring_spec::message::{Outcome, Reply, Request};
 use tagring_spec::{PostUri, Record, Statement};
 
 use crate::Rule;
-use crate::step::{Seen, named, results};
+use crate::step::Seen;
 
 pub(crate) fn judge(seen: &Seen) {
     for served in &seen.served {

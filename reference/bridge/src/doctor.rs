@@ -213,12 +213,9 @@ fn pending_follows(db: &Db, only: Option<&str>, report: &mut Report) -> Sql {
 
 fn queue(db: &Db, report: &mut Report) -> Sql {
     // That some server on the Fediverse is down is no fault of this bridge.
+    let own_lanes = crate::queue::own_lanes(db.settings);
     let level = |lane: &str| {
-        if crate::queue::own_lanes(db.settings).iter().any(|own| own == lane) {
-            Level::Problem
-        } else {
-            Level::Note
-        }
+        if own_lanes.iter().any(|own| own == lane) { Level::Problem } else { Level::Note }
     };
     let sql = "SELECT name, size, fault FROM lanes WHERE failures > 0 ORDER BY size DESC LIMIT ?";
     for (lane, size, fault) in db.all::<(String, i64, String)>(sql, [SHOWN])? {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tagring_rules::Onlooker;
+use tagring_onlooker::Onlooker;
 use tagring_spec::limits::MAX_BATCH;
 use tagring_spec::local::{Kind, State};
 use tagring_spec::message::{Fetch, Found};

@@ -1,6 +1,6 @@
 //! Shows the checker's rules what the running nodes send and are sent, whatever the case is about.
 
-use tagring_rules::{Breach, Onlooker};
+use tagring_onlooker::{Breach, Onlooker};
 use tagring_spec::Endpoint;
 use tagring_spec::message::{Reply, Request};
 

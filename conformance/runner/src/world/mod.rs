@@ -18,7 +18,7 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::sync::LazyLock;
 use std::time::SystemTime;
 
-use tagring_rules::Onlooker;
+use tagring_onlooker::Onlooker;
 use tagring_spec::adapter::Capacity;
 use tagring_spec::message::Request;
 use tagring_spec::{

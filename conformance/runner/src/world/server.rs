@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use axum::body::{Body, Bytes};
 use axum::extract::State;
+use axum::handler::Handler;
 use axum::http::Version;
 use axum::http::request::Parts;
 use axum::response::Response;
@@ -90,7 +91,7 @@ pub(super) type Shared = (Arc<Mutex<World>>, reqwest::Client);
 
 pub async fn serve(listener: tokio::net::TcpListener, shared: Shared) {
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let _ = axum::serve(listener, axum::Router::new().fallback(handle).with_state(shared)).await;
+    let _ = axum::serve(listener, handle.with_state(shared).into_make_service()).await;
 }
 
 /// What to do with a request, decided the moment that it arrives.

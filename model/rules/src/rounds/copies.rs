@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tagring_onlooker::results;
 use tagring_spec::local::{Answer, Call, State};
 use tagring_spec::message::{Outcome, Request};
 use tagring_spec::{BaseUrl, Id, Millis, PostUri};
 
 use super::Moment;
-use crate::step::results;
 use crate::{Rule, receipted};
 
 /// By the ID and version of a record in the outbox.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tagring_onlooker::results;
 use tagring_spec::local::{Answer, State};
 use tagring_spec::message::{Outcome, Reply, Request};
 use tagring_spec::{BaseUrl, Code, Ring, Statement, Tag};
@@ -9,7 +10,7 @@ use tagring_spec::{BaseUrl, Code, Ring, Statement, Tag};
 use super::Moment;
 use super::deadlines::Deadlines;
 use crate::Rule;
-use crate::step::{Seen, results};
+use crate::step::Seen;
 
 const ROUNDS: u8 = 10;
 

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use tagring_onlooker::named;
 use tagring_spec::Id;
 
 use super::Moment;
 use super::repair::concerns;
 use crate::Rule;
-use crate::step::named;
 
 /// Once the node leaves: the IDs of the records that it has yet to compare or offer anywhere.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

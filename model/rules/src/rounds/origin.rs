@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tagring_onlooker::{named, results};
 use tagring_spec::digest::Entry;
 use tagring_spec::local::State;
 use tagring_spec::message::{Outcome, Reply, Request};
@@ -10,7 +11,7 @@ use tagring_spec::{Code, Id, Millis, Record, Ring, Shard};
 use super::Moment;
 use super::deadlines::Deadlines;
 use crate::Rule;
-use crate::step::{Seen, named, results};
+use crate::step::Seen;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Outbox {

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use tagring_onlooker::{entries, results};
 use tagring_spec::Code;
 use tagring_spec::digest::Entry;
 use tagring_spec::message::{Outcome, Request};
 
 use super::Moment;
 use crate::Rule;
-use crate::step::{entries, results};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Taken {

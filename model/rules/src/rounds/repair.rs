@@ -1,5 +1,6 @@
 //! That each change is followed by a pass over the records that it concerns (chapter "Repair").
 
+use tagring_onlooker::{entries, named, results};
 use tagring_spec::digest::Entry;
 use tagring_spec::message::{Outcome, Request};
 use tagring_spec::{Code, Id, Record, Ring, Shard, Statement};
@@ -7,7 +8,7 @@ use tagring_spec::{Code, Id, Record, Ring, Shard, Statement};
 use super::Moment;
 use super::deadlines::Deadlines;
 use crate::Rule;
-use crate::step::{Seen, entries, named, results};
+use crate::step::Seen;
 
 const ROUNDS: u8 = 4;
 

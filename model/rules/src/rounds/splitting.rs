@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use tagring_onlooker::results;
 use tagring_spec::message::{Operation, Outcome, Reply, Request};
 use tagring_spec::{BaseUrl, Code, Id, Ring, Shard, Split};
 
 use super::Moment;
 use super::deadlines::Deadlines;
 use crate::Rule;
-use crate::step::results;
 
 /// A ring, and a tag's key on it.
 type Name = (Ring, Id);

@@ -23,11 +23,10 @@ impl Verified {
     pub(crate) fn check(&self, records: &[Record], network: &Network) -> Vec<Result<(), Problem>> {
         let (mut places, mut new) = (Vec::new(), Vec::new());
         for (place, record) in records.iter().enumerate() {
-            let text = record.signed_text(&network.name);
-            let hash = hash(record, &text);
+            let hash = hash(record, network);
             if self.passed().get(&hash).is_none() {
                 places.push((place, hash));
-                new.push((record, text));
+                new.push(record);
             }
         }
         let mut verdicts = vec![Ok(()); records.len()];
@@ -41,7 +40,7 @@ impl Verified {
     }
 
     pub(crate) fn add(&self, record: &Record, network: &Network) {
-        self.keep(hash(record, &record.signed_text(&network.name)));
+        self.keep(hash(record, network));
     }
 
     fn keep(&self, hash: Id) {
@@ -53,8 +52,8 @@ impl Verified {
     }
 }
 
-fn hash(record: &Record, signed_text: &str) -> Id {
-    Id::hash(&[&record.signature.0, signed_text.as_bytes()])
+fn hash(record: &Record, network: &Network) -> Id {
+    Id::hash(&[&record.signature.0, record.signed_text(&network.name).as_bytes()])
 }
 
 #[cfg(test)]

@@ -119,7 +119,8 @@ impl Sources for Documents {
             let host = Endpoint { url: node.url.clone(), address: at };
             // Not for origins: many stand behind one CDN, and a lack of room refuses their records.
             let is_rationed = purpose == Purpose::Peer || at.is_some();
-            let answer = self.client.document(&host, is_rationed, self.patience()).await;
+            // On the heap, or the task of every request would have room for it.
+            let answer = Box::pin(self.client.document(&host, is_rationed, self.patience())).await;
             if let Err(failure) = &answer {
                 tracing::debug!(url = %node.url, cause = ?failure.cause, "cannot read a node document");
             }
@@ -136,7 +137,8 @@ impl Sources for Documents {
         keeps: impl Fn(&Result<(), Code>) -> Millis,
     ) -> Result<Result<(), Code>, Problem> {
         let read = async {
-            match check_delegation(self.client.outbound(), host, origin, self.patience()).await {
+            let check = check_delegation(self.client.outbound(), host, origin, self.patience());
+            match Box::pin(check).await {
                 Err(problem) if problem.code == Code::Busy => Err(problem),
                 found => Ok(found.map_err(|problem| problem.code)),
             }

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use tagring_machine::{Caller, Disk, Input, Machine, Output, Ticket, Timer, Vetted};
 use tagring_spec::local::{Answer, Call, DEFAULT_LIMIT};
-use tagring_spec::message::{Reply, Request};
-use tagring_spec::{Endpoint, Millis, NodeRef, Problem};
+use tagring_spec::message::{Reply, Request, Store};
+use tagring_spec::{Endpoint, Millis, NodeRef, Problem, Ring};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot, watch};
 
 use crate::database::Database;
@@ -54,12 +54,12 @@ pub(super) enum Message {
 /// When a busy node takes a message.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Haste {
-    /// During the pause. It is on a post's way to the application, and writes little or nothing.
+    /// During the pause. It is on a post's way to the application, and a commit for it has few pages.
     AtOnce,
     EndsPause,
     /// After the pause.
     Usual,
-    /// After up to `PATIENCE` pauses. No subscriber waits for it.
+    /// After up to `PATIENCE` pauses. A relay delivers a post without waiting for the holders.
     Patient,
 }
 
@@ -79,7 +79,9 @@ impl Message {
             Self::Call(..) => Haste::EndsPause,
             Self::Request(_, request, _) => match request.message {
                 Request::Deliver(_) => Haste::AtOnce,
-                Request::Store(_) | Request::Compare(_) => Haste::Patient,
+                Request::Store(Store { ring: Ring::Storage, .. }) | Request::Compare(_) => {
+                    Haste::Patient
+                }
                 _ => Haste::Usual,
             },
             _ => Haste::Usual,
@@ -126,12 +128,15 @@ pub(super) struct Callers {
 
 impl Driver {
     pub(super) fn run(mut self, inbox: Receiver<Queued>) -> Result<(), Error> {
+        // No request is to time out because of the pauses.
+        let timeout = Duration::from_millis(self.machine.config().parameters.timeout_ms);
+        let cycle = MAX_CYCLE.min(timeout / (4 * PATIENCE));
         let (mut batch, mut pauses) = (Vec::new(), 0);
         loop {
             if batch.is_empty() {
                 batch.extend(inbox.recv());
             }
-            batch.extend(inbox.try_iter().take(BATCH.saturating_sub(batch.len())));
+            fill(&mut batch, &inbox);
             if batch.is_empty() || batch.iter().any(|queued| matches!(queued.0, Message::Halt)) {
                 return Ok(());
             }
@@ -146,7 +151,7 @@ impl Driver {
             let is_behind = self.take_steps(batch)?;
             let (took, mut pause) = (began.elapsed(), Duration::ZERO);
             if is_busy {
-                pause = (PAUSE_FACTOR * took).min(MAX_CYCLE.saturating_sub(took));
+                pause = (PAUSE_FACTOR * took).min(cycle.saturating_sub(took));
             }
             pauses = if is_busy { pauses + 1 } else { 0 };
             batch = self.pause(&inbox, later, pause, is_behind && count > 1)?;
@@ -167,7 +172,7 @@ impl Driver {
             if std::mem::take(&mut is_behind) {
                 end = end.max(Instant::now() + NEXT_PAGE).min(began + MAX_CYCLE);
             }
-            batch.extend(inbox.try_iter().take(BATCH.saturating_sub(batch.len())));
+            fill(&mut batch, inbox);
             let left = end.saturating_duration_since(Instant::now());
             if left.is_zero()
                 || batch.len() >= BATCH
@@ -233,6 +238,10 @@ impl Driver {
             Output::Left => drop(self.callers.leaving.take()),
         }
     }
+}
+
+fn fill(batch: &mut Vec<Queued>, inbox: &Receiver<Queued>) {
+    batch.extend(inbox.try_iter().take(BATCH.saturating_sub(batch.len())));
 }
 
 fn is_small(batch: &[Queued]) -> bool {

@@ -358,8 +358,9 @@ impl Disk for Database {
     }
 
     fn add_event(&mut self, number: u64, event: Event) {
-        self.insert_event(number, &event);
-        self.change_share(INBOX, registered(&event.record.origin.domain), int(event.record.size()));
+        let payer = registered(&event.record.origin.domain);
+        self.insert_event(number, &event, payer);
+        self.change_share(INBOX, payer, int(event.record.size()));
         self.last_event = self.last_event.max(number);
     }
 

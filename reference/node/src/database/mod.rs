@@ -71,7 +71,7 @@ impl Database {
     pub(crate) fn open(path: &Path, identity: &str) -> Result<Self, Error> {
         let lock = lock(path)?;
         let refuse = |fault| Error::Database { path: path.to_owned(), fault };
-        let (connection, log, last_arrival) = match prepare(path, identity) {
+        let (connection, log, last_arrival, format) = match prepare(path, identity) {
             Ok(prepared) => prepared.map_err(refuse)?,
             Err(Fault::Sqlite(error)) => return Err(refuse(describe(&error))),
             Err(fault) => return Err(refuse(fault.to_string())),
@@ -99,8 +99,7 @@ impl Database {
             fault,
             _lock: lock,
         };
-        let format = database.integer("PRAGMA user_version", []);
-        if format < FORMAT_VERSION as u64 {
+        if format < FORMAT_VERSION {
             tracing::info!("upgrading {} to format {FORMAT_VERSION}", path.display());
             database.transaction(|database| database.upgrade(format))?;
         }
@@ -184,8 +183,11 @@ fn lock(path: &Path) -> Result<File, Error> {
         .ok_or_else(|| Error::Database { path: path.to_owned(), fault: IN_USE.to_owned() })
 }
 
-/// Returns the connection, its log and the last arrival, or why the file is not for this node.
-fn prepare(path: &Path, identity: &str) -> Result<Result<(Connection, Log, u64), String>, Fault> {
+/// The connection, its log, the last arrival and the format.
+type Prepared = (Connection, Log, u64, i32);
+
+/// The inner error says why the file is not for this node.
+fn prepare(path: &Path, identity: &str) -> Result<Result<Prepared, String>, Fault> {
     if !path.try_exists()? {
         database::create(path, LAYOUT.identity, |new| {
             // A record dirties a page in each of several indexes, and each is written whole, twice.
@@ -220,7 +222,7 @@ fn prepare(path: &Path, identity: &str) -> Result<Result<(Connection, Log, u64),
     connection.execute_batch("PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY")?;
     // This syncs each commit (STORE-3).
     let log = Log::start(&connection, LAYOUT.identity, LOG_PAGES)?;
-    Ok(Ok((connection, log, last_arrival as u64)))
+    Ok(Ok((connection, log, last_arrival as u64, version)))
 }
 
 fn describe(error: &rusqlite::Error) -> String {

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use rusqlite::{Result, Row, ToSql, params, params_from_iter};
-use tagring_machine::disk::{Event, registered};
+use tagring_machine::disk::Event;
 use tagring_spec::digest::Place;
 use tagring_spec::record::RecordFields;
 use tagring_spec::{Id, NodeRef, PostUri, Problem, PublicKey, Record, Signature, Statement};
@@ -30,9 +30,9 @@ impl Database {
         self.insert(sql, record, (None, uri_hash), rest)
     }
 
-    pub(super) fn insert_event(&self, number: u64, Event { time, record, uri }: &Event) {
+    pub(super) fn insert_event(&self, number: u64, event: &Event, payer: &str) {
         let sql = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-        let (size, payer) = (int(record.size()), registered(&record.origin.domain));
+        let (Event { time, record, uri }, size) = (event, int(event.record.size()));
         self.insert(
             sql,
             record,

@@ -13,12 +13,12 @@ use super::{Database, FORMAT_VERSION, SCHEMA};
 /// The first leads from format 1 to format 2.
 const STEPS: [&str; 3] =
     [include_str!("format-2.sql"), include_str!("format-3.sql"), include_str!("format-4.sql")];
-/// Rows are moved this many at a time, so that neither memory nor the file grows.
+/// Rows are moved this many at a time, so that memory does not grow, and new rows take the room of old ones.
 const ROWS: i64 = 1024;
 
 impl Database {
     /// To be run in one transaction.
-    pub(super) fn upgrade(&mut self, format: u64) {
+    pub(super) fn upgrade(&mut self, format: i32) {
         for step in STEPS[format as usize - 1..].iter().chain([&SCHEMA]) {
             self.attempt(|| self.connection.execute_batch(step));
         }
@@ -49,11 +49,12 @@ impl Database {
             Ok((unsigned(row, 3)?, event, row.get(4)?))
         };
         let write = |(number, event, payer): (u64, Event, Option<String>)| {
+            let record = &event.record;
+            let name = payer.as_deref().unwrap_or(registered(&record.origin.domain));
             if payer.is_none() {
-                let record = &event.record;
-                self.change_share(INBOX, registered(&record.origin.domain), int(record.size()));
+                self.change_share(INBOX, name, int(record.size()));
             }
-            self.insert_event(number, &event);
+            self.insert_event(number, &event, name);
         };
         self.drain("old_events", "body, uri, time, number, payer", read, write);
     }

@@ -96,6 +96,7 @@ fn an_upgrade_keeps_the_payers_the_order_and_the_last_event_of_format_3() {
     };
     let disk = Database::open(&path, "a").unwrap();
     assert_eq!(disk.query(order, [], |row| row.get::<_, String>(0)), before);
+    assert_eq!(disk.integer("PRAGMA secure_delete", []), 1);
     assert_eq!((disk.events(0, 9999).len(), disk.last_event()), (2499, 2500));
     assert_eq!((disk.unknown(Id::ZERO, 9).len(), disk.usage(Shelf::STORED).len()), (0, 1));
 }

@@ -22,7 +22,7 @@ macro_rules! rules {
                 match self { $(Self::$name => $text),* }
             }
 
-            /// Whether only a [`Judge::over_rounds`](crate::Judge::over_rounds) judges it.
+            /// Whether only a judge that is given whole rounds judges it.
             pub fn is_over_rounds(self) -> bool {
                 match self { $(Self::$name => stringify!($($scope)?) == "rounds"),* }
             }

@@ -11,10 +11,7 @@ use tagring_spec::{
     BaseUrl, Endpoint, Id, Millis, Net, Network, NodeRef, Record, Ring, Statement, Tag,
 };
 
-use crate::feeds::Passed;
-use crate::holder::unearned_receipt;
-use crate::step::{named, results};
-use crate::{Breach, Rule, receipted};
+use crate::{Breach, Passed, Rule, named, receipted, results, unearned_receipt};
 
 /// What is remembered of one node, across its restarts.
 #[derive(Default)]
