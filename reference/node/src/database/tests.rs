@@ -349,5 +349,6 @@ fn each_kind_of_record_and_event_comes_back_as_it_was() {
     assert_eq!(disk.events(0, 9), events);
     disk.transaction(|disk| disk.expire_events(u64::MAX)).unwrap();
     drop(disk);
-    assert_eq!((open().events(0, 9).len(), open().last_event()), (0, 3));
+    let disk = open();
+    assert_eq!((disk.events(0, 9).len(), disk.last_event()), (0, 3));
 }
