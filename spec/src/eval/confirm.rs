@@ -125,7 +125,7 @@ impl Sources for Given {
     }
 
     fn verify(&self, records: &[Record]) -> Vec<Result<(), Problem>> {
-        records.iter().map(|record| record.verify(&self.own.network)).collect()
+        Record::verify_each(&Vec::from_iter(records), &self.own.network)
     }
 
     fn pinned(&self, domain: &Domain) -> Option<BaseUrl> {

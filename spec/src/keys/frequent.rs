@@ -127,10 +127,10 @@ mod tests {
     use super::*;
     use crate::SecretKey;
 
-    impl Verifier {
-        fn verifies(&self, message: &[u8], signature: &Signature) -> bool {
-            self.point(message, signature).is_some_and(|r| r.compress().0 == signature.0[..32])
-        }
+    /// The verdict of the key's multiples, through the call that a node makes.
+    fn verifies_often(key: PublicKey, message: &[u8], signature: &Signature) -> bool {
+        assert!((0..=OFTEN).any(|_| verifier(&key).is_some()));
+        key.verifies(message, signature)
     }
 
     fn scalar(seed: usize) -> Scalar {
@@ -152,13 +152,13 @@ mod tests {
     fn a_verifier_agrees_with_aws_lc_on_each_flipped_bit() {
         let secret = SecretKey::from_seed([3; 32]);
         let (key, signature) = (secret.public(), secret.sign(b"text"));
-        let verifier = Verifier::of(key).unwrap();
-        assert!(verifier.verifies(b"text", &signature) && !verifier.verifies(b"test", &signature));
+        assert!(verifies_often(key, b"text", &signature));
+        assert!(!verifies_often(key, b"test", &signature));
         for bit in 0..512 {
             let mut flipped = signature;
             flipped.0[bit / 8] ^= 1 << (bit % 8);
             assert!(
-                !verifier.verifies(b"text", &flipped) && !key.verifies_afresh(b"text", &flipped)
+                !verifies_often(key, b"text", &flipped) && !key.verifies_afresh(b"text", &flipped)
             );
         }
         // `S + L` meets the equation too. `L` is one more than the largest scalar.
@@ -167,7 +167,7 @@ mod tests {
             carry += u16::from(*byte) + u16::from(added);
             (*byte, carry) = (carry as u8, carry >> 8);
         }
-        assert!(!verifier.verifies(b"text", &larger));
+        assert!(!verifies_often(key, b"text", &larger));
     }
 
     #[test]
@@ -176,13 +176,12 @@ mod tests {
         for (number, of_key) in EIGHT_TORSION.into_iter().enumerate() {
             let secret = scalar(number);
             let key = PublicKey((ED25519_BASEPOINT_POINT * secret + of_key).compress().0);
-            let verifier = Verifier::of(key).unwrap();
             for (seed, of_r) in (100..132).zip(EIGHT_TORSION.into_iter().cycle()) {
                 let r = (ED25519_BASEPOINT_POINT * scalar(seed) + of_r).compress().0;
                 let hash = Sha512::digest([&r[..], &key.0, b"text"].concat());
                 let s = scalar(seed) + Scalar::from_bytes_mod_order_wide(&hash.into()) * secret;
                 let signature = Signature([r, s.to_bytes()].concat().try_into().unwrap());
-                let verdict = verifier.verifies(b"text", &signature);
+                let verdict = verifies_often(key, b"text", &signature);
                 assert_eq!(verdict, key.verifies_afresh(b"text", &signature));
                 verdicts[usize::from(verdict)] += 1;
             }
