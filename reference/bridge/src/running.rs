@@ -39,7 +39,7 @@ impl Running {
         tokio::select! {
             () = stop => Ok(()),
             never = http::serve(listener, bridge.clone()) => match never {},
-            error = worker::run(bridge.clone()) => Err(error),
+            Err(error) = worker::run(bridge.clone()) => Err(error),
             Err(error) = events::run(&bridge) => Err(error),
             Err(error) = upkeep::run(&bridge) => Err(error),
         }

@@ -1,23 +1,31 @@
-//! From format 1 of the database to format 2, in the transaction that starts the bridge.
+//! From earlier formats of the database to the current one, in the transaction that starts the bridge.
 
 use tagring_spec::PostUri;
 
 use crate::queue::Job;
-use crate::store::{Db, FORMAT_2, Json, Sql, Text};
+use crate::store::{Db, FORMAT_2, FORMAT_3, Json, Sql, Text};
 use crate::urls::canonical;
 use crate::usernames;
 
 pub(crate) fn run(db: &Db) -> Sql {
-    if db.count("PRAGMA user_version", [])? > 1 {
-        return Ok(());
+    let format = db.count("PRAGMA user_version", [])?;
+    if format < 2 {
+        to_format_2(db)?;
     }
+    if format < 3 {
+        db.run_all(FORMAT_3)?;
+    }
+    Ok(())
+}
+
+fn to_format_2(db: &Db) -> Sql {
     db.run_all(FORMAT_2)?;
     respell_hosts(db)?;
     for (Json(actor),) in db.all("SELECT DISTINCT local FROM follows", [])? {
         usernames::remember(db, &actor)?;
     }
     read_all_again(db)?;
-    tracing::info!("the database has format 2 now; posts and their authors are being read again");
+    tracing::info!("the database is upgraded; posts and their authors are being read again");
     Ok(())
 }
 

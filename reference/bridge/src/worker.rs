@@ -2,6 +2,8 @@
 //! its own.
 
 use std::collections::HashSet;
+use std::convert::Infallible;
+use std::iter;
 use std::sync::Arc;
 
 use tokio::task::JoinSet;
@@ -15,7 +17,11 @@ use crate::{announce, events, follows, publish, subscriptions};
 
 /// Lanes at work at once, besides those of the node and the operator's servers.
 const MAX_WORKERS: usize = 64;
+
 struct Taken {
+    lane: String,
+    /// How many jobs the lane has done in this turn.
+    done: usize,
     key: String,
     job: Job,
     generation: i64,
@@ -23,74 +29,94 @@ struct Taken {
     expires: Option<Millis>,
 }
 
+type Ended = (Taken, Result<Next, Fault>);
+
+/// The lanes that have a job under way, and those of the jobs that have no worker yet.
+#[derive(Default)]
+struct Turns {
+    busy: HashSet<String>,
+    taken: Vec<Taken>,
+}
+
 /// Works until the database fails.
-pub(crate) async fn run(bridge: Arc<Bridge>) -> Error {
-    let (mut workers, mut busy) = (JoinSet::new(), HashSet::new());
-    let own = Json(own_lanes(bridge.settings()));
+pub(crate) async fn run(bridge: Arc<Bridge>) -> Result<Infallible, Error> {
+    let (mut workers, mut turns) = (JoinSet::new(), Turns::default());
+    let mut first: Option<Result<Result<Ended, Error>, _>> = None;
     loop {
-        let lanes = "SELECT name, max(due, resume) AS start FROM lanes WHERE name IN (
-            SELECT name FROM (SELECT name FROM lanes ORDER BY max(due, resume) LIMIT ?)
-            UNION ALL SELECT value FROM json_each(?)) ORDER BY start";
-        // The busy ones may all come first. With no worker free, only own lanes can start.
-        let enough = if busy.len() < MAX_WORKERS { MAX_WORKERS as i64 + 1 } else { 0 };
-        let lanes: Vec<(String, Millis)> =
-            match bridge.store.with(|db| db.all(lanes, (enough, &own))) {
-                Ok(lanes) => lanes,
-                Err(error) => return error,
-            };
-        let (now, mut wait) = (bridge.store.now(), SECOND);
-        for (lane, start) in lanes {
-            if start > now {
-                wait = wait.min(start - now);
-                break;
-            }
-            if !busy.contains(&lane) && (busy.len() < MAX_WORKERS || own.0.contains(&lane)) {
-                busy.insert(lane.clone());
-                let bridge = bridge.clone();
-                workers.spawn(async move { work(&bridge, &lane).await.map(|()| lane) });
-            }
+        // Jobs that end at about the same time share one commit.
+        let ended = first.take().into_iter().chain(iter::from_fn(|| workers.try_join_next()));
+        let outcomes: Vec<Ended> =
+            ended.map(|worker| worker.expect("no job panics")).collect::<Result<_, Error>>()?;
+        let wait = bridge.store.with(|db| {
+            outcomes.into_iter().try_for_each(|outcome| turns.go_on(db, outcome))?;
+            turns.begin_due(db)
+        })?;
+        for taken in turns.taken.drain(..) {
+            workers.spawn(work(bridge.clone(), taken));
         }
         tokio::select! {
-            Some(ended) = workers.join_next() => match ended.expect("no job panics") {
-                Ok(lane) => drop(busy.remove(&lane)),
-                Err(error) => return error,
-            },
+            Some(worker) = workers.join_next() => first = Some(worker),
             () = bridge.store.changed.notified() => {}
             () = sleep(wait) => {}
         }
     }
 }
 
-async fn work(bridge: &Bridge, lane: &str) -> Result<(), Error> {
-    for _ in 0..BATCH {
-        let Some(taken) = bridge.store.with(|db| take(db, lane))? else { break };
-        let outcome = match perform(bridge, &taken.job, taken.failures).await {
-            Err(Fault::Fatal(error)) => return Err(error),
-            outcome => outcome,
-        };
-        let is_down = matches!(outcome, Err(Fault::Down { .. }));
-        bridge.store.with(|db| settle(db, lane, &taken, outcome))?;
-        if is_down {
-            break;
+impl Turns {
+    /// Gives a turn to the lanes that are due. Returns how long it is until the next one is.
+    fn begin_due(&mut self, db: &Db) -> Sql<Millis> {
+        let own = Json(own_lanes(db.settings));
+        let sql = "SELECT name, max(due, resume) AS start FROM lanes WHERE name IN (
+            SELECT name FROM (SELECT name FROM lanes ORDER BY max(due, resume) LIMIT ?)
+            UNION ALL SELECT value FROM json_each(?)) ORDER BY start";
+        // The busy ones may all come first. With no worker free, only own lanes can start.
+        let enough = if self.busy.len() < MAX_WORKERS { MAX_WORKERS as i64 + 1 } else { 0 };
+        for (lane, start) in db.all::<(String, Millis)>(sql, (enough, &own))? {
+            if start > db.now {
+                return Ok(SECOND.min(start - db.now));
+            }
+            let has_worker = self.busy.len() < MAX_WORKERS || own.0.contains(&lane);
+            if has_worker && self.busy.insert(lane.clone()) {
+                self.take(db, lane, 0)?;
+            }
         }
+        Ok(SECOND)
     }
-    // With `resume` at now, it goes behind the lanes that have been waiting.
-    let earliest = "UPDATE lanes SET resume = max(resume, ?2), due = (SELECT min(due) FROM (
-        SELECT min(due) AS due FROM jobs WHERE lane = ?1 AND background = 0 UNION ALL
-        SELECT min(due) FROM jobs WHERE lane = ?1 AND background = 1)) WHERE name = ?1";
-    bridge.store.with(|db| db.run(earliest, (lane, db.now)).map(drop))
+
+    fn go_on(&mut self, db: &Db, (taken, outcome): Ended) -> Sql {
+        let is_down = matches!(outcome, Err(Fault::Down { .. }));
+        settle(db, &taken, outcome)?;
+        let (lane, done) = (taken.lane, taken.done + 1);
+        if is_down || done == BATCH { self.end(db, &lane) } else { self.take(db, lane, done) }
+    }
+
+    /// Takes the lane's next job, or ends its turn if none is due.
+    fn take(&mut self, db: &Db, lane: String, done: usize) -> Sql {
+        let sql = "SELECT key, job, generation, failures, expires FROM jobs
+            WHERE lane = ? AND background IN (0, 1) AND due <= ? ORDER BY background, due, rowid LIMIT 1";
+        let Some((key, Json(job), generation, failures, expires)) = db.one(sql, (&lane, db.now))?
+        else {
+            return self.end(db, &lane);
+        };
+        self.taken.push(Taken { lane, done, key, job, generation, failures, expires });
+        Ok(())
+    }
+
+    fn end(&mut self, db: &Db, lane: &str) -> Sql {
+        self.busy.remove(lane);
+        // With `resume` at now, it goes behind the lanes that have been waiting.
+        let earliest = "UPDATE lanes SET resume = max(resume, ?2), due = (SELECT min(due) FROM (
+            SELECT min(due) AS due FROM jobs WHERE lane = ?1 AND background = 0 UNION ALL
+            SELECT min(due) FROM jobs WHERE lane = ?1 AND background = 1)) WHERE name = ?1";
+        db.run(earliest, (lane, db.now)).map(drop)
+    }
 }
 
-fn take(db: &Db, lane: &str) -> Sql<Option<Taken>> {
-    let sql = "SELECT key, job, generation, failures, expires FROM jobs
-        WHERE lane = ? AND background IN (0, 1) AND due <= ? ORDER BY background, due, rowid LIMIT 1";
-    Ok(db.one(sql, (lane, db.now))?.map(|(key, Json(job), generation, failures, expires)| Taken {
-        key,
-        job,
-        generation,
-        failures,
-        expires,
-    }))
+async fn work(bridge: Arc<Bridge>, taken: Taken) -> Result<Ended, Error> {
+    match perform(&bridge, &taken.job, taken.failures).await {
+        Err(Fault::Fatal(error)) => Err(error),
+        outcome => Ok((taken, outcome)),
+    }
 }
 
 async fn perform(bridge: &Bridge, job: &Job, failures: u32) -> Result<Next, Fault> {
@@ -112,8 +138,8 @@ async fn perform(bridge: &Bridge, job: &Job, failures: u32) -> Result<Next, Faul
     Ok(Next::Done)
 }
 
-fn settle(db: &Db, lane: &str, taken: &Taken, outcome: Result<Next, Fault>) -> Sql {
-    let Taken { key, job, generation, failures, expires } = taken;
+fn settle(db: &Db, taken: &Taken, outcome: Result<Next, Fault>) -> Sql {
+    let Taken { lane, key, job, generation, failures, expires, .. } = taken;
     // The node is next door and holds everything up, so it is asked again soon.
     let (lane_steps, job_steps) = if lane == NODE { (2, 4) } else { (6, 11) };
     let back_off = |failures: u32, steps| db.settings.timing.retry_ms << failures.min(steps);

@@ -35,15 +35,14 @@ fn make_room(db: &Db, job: &Job) -> Sql<Result<(), String>> {
     if own.contains(&lane) {
         return Ok(Ok(()));
     }
-    let waiting = "SELECT coalesce(sum(size), 0) FROM lanes WHERE name NOT IN (SELECT value FROM json_each(?))";
+    let waiting = "SELECT (SELECT size FROM totals) - coalesce(sum(size), 0) FROM lanes
+        WHERE name IN (SELECT value FROM json_each(?))";
     if size >= SMALL_LANE && db.count(waiting, [Json(&own)])? >= MAX_WAITING {
         return Ok(Err(format!("{MAX_WAITING} jobs for other servers wait already")));
     }
     let is_check = matches!(job, Job::Check { .. });
-    let lanes = match is_check {
-        true => "SELECT count(*) FROM lanes WHERE name GLOB 'fetch *'",
-        false => "SELECT count(*) FROM lanes WHERE name GLOB 'deliver *'",
-    };
+    let lanes =
+        if is_check { "SELECT fetching FROM totals" } else { "SELECT delivering FROM totals" };
     if size > 0 || db.count(lanes, [])? < MAX_LANES {
         return Ok(Ok(()));
     }

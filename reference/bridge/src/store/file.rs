@@ -9,10 +9,11 @@ use crate::error::Error;
 use crate::folder::{DATABASE, LAYOUT, STARTED};
 use crate::settings::Settings;
 
-/// Format 1 opens too, and the running bridge upgrades it.
-const FORMAT: i32 = 2;
+/// Earlier formats open too, and the running bridge upgrades them.
+const FORMAT: i32 = 3;
 const FORMAT_1: &str = include_str!("format-1.sql");
 pub(crate) const FORMAT_2: &str = include_str!("format-2.sql");
+pub(crate) const FORMAT_3: &str = include_str!("format-3.sql");
 const LOG_PAGES: i64 = 1000;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -83,5 +84,6 @@ fn prepare(
 fn fill(new: &Connection, url: &str) -> rusqlite::Result<()> {
     new.execute_batch(FORMAT_1)?;
     new.execute("INSERT INTO bridge (url) VALUES (?)", [url])?;
-    new.execute_batch(FORMAT_2)
+    new.execute_batch(FORMAT_2)?;
+    new.execute_batch(FORMAT_3)
 }

@@ -10,7 +10,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Row};
 use tagring_folder::database::Log;
 use tokio::sync::Notify;
 
-pub(crate) use file::{Access, FORMAT_2};
+pub(crate) use file::{Access, FORMAT_2, FORMAT_3};
 pub(crate) use values::{Json, Text};
 
 use crate::error::{Error, printable};

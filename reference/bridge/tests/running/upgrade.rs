@@ -6,6 +6,9 @@ use tagring_spec::PostUri;
 
 use crate::rig::{Rig, Server, get, id, until};
 
+const RIGHT_TOTALS: &str = "totals WHERE (fetching, delivering, size) = (SELECT
+    total(name GLOB 'fetch *'), total(name GLOB 'deliver *'), (SELECT count(*) FROM jobs) FROM lanes)";
+
 #[tokio::test]
 async fn the_upgrade_keeps_everything_but_what_authors_had_refused() {
     let (mut rig, third) =
@@ -55,12 +58,14 @@ async fn the_upgrade_keeps_everything_but_what_authors_had_refused() {
     rig.home.memory().get_status = Some(522);
     rig.start().await;
     rig.doctor_says(None, "answers 522").await;
+    assert_eq!(rig.rows(RIGHT_TOTALS), 1);
     rig.kill();
     rig.home.memory().get_status = None;
     rig.start().await;
     rig.listed(&misread, &[]).await;
     rig.listed(&closed, &[]).await;
     rig.idle().await;
+    assert_eq!(rig.rows(RIGHT_TOTALS), 1);
     assert_eq!(rig.node.tags(id(&kept)), ["cats"]);
     let undos = rig.home.received("Undo");
     let mut undone: Vec<_> =
