@@ -10,7 +10,8 @@ use tagring_spec::message::{Reply, Request};
 use tagring_spec::{Code, Millis, NodeRef, Problem};
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 
-use super::driver::{Callers, Driver, Errand, Haste, Message, Queued, Work};
+use super::driver::{Callers, Driver, Errand, Message, Queued, Work};
+use super::pace::Haste;
 use crate::database::Database;
 use crate::{Clock, Error};
 
