@@ -45,6 +45,13 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
         }
     }
 
+    /// The value, if there is a copy that is younger than `keeps`.
+    pub(crate) fn peek(&self, key: &K, keeps: Millis) -> Option<V> {
+        let slot = crate::lock(&self.slots).peek(key)?.clone();
+        let (value, time, instant, _) = crate::lock(&slot.copy).clone()?;
+        (self.age(time, instant) < keeps).then_some(value)
+    }
+
     /// The value, from a copy that is younger than `keeps` allows for it or was made during this
     /// call, or else from `read`. That runs while the outcome of `turn` is held, and after at most
     /// `wait` behind other readers. An error means that there was no room to read, and is not kept.
@@ -62,10 +69,7 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
         let before = copy().as_ref().map_or(0, |(.., reads)| *reads);
         let usable = || {
             let (value, time, instant, reads) = copy().clone()?;
-            // The wall clock may have been wrong, and the steady one stops while the machine sleeps.
-            let by_wall = self.clock.now().checked_sub(time).unwrap_or(Millis::MAX);
-            let age = by_wall.max(instant.elapsed().as_millis() as Millis);
-            (reads > before || age < keeps(&value)).then_some(value)
+            (reads > before || self.age(time, instant) < keeps(&value)).then_some(value)
         };
         if let Some(value) = usable() {
             return Ok(value);
@@ -79,5 +83,11 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
         let value = read.await?;
         *copy() = Some((value.clone(), self.clock.now(), Instant::now(), before + 1));
         Ok(value)
+    }
+
+    /// The wall clock may have been wrong, and the steady one stops while the machine sleeps.
+    fn age(&self, time: Millis, instant: Instant) -> Millis {
+        let by_wall = self.clock.now().checked_sub(time).unwrap_or(Millis::MAX);
+        by_wall.max(instant.elapsed().as_millis() as Millis)
     }
 }

@@ -13,8 +13,8 @@ use super::Client;
 use crate::Clock;
 use crate::cache::Cache;
 
-/// A request that is answered within this part of a timeout causes no other.
-const PARTS: u64 = 5;
+/// A peer that was found silent gets one such part of a timeout. Another is asked after two.
+const PARTS: u64 = 10;
 
 pub(crate) struct Silences {
     parameters: Parameters,
@@ -39,8 +39,13 @@ impl Silences {
         peer: &Endpoint,
         hold: impl Fn() -> H,
     ) {
+        let part = Duration::from_millis(self.parameters.timeout_ms / PARTS);
         loop {
-            sleep(Duration::from_millis(self.parameters.timeout_ms / PARTS)).await;
+            sleep(part).await;
+            if self.peers.peek(peer, self.parameters.timeout_ms) == Some(true) {
+                return;
+            }
+            sleep(part).await;
             // In a task of its own, since the finding serves other requests after this one has ended.
             let (is_silent, held) = (self.clone().is_silent(peer.clone()), hold());
             if tokio::spawn(is_silent.inspect(|_| drop(held))).await.unwrap_or(false) {
@@ -92,7 +97,9 @@ mod tests {
         let _ =
             silences.peers.get(peer.clone(), |_| 0, async { Ok(()) }, Duration::MAX, silent).await;
         assert!(silences.clone().is_silent(peer.clone()).await);
+        assert_eq!([60_000, 0].map(|keeps| silences.peers.peek(&peer, keeps)), [Some(true), None]);
         silences.on_answer(&peer);
+        assert_eq!(silences.peers.peek(&peer, 60_000), None);
         assert!(!silences.is_silent(peer).await);
     }
 
