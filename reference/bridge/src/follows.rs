@@ -26,11 +26,12 @@ pub(crate) fn follow(db: &Db, actor: &str, follow: &Follow) -> Sql<Result<(), St
     if let Some(why) = refusal(db, actor, &local)? {
         return Ok(Err(why));
     }
+    let server = origin(actor).unwrap_or_default();
     db.run(
         "INSERT INTO follows VALUES (?, ?, ?, ?, ?, ?, 'subscribing', NULL, ?, nullif(?, ?1))
          ON CONFLICT DO UPDATE SET id = excluded.id, object = excluded.object, state = excluded.state,
              since = excluded.since, spelt = excluded.spelt",
-        (actor, Json(&local), local.tag().map(Text), origin(actor), id, object, db.now, spelt),
+        (actor, Json(&local), local.tag().map(Text), &server, id, object, db.now, spelt),
     )?;
     usernames::remember(db, &local)?;
     db.enqueue(Job::Subscriptions)?;
@@ -42,7 +43,7 @@ pub(crate) fn follow(db: &Db, actor: &str, follow: &Follow) -> Sql<Result<(), St
             db.run(sql, [actor])?;
             send(db, actor, &local, Message::Follow { actor: spelt.clone(), since: db.now })?;
         }
-        plan_backfills(db)?;
+        plan_backfills(db, &server)?;
     }
     db.note(actor, &format!("follows {}", local.id(&db.settings.url))).map(Ok)
 }
@@ -55,18 +56,14 @@ fn is_instance_actor(actor: &str) -> bool {
     })
 }
 
-/// Starts a backfill of each relay tag that some server has not had one of.
-pub(crate) fn plan_backfills(db: &Db) -> Sql {
+/// Starts a backfill of each relay tag that this server has not had one of.
+pub(crate) fn plan_backfills(db: &Db, server: &str) -> Sql {
     let left = db.settings.backfill;
-    let servers: Vec<(String,)> =
-        db.all("SELECT DISTINCT server FROM follows WHERE tag IS NULL", [])?;
     for tag in db.settings.relay_tags.iter().map(|tag| &tag.0).filter(|_| left > 0) {
-        for (server,) in &servers {
-            let sql = "INSERT INTO backfills VALUES (?, ?, ?)
-                ON CONFLICT DO UPDATE SET posts = excluded.posts WHERE posts < excluded.posts";
-            if db.run(sql, (Text(tag), server, left))? > 0 {
-                db.enqueue(Job::Backfill { tag: tag.clone(), cursor: None, left })?;
-            }
+        let sql = "INSERT INTO backfills VALUES (?, ?, ?)
+            ON CONFLICT DO UPDATE SET posts = excluded.posts WHERE posts < excluded.posts";
+        if db.run(sql, (Text(tag), server, left))? > 0 {
+            db.enqueue(Job::Backfill { tag: tag.clone(), cursor: None, left })?;
         }
     }
     Ok(())
@@ -165,13 +162,21 @@ pub(crate) fn inboxes(db: &Db, tag: Option<&Tag>) -> Sql<Vec<(Local, String)>> {
 
 /// The tags that the node should follow for the bridge.
 pub(crate) fn wanted(db: &Db) -> Sql<Tags> {
-    let sql = "SELECT tag, min(actor) FROM follows WHERE tag NOT NULL GROUP BY tag, server";
-    let rows: Vec<(Text<Tag>, String)> = db.all(sql, [])?;
-    let allowed = rows.into_iter().filter(|(Text(tag), actor)| {
-        !db.settings.block.has_tag(tag) && db.settings.bars_server(actor).is_none()
-    });
-    let chosen = db.settings.relay_tags.iter().map(|tag| tag.0.clone());
-    Ok(allowed.map(|(Text(tag), _)| tag).chain(chosen).collect())
+    let mut wanted: Tags = db.settings.relay_tags.iter().map(|tag| tag.0.clone()).collect();
+    let is_allowed = |actor: &str| db.settings.bars_server(actor).is_none();
+    // This runs after each Follow, so it reads a tag's other followers only if its first is barred.
+    let first = "SELECT tag, actor FROM follows WHERE tag > ? ORDER BY tag LIMIT 1";
+    let others = "SELECT min(actor) FROM follows WHERE tag = ? GROUP BY server";
+    let mut last = String::new();
+    while let Some((Text::<Tag>(tag), actor)) = db.one::<(_, String)>(first, [&last])? {
+        last = tag.to_string();
+        let is_followed = is_allowed(&actor)
+            || db.all::<(String,)>(others, [&last])?.iter().any(|(other,)| is_allowed(other));
+        if is_followed && !db.settings.block.has_tag(&tag) {
+            wanted.insert(tag);
+        }
+    }
+    Ok(wanted)
 }
 
 pub(crate) async fn deliver(

@@ -27,7 +27,10 @@ pub(crate) fn start(db: &Db) -> Sql {
     db.run("UPDATE actors SET fetched = ?1 WHERE fetched > ?1", [old])?;
     db.run("UPDATE findings SET checked = ?1 WHERE checked > ?1", [db.now - HOUR])?;
     db.enqueue(Job::Subscriptions)?;
-    follows::plan_backfills(db)?;
+    let relayed = "SELECT DISTINCT server FROM follows WHERE tag IS NULL";
+    for (server,) in db.all::<(String,)>(relayed, [])? {
+        follows::plan_backfills(db, &server)?;
+    }
     if db.settings.block != Default::default() {
         apply_blocks(db)?;
     }

@@ -1,5 +1,6 @@
--- What format 3 adds to format 2. Without it, each job would read all lanes.
+-- What format 3 adds to format 2. Without it, each job would read all lanes, and each Follow all follows.
 
+CREATE INDEX follows_waiting ON follows (state) WHERE state = 'subscribing';
 CREATE INDEX lanes_by_start ON lanes (max(due, resume));
 
 -- One row: how many lanes fetch, how many deliver, and the size of all lanes together.

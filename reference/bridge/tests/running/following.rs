@@ -104,6 +104,20 @@ async fn the_last_unfollow_ends_the_subscription_unless_it_is_another_applicatio
 }
 
 #[tokio::test]
+async fn a_tag_stays_subscribed_while_any_of_its_followers_is_allowed() {
+    let mut rig = Rig::with(|settings| settings.open = true).await;
+    for tag in ["cats", "dogs"] {
+        let follow = rig.away.activity("eve", "Follow", rig.tag(tag).into());
+        assert_eq!(rig.away.send("eve", &rig.inbox(), &follow).await, 202);
+    }
+    rig.follow("ann", &rig.tag("cats")).await;
+    rig.idle().await;
+    assert!(rig.node.memory().subscriptions.iter().eq(["cats", "dogs"]));
+    rig.restart_with(|settings| settings.open = false).await;
+    until("only #dogs is dropped", || rig.node.memory().subscriptions.iter().eq(["cats"])).await;
+}
+
+#[tokio::test]
 async fn a_lost_accept_is_retried_and_doctor_says_why_the_follow_is_pending() {
     let rig = Rig::new().await;
     rig.node.memory().refusal = Some(Code::BadToken);
