@@ -54,6 +54,8 @@ pub(crate) async fn run(bridge: Arc<Bridge>) -> Result<Infallible, Error> {
         for taken in turns.taken.drain(..) {
             workers.spawn(work(bridge.clone(), taken));
         }
+        // A commit makes `changed` ready at once, and the listener shares this task.
+        tokio::task::yield_now().await;
         tokio::select! {
             Some(worker) = workers.join_next() => first = Some(worker),
             () = bridge.store.changed.notified() => {}

@@ -1,4 +1,4 @@
--- What format 3 adds to format 2. Without it, each job would read all lanes, and each Follow all follows.
+-- What format 3 adds to format 2. It spares the queue from reading whole tables for each job.
 
 CREATE INDEX follows_waiting ON follows (state) WHERE state = 'subscribing';
 CREATE INDEX lanes_by_start ON lanes (max(due, resume));
